@@ -9,7 +9,7 @@ from pytest_gpuaccept.model.names import DEVICE_COPIES, HOST_COPIES, PINNED_COPI
 from pytest_gpuaccept.plugin.handles import Gpu
 from pytest_gpuaccept.plugin.judge import Judge
 from pytest_gpuaccept.plugin.loads import Loads
-from pytest_gpuaccept.rig.readings import link_state, share_of_link
+from pytest_gpuaccept.rig.readings import link_state, share_of_link, share_of_memory_bus
 
 pytestmark = pytest.mark.bandwidth
 
@@ -44,3 +44,4 @@ def test_device_bandwidth(gpu: Gpu, copy: str, loads: Loads, judge: Judge) -> No
     run = loads.run("device_copies.measure", copy).of(gpu)
     judge.wrong_results(f"bandwidth_wrong.{copy}", run)
     judge.figure(f"bandwidth.{copy}", run)
+    judge.figure(f"bandwidth_of_bus.{copy}", run, share_of_memory_bus)

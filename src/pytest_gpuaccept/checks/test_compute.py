@@ -6,6 +6,7 @@ import pytest
 
 from pytest_gpuaccept.model.faults import NotApplicable
 from pytest_gpuaccept.model.names import BATCHED_DTYPES, DTYPES, ELEMENTWISE
+from pytest_gpuaccept.model.results import EMULATED_MM
 from pytest_gpuaccept.plugin.handles import Gpu
 from pytest_gpuaccept.plugin.judge import Judge, stands_out
 from pytest_gpuaccept.plugin.loads import Loads
@@ -23,6 +24,8 @@ def test_gemm(gpu: Gpu, dtype: str, loads: Loads, judge: Judge) -> None:
     judge.figure(f"gemm_burst.{dtype}", run, lambda run: run.result.burst)
     judge.figure(f"gemm_per_watt.{dtype}", run, work_per_watt)
     judge.figure(f"gemm_per_clock.{dtype}", run, work_per_clock)
+    if run.result.method == EMULATED_MM:
+        judge.note(f"{dtype} is emulated on {gpu.card.architecture}, so it is slower than fp32 on a healthy card.")
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -55,7 +55,7 @@ def test_settings(gpu: Gpu, judge: Judge) -> None:
     """Nothing is set that holds the card back, or keeps work off it."""
     health = gpu.station.health()
     judge.readings(_owed_by("test_settings", gpu, health))
-    for fact in ("mig_mode", "compute_mode", "persistence"):
+    for fact in ("mig_mode", "compute_mode", "persistence", "performance_level"):
         judge.fact(fact, health.facts.get(fact), on=gpu)
     if gpu.card.problem and gpu.card.problem.cause not in health.facts:
         raise Fault(gpu.card.problem)
@@ -77,12 +77,12 @@ def test_kernel_log_of_host(rig: Rig, judge: Judge) -> None:
 
 def test_firmware(gpus: list[Gpu], judge: Judge) -> None:
     """Like cards run one firmware."""
-    known = [gpu for gpu in gpus if gpu.card.vbios and gpu.model]
-    models = [model for model, count in Counter(gpu.model for gpu in known).items() if model and count > 1]
+    known = [gpu for gpu in gpus if gpu.card.vbios]
+    models = [model for model, count in Counter(gpu.card.make for gpu in known).items() if count > 1]
     if not models:
         raise NotApplicable("no two like cards tell their firmware")
     for model in models:
-        versions = {gpu.name: str(gpu.card.vbios) for gpu in known if gpu.model == model}
+        versions = {gpu.name: str(gpu.card.vbios) for gpu in known if gpu.card.make == model}
         ranked = [version for version, _ in Counter(versions.values()).most_common()]
         odd = [name for name, version in versions.items() if version != ranked[0]]
         detail = ", ".join(f"{name} has {versions[name]}" for name in odd) + f", the others {ranked[0]}" if odd else ""

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_gpuaccept.hardware.host import toolkit_version
 from pytest_gpuaccept.model.faults import Fault, NotApplicable
 from pytest_gpuaccept.model.names import HOST
 from pytest_gpuaccept.model.units import GIB
@@ -27,9 +28,9 @@ def test_chassis(rig: Rig, judge: Judge) -> None:
 def test_card(gpu: Gpu, judge: Judge) -> None:
     """Each card is of the right model and size, and in its place."""
     card = gpu.card
-    if card.problem and card.model is None:
+    if card.problem and card.model is None and card.memory_bytes is None:
         raise Fault(card.problem)
-    for fact in ("model", "vbios", "serial", "uuid", "bus_id", "slot", "numa_node", "driver"):
+    for fact in ("model", "vbios", "serial", "uuid", "bus_id", "slot", "numa_node", "driver", "architecture"):
         judge.fact(fact, getattr(card, fact), on=gpu)
     judge("inventory.memory", card.memory_bytes and card.memory_bytes / GIB, on=gpu)
 
@@ -40,5 +41,7 @@ def test_software(gpu: Gpu, judge: Judge) -> None:
     view = gpu.station.torch_view()
     judge.fact("torch", view.version, on=gpu)
     judge.fact("runtime", view.runtime, on=gpu)
+    if gpu.card.vendor in ("amd", "hygon"):
+        judge.fact("toolkit", toolkit_version(), on=gpu)
     if gpu.card.vendor != "cpu":
         judge.fact("torch_index", gpu.station.torch_device().index, on=gpu)

@@ -11,7 +11,7 @@ from pytest_gpuaccept.plugin.handles import Gpu
 from pytest_gpuaccept.plugin.judge import Judge, stands_out
 from pytest_gpuaccept.plugin.loads import Loads
 from pytest_gpuaccept.rig.load import Load
-from pytest_gpuaccept.rig.readings import power_curve, work_per_clock
+from pytest_gpuaccept.rig.readings import Reading, power_curve, work_per_clock
 
 pytestmark = pytest.mark.stress
 
@@ -28,14 +28,17 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
     judge.figure("stress.droop", run, lambda run: run.result.droop)
     if gpu.card.vendor == "cpu":
         return
-    power_limit = gpu.station.health().numbers.get("setting.power_limit")
+    health = gpu.station.health()
+    power_limit = health.numbers.get("setting.power_limit")
     power = run.steady.mean("power")
     judge.figure("stress.power_mean", run, lambda run: run.steady.mean("power"))
     judge("stress.power_of_limit", 100 * power / power_limit if power and power_limit else None, on=gpu)
     judge.figure("stress.per_clock", run, work_per_clock)
     judge.figure("stress.clock_lowest", run, lambda run: run.steady.lowest("clock"))
     for sensor in SENSORS:
-        judge(f"stress.temp_{sensor}", run.whole.highest(f"temp_{sensor}"), on=gpu)
+        metric = f"stress.temp_{sensor}"
+        hottest = run.whole.highest(f"temp_{sensor}")
+        judge.readings([Reading(metric, gpu.name, hottest, reference=health.defaults.get(metric))])
     for metric, value in power_curve(run).items():
         judge(metric, value, on=gpu)
 
@@ -47,7 +50,7 @@ def test_stress_balance(gpus: list[Gpu], loads: Loads, judge: Judge) -> None:
     for model, runs in loads.run("stress.measure").like_cards().items():
         _judge_agreement(judge, model, {name: run.result.digest for name, run in runs.items()})
         burnt = {name: run for name, run in runs.items() if not run.result.wrong}
-        _judge_spread(judge, "stress.temp_spread", model, burnt, "temp_edge")
+        _judge_spread(judge, "stress.temp_spread", model, burnt, next(iter(runs.values())).whole.temperature)
         _judge_spread(judge, "stress.power_spread", model, burnt, "power")
 
 
@@ -68,7 +71,7 @@ def _judge_spread(judge: Judge, metric: str, model: str, runs: dict[str, Load], 
     if len(means) > 1:
         middle = median(means.values())
         # Of two cards neither is further out; suspect the hotter, or the one that draws less.
-        worse = 1 if reading == "temp_edge" else -1
+        worse = -1 if reading == "power" else 1
         furthest = max(means, key=lambda name: (round(abs(means[name] - middle), 6), worse * means[name]))
         spread = max(means.values()) - min(means.values())
         judge.comparison(metric, spread, blame=furthest, model=model, detail=stands_out(furthest, means))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pytest_gpuaccept import __version__
-from pytest_gpuaccept.commands import parse, profiles
+from pytest_gpuaccept.commands import calibrate, parse, profiles
 from pytest_gpuaccept.model.faults import BadInput
 
 _BAD_INPUT = 4
@@ -24,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     profiles.add_to(commands.add_parser("profiles", help="list the profiles, or validate one and print it resolved"))
     parse.add_to(commands.add_parser("parse", help="print as JSON what is read from a tool's saved output"))
+    calibrate.add_to(commands.add_parser("calibrate", help="write a profile from known-good runs"))
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.command(arguments))

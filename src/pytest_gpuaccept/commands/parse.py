@@ -8,12 +8,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pytest_gpuaccept.model.device import READINGS
 from pytest_gpuaccept.model.faults import BadInput
+from pytest_gpuaccept.model.plausibility import implausible
 from pytest_gpuaccept.model.text import decode_text
 from pytest_gpuaccept.tools.kernel_log import FAULTS, LogParser
+from pytest_gpuaccept.tools.smi import read_smi
 
 # gzip, xz, zstd, bzip2, zip and the journal, in which no event would be seen.
 _NOT_TEXT = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh", b"PK\x03\x04", b"LPKSHHRH")
+
+_BUSY = 10
 
 # What was read, and whether it shows a complete result with no fault.
 Parsed = tuple[dict[str, Any], bool]
@@ -26,7 +31,22 @@ def _kernel_log(text: str) -> Parsed:
     return {"lines": lines, "faults": faults, "events": list(map(asdict, events))}, lines > 0 and not faults
 
 
-_TOOLS: dict[str, Callable[[str], Parsed]] = {"kernel-log": _kernel_log}
+def _smi(text: str) -> Parsed:
+    report, cards = read_smi(text), []
+    for index, values in report.cards.items():
+        doubted = implausible(values, at_work=values.get("busy", 0) >= _BUSY)
+        card = {"index": index} | dict.fromkeys(READINGS) | values | dict.fromkeys(doubted)
+        cards.append(card | ({"implausible": doubted} if doubted else {}))
+    problems = [*report.damage, *report.faults()] if cards or report.damage else ["no evidence: it tells of no card"]
+    return {"driver": report.system.get("driver"), "cards": cards, "problems": problems}, not problems
+
+
+_TOOLS: dict[str, Callable[[str], Parsed]] = {
+    "hy-smi": _smi,
+    "rocm-smi": _smi,
+    "amd-smi": _smi,
+    "kernel-log": _kernel_log,
+}
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:

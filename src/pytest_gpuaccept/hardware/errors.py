@@ -4,6 +4,7 @@ import os
 import re
 
 from pytest_gpuaccept.hardware.host import closed_device_files
+from pytest_gpuaccept.model.device import TorchView
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.names import Kind
 
@@ -13,8 +14,14 @@ FABRIC_DOWN = Problem(
     "the NVLink fabric is not up, so CUDA cannot start",
     "Run `systemctl start nvidia-fabricmanager`; its version must equal the driver's.",
 )
-HIDING_FROM_TORCH = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+HIDING_FROM_TORCH = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 RESEAT = "Power the host off and reseat the card; replace it if that recurs."
+NOT_IN_DRIVER = Problem(
+    "evidence",
+    "not_in_driver",
+    "the card is on the PCI bus, but the driver does not list it",
+    "Look in the kernel log for why the driver gave it up; in a container, pass the card in.",
+)
 _TORCH_REMEDY = "Install a torch build for this card whose CUDA or ROCm version the driver supports, or a newer driver."
 _FABRIC_ERROR = re.compile(r"Error 802|system not yet initialized", re.IGNORECASE)
 _SEE_LOG = "Look for Xids in the kernel log, and at the worker's log under evidence/."
@@ -41,7 +48,7 @@ _MEANINGS: tuple[tuple[str, Kind, str, str], ...] = (
         "other_process",
         "Stop the process that holds the card, and look at its compute mode.",
     ),
-    (r"(CUDA|HIP) error|CUBLAS_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)", "evidence", "crash", _SEE_LOG),
+    (r"(CUDA|HIP) error|(CU|HIP)BLAS_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)", "evidence", "crash", _SEE_LOG),
 )
 
 
@@ -59,7 +66,14 @@ def known_problem(error: str) -> Problem | None:
     return None
 
 
-def why_torch_sees_no_card(version: str, runtime: str | None, error: str) -> Problem:
+def why_torch_sees_no_card(view: TorchView) -> Problem:
+    version, runtime, error = view.version, view.runtime, view.error
+    addresses = [device.bus_id for device in view.devices]
+    if None in addresses or len(set(addresses)) < len(addresses):
+        message = (
+            f"torch {version}'s devices cannot be joined safely to the cards: no bus id or unique id tells them apart"
+        )
+        return Problem("evidence", "cannot_join", message, "Install a newer torch.")
     if runtime is None:
         return Problem("evidence", "torch_mismatch", f"torch {version} was built without GPU support", _TORCH_REMEDY)
     if closed := closed_device_files():

@@ -19,6 +19,10 @@ class Host:
         serials = (read_text(self.sysroot / "sys/class/dmi/id" / name) for name in ("chassis_serial", "product_serial"))
         return next(filter(None, serials), None)
 
+    def amd_driver(self) -> str | None:
+        versions = (read_text(self.sysroot / "sys/module" / name / "version") for name in ("hycu", "hydcu", "amdgpu"))
+        return next(filter(None, versions), None)
+
     def has_rdma_adapter(self) -> bool:
         return any((self.sysroot / "sys/class/infiniband").glob("*"))
 
@@ -50,6 +54,13 @@ class Host:
         return match[1] if match else None
 
 
+def toolkit_version() -> str | None:
+    """Of the DTK or ROCm that this process sees, which in a container is not the host's."""
+    roots = (os.environ.get("DTKROOT"), os.environ.get("ROCM_PATH"), "/opt/dtk", "/opt/rocm")
+    files = (Path(root, ".info", name) for root in roots if root for name in ("rocm_version", "version"))
+    return next((text.splitlines()[0] for file in files if (text := read_text(file))), None)
+
+
 def closed_device_files() -> list[str]:
-    files = [*Path("/dev").glob("nvidia*"), *Path("/dev").glob("kfd")]
+    files = [*Path("/dev").glob("nvidia*"), *Path("/dev").glob("kfd"), *Path("/dev").glob("mkfd")]
     return sorted(str(file) for file in files if file.is_char_device() and not os.access(file, os.R_OK | os.W_OK))

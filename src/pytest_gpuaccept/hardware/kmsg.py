@@ -2,18 +2,24 @@
 
 import os
 import time
+from collections import deque
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from pytest_gpuaccept.hardware.host import Host
+from pytest_gpuaccept.tools.amdgpu_log import DRIVERS
 from pytest_gpuaccept.tools.kernel_log import Event, LogParser
+
+MOST_LINES_KEPT = 10_000
 
 
 class KernelLog:
     def __init__(self, sysroot: Path) -> None:
         self._parser = LogParser()
         self._descriptor: int | None = None
+        # Little is known of Hygon's messages, so all are kept as evidence, understood or not.
+        self.amdgpu_lines: deque[str] = deque(maxlen=MOST_LINES_KEPT)
         uptime = Host(sysroot).uptime()
         self._booted = None if uptime is None else time.time() - uptime
         self.closed_because = ""
@@ -52,6 +58,7 @@ class KernelLog:
         return b"".join(records).decode(errors="replace")
 
     def _events(self, text: str) -> list[Event]:
+        self.amdgpu_lines.extend(filter(DRIVERS.search, text.splitlines()))
         return [self._dated(event) for event in self._parser.feed(text)]
 
     def _dated(self, event: Event) -> Event:

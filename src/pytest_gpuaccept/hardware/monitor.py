@@ -24,12 +24,40 @@ class Monitor(Protocol):
     def new_xids(self) -> list[int] | None: ...
     def close(self) -> None: ...
 
+    def catch_up(self, since: float) -> None:
+        """Wait until `counters` is no older than this time. Never called while a load runs."""
+
+    def doubts(self) -> list[str]:
+        """Readings that were not believed, and sources that fell silent."""
+
+
+class DriverCalls:
+    """The functions of one module, run in a worker."""
+
+    def __init__(self, module: str, source: str, remedy: str, log: Path | None) -> None:
+        self._module, self._source, self._remedy = module, source, remedy
+        self._worker = Worker(log)
+        self._stalled: Fault | None = None
+
+    def call(self, function: str, *args: object, deadline: float) -> Any:
+        try:
+            return self._worker.call(Target(self._module, function), args, timeout=deadline)
+        except (WorkerHung, WorkerDied, WorkerRaised) as error:
+            # Callers that were queued behind the stalled call find only a dead worker.
+            self._stalled = self._stalled or missing_evidence(
+                "sampler_stalled", f"the sensors stopped answering ({self._source}: {error})", self._remedy
+            )
+            raise self._stalled from None
+
+    def close(self) -> None:
+        self._worker.close()
+
 
 class NvmlMonitor:
     def __init__(self, index: int, deadline: float, log: Path | None) -> None:
         self._index, self.deadline = index, deadline
-        self._worker = Worker(log)
-        self._stalled: Fault | None = None
+        remedy = "See whether nvidia-smi hangs too, and look for Xids in the kernel log."
+        self._calls = DriverCalls("pytest_gpuaccept.hardware.nvml", "NVML", remedy, log)
 
     def count_cards(self) -> int:
         count: int = self._call("count_cards", slack=_START_UP_FACTOR)
@@ -58,17 +86,14 @@ class NvmlMonitor:
         codes: list[int] | None = self._call("read_new_xids", self._index)
         return codes
 
+    def catch_up(self, since: float) -> None:
+        pass
+
+    def doubts(self) -> list[str]:
+        return []
+
     def close(self) -> None:
-        self._worker.close()
+        self._calls.close()
 
     def _call(self, function: str, *args: int, slack: int = 1) -> Any:
-        target = Target("pytest_gpuaccept.hardware.nvml", function)
-        try:
-            return self._worker.call(target, args, timeout=self.deadline * slack)
-        except (WorkerHung, WorkerDied, WorkerRaised) as error:
-            remedy = "See whether nvidia-smi hangs too, and look for Xids in the kernel log."
-            # Callers that were queued behind the stalled call find only a dead worker.
-            self._stalled = self._stalled or missing_evidence(
-                "sampler_stalled", f"the sensors stopped answering (NVML: {error})", remedy
-            )
-            raise self._stalled from None
+        return self._calls.call(function, *args, deadline=self.deadline * slack)

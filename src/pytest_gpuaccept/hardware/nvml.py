@@ -8,8 +8,9 @@ from typing import Any
 import pynvml
 
 from pytest_gpuaccept.hardware.errors import FABRIC_DOWN, RESEAT, no_device_access
-from pytest_gpuaccept.model.device import Card, Health, Link, Sample, normal_bus_id
+from pytest_gpuaccept.model.device import Card, Health, Link, Sample, memory_peak, normal_bus_id
 from pytest_gpuaccept.model.faults import Fault, Problem, Unavailable, hardware_fault, missing_evidence
+from pytest_gpuaccept.model.plausibility import implausible
 
 _REASONS = {
     "idle": "GpuIdle",
@@ -45,6 +46,7 @@ def count_cards() -> int:
 def read_card(index: int) -> Card:
     card = _handle(index)
     pci, memory = _ask("nvmlDeviceGetPciInfo", card), _ask("nvmlDeviceGetMemoryInfo", card)
+    capability = _ask("nvmlDeviceGetCudaComputeCapability", card)
     return Card(
         f"gpu{index}",
         index,
@@ -60,6 +62,11 @@ def read_card(index: int) -> Card:
         # MaxPcieLinkGeneration already includes the slot's limit, and so would hide a slow slot.
         max_pcie_generation=_ask("nvmlDeviceGetGpuMaxPcieLinkGeneration", card),
         max_pcie_width=_ask("nvmlDeviceGetMaxPcieLinkWidth", card),
+        default_power_limit=_scaled(_ask("nvmlDeviceGetPowerManagementDefaultLimit", card), 1e-3),
+        architecture="sm{}{}".format(*capability) if capability else None,
+        memory_peak=memory_peak(
+            _ask("nvmlDeviceGetMemoryBusWidth", card), _ask("nvmlDeviceGetMaxClockInfo", card, pynvml.NVML_CLOCK_MEM)
+        ),
         problem=_why_not_loadable(index),
     )
 
@@ -107,6 +114,8 @@ def read_health(index: int) -> Health:
     defaults = {
         "setting.power_limit": _scaled(_ask("nvmlDeviceGetPowerManagementDefaultLimit", card), 1e-3),
         "setting.application_clock": _ask("nvmlDeviceGetDefaultApplicationsClock", card, pynvml.NVML_CLOCK_SM),
+        "stress.temp_edge": _threshold(card, "GPU_MAX") or _threshold(card, "SLOWDOWN"),
+        "stress.temp_mem": _threshold(card, "MEM_MAX"),
     }
     facts = {
         "ecc_mode": _named(_SWITCH, _current(_ask("nvmlDeviceGetEccMode", card))),
@@ -115,7 +124,7 @@ def read_health(index: int) -> Health:
         "persistence": _named(_SWITCH, _ask("nvmlDeviceGetPersistenceMode", card)),
         "recovery_action": _named(_RECOVERY, *_fields(card, "GET_GPU_RECOVERY_ACTION")),
     }
-    return Health(read_sample(index), numbers, defaults, facts)
+    return Health(read_sample(index), numbers, defaults, facts, {"temp_edge": _threshold(card, "SHUTDOWN")})
 
 
 def read_counters(index: int) -> dict[str, float | None]:
@@ -188,6 +197,11 @@ def _why_not_loadable(index: int) -> Problem | None:
             f"Run `nvidia-smi -i {index} -mig 0`.",
         )
     return None
+
+
+def _threshold(card: Any, name: str) -> float | None:
+    celsius = _ask("nvmlDeviceGetTemperatureThreshold", card, getattr(pynvml, f"NVML_TEMPERATURE_THRESHOLD_{name}"))
+    return None if celsius is None or implausible({"slowdown_temp_edge": celsius}, at_work=False) else float(celsius)
 
 
 def _ask(function: str, *args: Any) -> Any:

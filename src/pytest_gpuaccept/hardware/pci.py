@@ -1,13 +1,12 @@
 """The PCI bus, from sysfs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from pytest_gpuaccept.model.device import Card, Link, normal_bus_id
+from pytest_gpuaccept.model.device import PCIE_GENERATIONS, Card, Link, normal_bus_id
 
-_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
 # GB/s of one lane, one way, after the line code.
 _LANE_RATES = {1: 0.25, 2: 0.5, 3: 8 * 128 / 130 / 8, 4: 16 * 128 / 130 / 8, 5: 32 * 128 / 130 / 8, 6: 7.5625}
 # Classes that a compute card may have. AMD's display class is left out, since every Ryzen has one.
@@ -35,20 +34,27 @@ class PciBus:
 
     def compute_gpus(self) -> list[Card]:
         cards: list[Card] = []
+        radeons: list[Card] = []
         for device in sorted((self.sysroot / "sys/bus/pci/devices").glob("*")):
             vendor, product, kind = ((read_text(device / name) or "")[2:] for name in ("vendor", "device", "class"))
             name, classes = _VENDORS.get(vendor, (None, ()))
-            if name and (kind.startswith(classes) or ((device / "mem_info_vram_total").exists() and name == "hygon")):
-                index = len(cards)
-                cards.append(Card(f"gpu{index}", index, name, bus_id=device.name, pci_id=f"{vendor}:{product}"))
-        return cards
+            # A virtual function is a share of a card that is counted already.
+            if name is None or (device / "physfn").exists():
+                continue
+            card = Card("", 0, name, bus_id=device.name, pci_id=f"{vendor}:{product}")
+            if kind.startswith(classes) or (name == "hygon" and (device / "mem_info_vram_total").exists()):
+                cards.append(card)
+            elif name == "amd" and read_text(device / "mem_info_vram_vendor") not in (None, "unknown"):
+                radeons.append(card)
+        # Beside compute cards, a display card with memory of its own is only there for the screen.
+        return [replace(card, name=f"gpu{index}", index=index) for index, card in enumerate(cards or radeons)]
 
     def numa_node(self, bus_id: str) -> int | None:
-        node = read_text(self._device(bus_id) / "numa_node") or ""
+        node = read_text(self.folder(bus_id) / "numa_node") or ""
         return int(node) if node.isdigit() else None
 
     def local_cpus(self, bus_id: str) -> set[int]:
-        spans = re.findall(r"(\d+)(?:-(\d+))?", read_text(self._device(bus_id) / "local_cpulist") or "")
+        spans = re.findall(r"(\d+)(?:-(\d+))?", read_text(self.folder(bus_id) / "local_cpulist") or "")
         return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
 
     def slot(self, bus_id: str) -> str | None:
@@ -58,7 +64,7 @@ class PciBus:
 
     def path_to_root(self, bus_id: str) -> list[str]:
         """The device, then each bridge above it."""
-        above = self._device(bus_id).resolve().parent.parts
+        above = self.folder(bus_id).resolve().parent.parts
         return [bus_id, *(part for part in reversed(above) if normal_bus_id(part))]
 
     def links(self, bus_id: str) -> list[Link]:
@@ -72,19 +78,32 @@ class PciBus:
     def stopped_answering(self, bus_id: str) -> bool:
         """A device that has left the bus reads as all ones."""
         try:
-            with (self._device(bus_id) / "config").open("rb") as config:
+            with (self.folder(bus_id) / "config").open("rb") as config:
                 return config.read(4) == b"\xff" * 4
         except OSError:
             return False
 
-    def _device(self, bus_id: str) -> Path:
+    def raw_path(self, bus_id: str) -> dict[str, dict[str, str | None]]:
+        """As evidence."""
+        names = (
+            "vendor",
+            "device",
+            "class",
+            *(f"{a}_link_{b}" for a in ("current", "max") for b in ("speed", "width")),
+        )
+        return {hop: {name: read_text(self.folder(hop) / name) for name in names} for hop in self.path_to_root(bus_id)}
+
+    def is_visible(self) -> bool:
+        return any((self.sysroot / "sys/bus/pci/devices").glob("*"))
+
+    def folder(self, bus_id: str) -> Path:
         return self.sysroot / "sys/bus/pci/devices" / bus_id
 
     def _link(self, bus_id: str, which: str) -> Link:
-        speed = re.match(r"\d+(\.\d+)?", read_text(self._device(bus_id) / f"{which}_link_speed") or "")
-        width = read_text(self._device(bus_id) / f"{which}_link_width") or ""
+        speed = re.match(r"\d+(\.\d+)?", read_text(self.folder(bus_id) / f"{which}_link_speed") or "")
+        width = read_text(self.folder(bus_id) / f"{which}_link_width") or ""
         lanes = int(width) if width.isdigit() and 0 < int(width) <= 32 else None
-        return Link(bus_id, _GENERATIONS.get(float(speed[0])) if speed else None, lanes)
+        return Link(bus_id, PCIE_GENERATIONS.get(float(speed[0])) if speed else None, lanes)
 
     def _is_virtual(self) -> bool:
         try:

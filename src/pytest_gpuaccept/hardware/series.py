@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_gpuaccept.model.catalogue import THROTTLE_REASONS
-from pytest_gpuaccept.model.device import Sample
+from pytest_gpuaccept.model.device import READINGS, Sample
 
-READINGS = ("power", "temp_edge", "temp_junction", "temp_mem", "clock", "mem_clock", "busy", "mem_busy")
-_ROW = struct.Struct(f"d{len(READINGS)}dq")
+_ROW = struct.Struct(f"d{len(READINGS)}dqd")
 _ROWS_A_READ = 4096
 _REASON_SETS = [
     frozenset(reason for bit, reason in enumerate(THROTTLE_REASONS) if mask >> bit & 1)
@@ -29,18 +28,20 @@ class Series:
     def append(self, sample: Sample) -> None:
         values = (math.nan if (value := getattr(sample, name)) is None else value for name in READINGS)
         mask = -1 if sample.throttle is None else _REASON_SETS.index(sample.throttle.intersection(THROTTLE_REASONS))
-        os.pwrite(self._file.fileno(), _ROW.pack(sample.time, *values, mask), self._count * _ROW.size)
+        os.pwrite(self._file.fileno(), _ROW.pack(sample.time, *values, mask, sample.took), self._count * _ROW.size)
         self._count += 1
 
     def between(self, start: float, end: float) -> Iterator[Sample]:
+        """Only readings that were wholly made in the span."""
         count = self._count
         first = bisect_left(range(count), start, key=lambda row: _ROW.unpack(self._read(row, 1))[0])
         for row in range(first, count, _ROWS_A_READ):
-            for time, *values, mask in _ROW.iter_unpack(self._read(row, min(_ROWS_A_READ, count - row))):
+            for time, *values, mask, took in _ROW.iter_unpack(self._read(row, min(_ROWS_A_READ, count - row))):
                 if time > end:
                     return
-                readings = [None if math.isnan(value) else value for value in values]
-                yield Sample._make((time, *readings, None if mask < 0 else _REASON_SETS[mask], None))
+                if time - took >= start:
+                    readings = [None if math.isnan(value) else value for value in values]
+                    yield Sample._make((time, *readings, None if mask < 0 else _REASON_SETS[mask], None, took))
 
     def close(self) -> None:
         self._file.close()
@@ -77,6 +78,11 @@ class Summary:
 
     readings: dict[str, Statistics] = field(default_factory=dict)
     throttle: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def temperature(self) -> str:
+        """The reading that stands for the card's temperature. An MI300X has no edge sensor."""
+        return "temp_edge" if "temp_edge" in self.readings else "temp_junction"
 
     def mean(self, reading: str) -> float | None:
         return self.readings[reading].mean if reading in self.readings else None

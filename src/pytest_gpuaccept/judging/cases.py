@@ -75,7 +75,7 @@ def _unmeasured(run: Run, case: Case, measurements: list[Measurement]) -> Iterat
         profile = run.profile_of(card)
         for name in profile.limits:
             metric = profile.catalogue[name]
-            if not is_owed(profile, metric, run.level):
+            if not is_owed(profile, metric, run.level, case.phase):
                 continue
             if metric.check == EVERY_LOAD and card in case.loaded:
                 owed[name, card] = None

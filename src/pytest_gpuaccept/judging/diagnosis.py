@@ -13,7 +13,10 @@ from pytest_gpuaccept.model.units import format_quantity
 
 # Like cards on one software stack do the same work per clock, to well within this.
 _ALIKE_PER_CLOCK = 0.85
-_MEMORY_XID = re.compile(r"\bXid (48|63|64|92|94|95|140)\b")
+_TEMPERATURES = ("load.temp_edge_peak", "load.temp_junction_peak")
+_CLOCKS = ("stress.clock_lowest", "load.clock_mean")
+_XID_REMEDY = "Look the Xid up in NVIDIA's catalogue, and keep the output of nvidia-bug-report.sh."
+_MEMORY_XID = re.compile(r"\bXid (48|63|64|92|94|95|140)\b| in umc\b")
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def _heat(seen: Evidence) -> Statement:
     if not (found := seen.failing("heat")):
         return None
     slowed = any(m.unit != "°C" for m in found)
-    clock, temperature = seen.shown("load.clock_mean"), seen.shown("load.temp_edge_peak", "idle.temp_edge")
+    clock, temperature = seen.shown("load.clock_mean"), seen.shown(*_TEMPERATURES, "idle.temp_edge")
     if not slowed:
         text = f" runs hot ({found[0].metric} is {seen.shown(found[0].metric)})"
     else:
@@ -77,12 +80,26 @@ def _power_brake(seen: Evidence) -> Statement:
     return None
 
 
+def _tool_for(card: Card) -> str:
+    return {"nvidia": "nvidia-smi -i", "hygon": "hy-smi -d"}.get(card.vendor, "rocm-smi -d") + f" {card.index}"
+
+
+def _low_clock(seen: Evidence) -> Statement:
+    clocks = [m for m in seen.failing("speed", ("warned", "failed")) if m.metric in _CLOCKS]
+    if not (low := [m for m in clocks if m.limit and m.limit.min and (m.value or 0) < m.limit.min]):
+        return None
+    query = "-q -d PERFORMANCE" if seen.card.vendor == "nvidia" else "--showperflevel"
+    remedy = f"Look at `{_tool_for(seen.card)} {query}`, and at the card's power supply and cooling."
+    return f"'s clock sags to {seen.shown(low[0].metric)} under load", remedy
+
+
 def _lowered(setting: str, command: str, seen: Evidence) -> Statement:
     found = seen.get(f"setting.{setting}", f"load.{setting}")
     if not (found and found.value and found.reference and found.value < found.reference):
         return None
     now, default = (format_quantity(value, found.unit) for value in (found.value, found.reference))
-    remedy = f"Run `nvidia-smi -i {seen.card.index} {command.format(default=found.reference)}`."
+    command = command if seen.card.vendor == "nvidia" else "--resetpoweroverdrive"
+    remedy = f"Run `{_tool_for(seen.card)} {command.format(default=found.reference)}`."
     return f"'s {setting.replace('_', ' ')} is set to {now}, under its default of {default}", remedy
 
 
@@ -106,7 +123,10 @@ def _link_errors(seen: Evidence) -> Statement:
 
 def _xid(seen: Evidence) -> Statement:
     found = seen.failing("xid")
-    return (f" logged {found[0].detail}", METRICS[found[0].metric].advice) if found else None
+    if not found:
+        return None
+    elsewhere = "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs."
+    return f" logged {found[0].detail}", _XID_REMEDY if seen.card.vendor == "nvidia" else elsewhere
 
 
 def _slow_software(seen: Evidence) -> Statement:
@@ -145,6 +165,7 @@ RULES = (
     ),
     Rule("power_cap", partial(_lowered, "power_limit", "-pl {default:.0f}"), {"power_limit", "speed"}),
     Rule("clock_setting", partial(_lowered, "application_clock", "-rac"), {"clock_setting", "speed"}),
+    Rule("low_clock", _low_clock, {"speed"}, "hardware"),
     Rule("xid", _xid, {"xid", "crash"}),
     Rule("slow_software", _slow_software, {"speed", "per_clock"}, "evidence"),
 )
@@ -157,7 +178,7 @@ def diagnose(finding: Finding, seen: Evidence) -> Finding:
             update = {"cause": rule.cause, "explanation": seen.card.name + explanation, "remedy": remedy}
             return finding.model_copy(update=update | {"kind": rule.kind or finding.kind})
     if finding.symptom == "speed" and (clock := seen.shown("load.clock_mean")):
-        state = " and ".join(filter(None, (seen.shown("load.power_mean"), seen.shown("load.temp_edge_peak"))))
+        state = " and ".join(filter(None, (seen.shown("load.power_mean"), seen.shown(*_TEMPERATURES))))
         context = f"The clock held {clock}" + (f" at {state}" if state else "")
         return finding.model_copy(update={"remedy": f"{context}. {finding.remedy}"})
     return finding

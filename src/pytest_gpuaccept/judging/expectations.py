@@ -55,10 +55,11 @@ def describe_observation(run: Run, seen: Observation) -> Finding:
         text = f"{seen.fact} could not be read, and {wanted} is expected"
         return Finding(subject=seen.subject, kind="evidence", text=text, symptom="not_measured")
     card = run.card(seen.subject)
+    remedy = (card and card.vendor != "nvidia" and fact.remedy_elsewhere) or fact.remedy
     return Finding(
         subject=seen.subject,
         kind=fact.kind,
         text=f"{seen.fact} is '{seen.value}', where {wanted} is expected",
         symptom=seen.fact,
-        remedy=fact.remedy.format(index=card.index if card else 0),
+        remedy=remedy.format(index=card.index if card else 0),
     )

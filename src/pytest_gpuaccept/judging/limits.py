@@ -18,9 +18,9 @@ def stated_limits(profile: Profile, metric: str) -> list[Limit] | None:
     return profile.limits.get(metric)
 
 
-def is_owed(profile: Profile, metric: Metric, level: Level) -> bool:
-    """Whether a run that lacks the measurement lacks evidence."""
-    limits = stated_limits(profile, metric.name) or []
+def is_owed(profile: Profile, metric: Metric, level: Level, phase: str = "") -> bool:
+    """Whether a run that lacks the measurement lacks evidence. A limit on one phase asks nothing of another."""
+    limits = [limit for limit in stated_limits(profile, metric.name) or [] if limit.when.phase in (None, phase)]
     at_level = [limit for limit in limits if limit.when.level in (None, level)] or limits
     return any(limit.severity == "fail" and not limit.optional for limit in at_level)
 
@@ -34,7 +34,8 @@ def _built_in(metric: Metric, reference: float | None) -> list[Limit]:
         case "warn-zero":
             return [Limit(max=0, optional=True, severity="warn", source="built in")]
         case "reference" if reference is not None:
-            return [Limit(min=reference, optional=True, source="built in")]
+            low, high = (None, reference) if metric.better == "lower" else (reference, None)
+            return [Limit(min=low, max=high, optional=True, source="built in")]
     return []
 
 
@@ -44,16 +45,18 @@ def judge_measurement(run: Run, measured: Measurement) -> tuple[Measurement, Fin
     limits = stated_limits(profile, metric.name)
     if limits is None or metric.built_in == "always-zero":
         limits = _built_in(metric, measured.reference)
-    fitting = (
-        limit
-        for limit in limits
-        if limit.when.method in (None, measured.method) and limit.when.level in (None, run.level)
-    )
+    fitting = (limit for limit in limits if _fits(limit, measured, run.level))
     limit, value, peak = next(fitting, None), measured.value, profile.peak.get(metric.name)
 
     outcome: Outcome
     if limit is None:
-        outcome = "failed" if is_owed(profile, metric, run.level) else "unknown" if value is None else "recorded"
+        outcome = (
+            "failed"
+            if is_owed(profile, metric, run.level, measured.phase)
+            else "unknown"
+            if value is None
+            else "recorded"
+        )
     elif value is None and limit.optional:
         outcome = "unknown"
     elif value is not None and _within(limit, value):
@@ -69,6 +72,12 @@ def judge_measurement(run: Run, measured: Measurement) -> tuple[Measurement, Fin
     if limit is None or value is None:
         return judged, Finding(subject=subject, kind="evidence", text=text, symptom="not_measured")
     return judged, Finding(subject=subject, kind=metric.kind, text=text, symptom=metric.symptom, remedy=metric.advice)
+
+
+def _fits(limit: Limit, measured: Measurement, level: Level) -> bool:
+    when = limit.when
+    in_phase = when.phase is None or when.phase == measured.phase
+    return in_phase and when.method in (None, measured.method) and when.level in (None, level)
 
 
 def _within(limit: Limit, value: float) -> bool:

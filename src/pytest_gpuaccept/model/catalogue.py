@@ -16,13 +16,14 @@ THROTTLE_REASONS = {
 }
 
 _SLOW = "Look at clocks, power policy, MIG or MPS, other processes, and the torch and CUDA versions."
+_SLOW_MEMORY = "Look at the memory clock, the memory temperature and ECC errors."
 _WRONG = "The card returned a wrong result. Replace it."
 _PER_CLOCK = "Sustained work in one clock cycle of one multiprocessor"
 _LINK = "Look at the PCIe link, the slot, the NUMA node and the IOMMU."
 _COOLING = "Look at airflow, fans and inlet temperature."
 _THROTTLED = "Look at cooling and the power supply."
 _MEMORY = "Reset the card and test again; replace it if the count returns or grows."
-_XID = "Look the Xid up in NVIDIA's catalogue, and keep the output of nvidia-bug-report.sh."
+_XID = "Read the lines in evidence/kernel-events.log, and send them to the vendor."
 
 
 # fmt: off
@@ -71,10 +72,10 @@ def _health() -> Iterator[Metric]:
     for prefix, check, when in (("kernel_log", "test_kernel_log", "since boot"), ("growth", EVERY_LOAD, "during the load")):
         event = partial(metric, check=check, group="health" if prefix == "kernel_log" else "", advice=_XID, symptom="xid")
         old = prefix == "kernel_log"
-        yield event(f"{prefix}.xid_hardware", "", f"Xids that point to the hardware, {when}", built_in="zero")
-        yield event(f"{prefix}.xid_driver", "", f"Driver and firmware Xids, which call for a reset, {when}", built_in="zero", kind="evidence")
-        yield event(f"{prefix}.xid_application", "", f"Xids that a program usually causes, {when}", built_in=None if old else "zero", kind="evidence")
-        yield event(f"{prefix}.xid_notice", "", f"Other Xids, and SXids that are not fatal, {when}", built_in="warn-zero")
+        yield event(f"{prefix}.xid_hardware", "", f"Xids, and amdgpu or hycu messages, that point to the hardware, {when}", built_in="zero")
+        yield event(f"{prefix}.xid_driver", "", f"Those that point to the driver or firmware, and call for a reset, {when}", built_in="zero", kind="evidence")
+        yield event(f"{prefix}.xid_application", "", f"Those that a program usually causes, {when}", built_in=None if old else "zero", kind="evidence")
+        yield event(f"{prefix}.xid_notice", "", f"The others, and SXids that are not fatal, {when}", built_in="warn-zero")
         yield event(f"{prefix}.sxid_fatal", "", f"Fatal NVSwitch errors {when}", built_in="zero", symptom="switch", check="test_kernel_log_of_host" if old else "")
         aer = partial(event, symptom="link_errors", advice=_LINK)
         yield aer(f"{prefix}.aer_uncorrected", "", f"Uncorrected PCIe errors {when}", built_in="zero")
@@ -99,17 +100,17 @@ def _bandwidth() -> Iterator[Metric]:
     for copy in names.HOST_COPIES:
         meaning = meanings[copy.removesuffix("_pageable")] + (", pageable" if copy.endswith("pageable") else ", pinned")
         alone = partial(metric, check="test_host_copy", variant=copy, symptom="link_speed", advice=_LINK)
-        yield alone(f"bandwidth.{copy}", "GB/s", f"{meaning}, one card at a time", headline=True)
+        yield alone(f"bandwidth.{copy}", "GB/s", f"{meaning}, one card at a time", headline=True, margin=0.15 if copy in names.PINNED_COPIES else None)
         yield alone(f"bandwidth_of_link.{copy}", "%", "One card's copy rate over its link's raw rate (doubled for both ways)", headline=copy in names.PINNED_COPIES)
         yield alone(f"bandwidth_wrong.{copy}", "", "64-bit words that arrived changed", better="lower", symptom="wrong_copy", built_in="always-zero")
     for copy in names.PINNED_COPIES:
         together = partial(metric, check="test_host_copy_together", variant=copy, symptom="link_speed", advice=_LINK)
-        yield together(f"bandwidth_together.{copy}", "GB/s", f"{meanings[copy]}, pinned, while all cards copy", headline=True)
+        yield together(f"bandwidth_together.{copy}", "GB/s", f"{meanings[copy]}, pinned, while all cards copy", headline=True, margin=0.2)
         yield together(f"bandwidth_together_of_link.{copy}", "%", "Copy rate over the link's raw rate, while all cards copy")
     for copy in names.DEVICE_COPIES:
         on_card = partial(metric, check="test_device_bandwidth", variant=copy)
-        yield on_card(f"bandwidth.{copy}", "GB/s", meanings[copy], symptom="speed", headline=True,
-                      advice="Look at the memory clock, the memory temperature and ECC errors.")
+        yield on_card(f"bandwidth.{copy}", "GB/s", meanings[copy], symptom="speed", headline=True, advice=_SLOW_MEMORY, margin=0.07)
+        yield on_card(f"bandwidth_of_bus.{copy}", "%", "On-card rate over the memory bus's width times twice its clock", symptom="speed", advice=_SLOW_MEMORY)
         yield on_card(f"bandwidth_wrong.{copy}", "", "Wrong words in the result", better="lower", symptom="memory", built_in="always-zero", advice=_WRONG)
 
 
@@ -130,7 +131,7 @@ def _compute() -> Iterator[Metric]:
     for dtype in names.DTYPES:
         unit, op = ("TOPS", "OP") if dtype == "int8" else ("TFLOPS", "FLOP")
         gemm = partial(metric, check="test_gemm", variant=dtype, symptom="speed")
-        yield gemm(f"gemm.{dtype}", unit, "Sustained matrix multiplication on random data", headline=True)
+        yield gemm(f"gemm.{dtype}", unit, "Sustained matrix multiplication on random data", headline=True, margin=0.1, by_method=dtype == "int8")
         yield gemm(f"gemm_burst.{dtype}", unit, "The median of five 5 ms windows after a rest", headline=True)
         yield gemm(f"gemm_per_watt.{dtype}", f"G{op}/J", "Sustained work over mean power")
         yield gemm(f"gemm_per_clock.{dtype}", f"{op}/cycle", _PER_CLOCK, symptom="per_clock")
@@ -139,12 +140,12 @@ def _compute() -> Iterator[Metric]:
                      variant=dtype, better="lower", symptom="speed", headline=True)
     for name in names.BATCHED_DTYPES:
         yield metric(f"gemm_batched.{name}", "TFLOPS", "Sustained batched matrix multiplication", check="test_gemm_batched",
-                     variant=name, symptom="speed", headline=True)
+                     variant=name, symptom="speed", headline=True, margin=0.1)
         yield metric(f"gemm_batched_per_clock.{name}", "FLOP/cycle", _PER_CLOCK, check="test_gemm_batched", variant=name, symptom="per_clock")
         yield wrong(f"gemm_batched_wrong.{name}", "", "Elements that differ from the exact answer or the reference", check="test_gemm_batched", variant=name)
     for name in names.ELEMENTWISE:
         work = "Two nibbles and an add: 3 operations a byte" if name == "int4_unpack" else "Xor and add: 2 operations an element"
-        yield metric(f"elementwise.{name}", "GOPS", work, check="test_elementwise", variant=name, symptom="speed", headline=True)
+        yield metric(f"elementwise.{name}", "GOPS", work, check="test_elementwise", variant=name, symptom="speed", headline=True, margin=0.1)
         yield wrong(f"elementwise_wrong.{name}", "", "Elements that differ from the CPU's answer", check="test_elementwise", variant=name)
     launch = partial(metric, check="test_launch_latency", better="lower", symptom="busy", advice="Look at the CPU governor, NUMA binding and host load.")
     yield launch("launch.latency", "us", "Median time to launch a tiny kernel and see it finish", headline=True)
@@ -156,15 +157,15 @@ def _stress() -> Iterator[Metric]:
     metric = partial(Metric, group="stress", check="test_stress", better="lower", advice=_COOLING, headline=True)
     yield metric("stress.wrong", "", "64-bit words of any product that differ from the confirmed reference", symptom="wrong", built_in="always-zero", advice=_WRONG)
     yield metric("stress.products", "", "Products made and checked", better="higher", headline=False)
-    yield metric("stress.throughput", "TFLOPS", "Steady throughput, checking included", better="higher", symptom="speed", advice=_SLOW)
+    yield metric("stress.throughput", "TFLOPS", "Steady throughput, checking included", better="higher", symptom="speed", advice=_SLOW, margin=0.1)
     yield metric("stress.jitter", "%", "Standard deviation of each second's throughput, over the mean", symptom="speed")
     yield metric("stress.droop", "%", "Throughput lost from the first third of the steady part to the last", symptom="speed")
     yield metric("stress.power_mean", "W", "Steady mean power: was the card really loaded?", better="higher", kind="evidence", symptom="speed",
-                 advice="The card was not fully loaded. Look at the stress dtype and shape, and at host load.")
+                 advice="The card was not fully loaded. Look at the stress dtype and shape, and at host load.", margin=0.15)
     yield metric("stress.power_of_limit", "%", "Steady mean power over the card's power limit", better="higher", kind="evidence", symptom="speed", advice=_SLOW)
-    yield metric("stress.clock_lowest", "MHz", "The lowest steady core clock", better="higher", symptom="speed")
+    yield metric("stress.clock_lowest", "MHz", "The lowest steady core clock", better="higher", symptom="speed", margin=0.2)
     for sensor, label in SENSORS.items():
-        yield metric(f"stress.temp_{sensor}", "°C", f"The highest {label} temperature", symptom="heat")
+        yield metric(f"stress.temp_{sensor}", "°C", f"The highest {label} temperature, against the card's own threshold", symptom="heat", built_in="reference")
     note = partial(metric, headline=False)
     yield note("stress.per_clock", "FLOP/cycle", _PER_CLOCK, better="higher", symptom="per_clock", advice=_SLOW)
     yield note("stress.idle_power", "W", "Mean power just before the load")

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.model.faults import Problem
 
+# By GT/s.
+PCIE_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
 _BUS_ID = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
 
 
@@ -14,6 +16,17 @@ def normal_bus_id(text: str) -> str | None:
     text = text.strip().lower()
     match = _BUS_ID.fullmatch(text) or _BUS_ID.fullmatch(f"0000:{text}")
     return f"{int(match[1], 16):04x}:{match[2]}:{match[3]}.{match[4] or 0}" if match else None
+
+
+def normal_unique_id(text: str) -> str | None:
+    """An AMD or Hygon card's id as ROCR_VISIBLE_DEVICES takes it. Tools add 0x, and drop leading zeros."""
+    match = re.fullmatch(r"(?:0x|gpu-)?0*([1-9a-f][0-9a-f]{0,15})", text.strip().lower())
+    return f"GPU-{match[1]:0>16}" if match else None
+
+
+def memory_peak(bits: int | None, megahertz: float | None) -> float | None:
+    """GB/s, at two transfers a cycle."""
+    return 2 * bits / 8 * megahertz / 1e3 if bits and megahertz else None
 
 
 @dataclass
@@ -33,13 +46,24 @@ class Card:
     driver: str | None = None
     max_pcie_generation: int | None = None
     max_pcie_width: int | None = None
+    architecture: str | None = None
+    default_power_limit: float | None = None
+    # GB/s, from the width and clock of the memory bus.
+    memory_peak: float | None = None
     selection: Literal["selected", "deselected", "hidden"] = "selected"
     # Why the card cannot be loaded, if that is known from the start.
     problem: Problem | None = None
+    no_sensors: Problem | None = None
 
     @property
     def label(self) -> str:
         return f"{self.name} ({self.bus_id})" if self.bus_id else self.name
+
+    @property
+    def make(self) -> str:
+        """The same for like cards. One model of DCU goes by several names, or none."""
+        names = (self.model, self.pci_id) if self.vendor == "nvidia" else (self.pci_id, self.model)
+        return names[0] or names[1] or self.vendor
 
 
 @dataclass(frozen=True)
@@ -49,12 +73,17 @@ class TorchDevice:
     memory_bytes: int
     uuid: str | None
     bus_id: str | None
+    architecture: str | None = None
+    # All that torch says of the device, as evidence.
+    properties: str = ""
 
-    def is_card(self, card: Card) -> bool:
-        # AMD's UUIDs are not the vendor tool's, and virtual machines can repeat a bus id.
-        if card.vendor == "nvidia" and card.uuid and self.uuid:
-            return card.uuid.removeprefix("GPU-") == self.uuid.removeprefix("GPU-")
-        return self.bus_id is not None and self.bus_id == card.bus_id
+    @property
+    def unique_id(self) -> str | None:
+        """On ROCm the UUID's bytes spell the card's unique id."""
+        try:
+            return normal_unique_id(bytes.fromhex((self.uuid or "").replace("-", "")).decode())
+        except ValueError:
+            return None
 
 
 @dataclass(frozen=True)
@@ -64,6 +93,19 @@ class TorchView:
     devices: list[TorchDevice]
     # What torch said, if it sees no device.
     error: str = ""
+
+    def device_of(self, card: Card) -> TorchDevice | None:
+        """Only where exactly one fits: order proves nothing."""
+        # Virtual machines can repeat a bus id, so NVIDIA's UUID, which is sure, comes first.
+        if card.vendor == "nvidia" and card.uuid and all(device.uuid for device in self.devices):
+            uuid = card.uuid.removeprefix("GPU-")
+            ways = [[device for device in self.devices if str(device.uuid).removeprefix("GPU-") == uuid]]
+        else:
+            ways = [
+                [device for device in self.devices if card.bus_id and device.bus_id == card.bus_id],
+                [device for device in self.devices if card.uuid and device.unique_id == card.uuid],
+            ]
+        return next((found[0] for found in ways if len(found) == 1), None)
 
 
 class Sample(NamedTuple):
@@ -80,6 +122,13 @@ class Sample(NamedTuple):
     mem_busy: float | None = None
     throttle: frozenset[str] | None = None
     pids: frozenset[int] | None = None
+    # A slow tool may have made the reading up to this many seconds before `time`.
+    took: float = 0.0
+
+
+READINGS = ("power", "temp_edge", "temp_junction", "temp_mem", "clock", "mem_clock", "busy", "mem_busy")
+# Stands for the holder of a card's memory where the driver names no process.
+UNNAMED_PROCESS = 0
 
 
 @dataclass(frozen=True)
@@ -99,3 +148,5 @@ class Health:
     numbers: dict[str, float | None] = field(default_factory=dict)
     defaults: dict[str, float | None] = field(default_factory=dict)
     facts: dict[str, str | None] = field(default_factory=dict)
+    # By reading, the temperature at which the card turns itself off.
+    shutdown: dict[str, float | None] = field(default_factory=dict)

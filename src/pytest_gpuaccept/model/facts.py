@@ -14,6 +14,8 @@ class Fact:
     # What is expected of a card that reports the fact, where the profile is silent.
     default: str | None = None
     default_only_warns: bool = False
+    # Where `remedy` is NVIDIA's alone.
+    remedy_elsewhere: str = ""
 
 
 _INSTALL = "Install the version that the profile expects."
@@ -29,9 +31,23 @@ FACTS = {
     "chassis_serial": Fact("The chassis serial number; only root can read it"),
     "driver": Fact("The driver's version", "evidence", _INSTALL),
     "runtime": Fact("The CUDA or ROCm version of torch", "evidence", _INSTALL),
+    "toolkit": Fact("The installed DTK or ROCm release", "evidence", _INSTALL),
+    "architecture": Fact("The card's instruction set, such as gfx906 or sm90"),
+    "performance_level": Fact(
+        "The clock policy of an AMD or Hygon card",
+        "evidence",
+        "Set it with the vendor's tool, as in `hy-smi -d {index} --setperflevel auto`.",
+    ),
     "torch": Fact("torch's version", "evidence", _INSTALL),
     "torch_index": Fact("The card's index in torch", "evidence", "Set CUDA_DEVICE_ORDER=PCI_BUS_ID."),
-    "ecc_mode": Fact("ECC", "evidence", "Run `nvidia-smi -i {index} -e 1` and reboot.", "enabled", True),
+    "ecc_mode": Fact(
+        "ECC",
+        "evidence",
+        "Run `nvidia-smi -i {index} -e 1` and reboot.",
+        "enabled",
+        True,
+        "Have the vendor turn memory ECC on.",
+    ),
     "mig_mode": Fact("MIG", "evidence", "Run `nvidia-smi -i {index} -mig 0`.", "disabled"),
     "compute_mode": Fact("The compute mode", "evidence", "Run `nvidia-smi -i {index} -c DEFAULT`.", "default"),
     "persistence": Fact("Persistence mode", "evidence", "Run `nvidia-smi -i {index} -pm 1`.", "enabled", True),

@@ -8,7 +8,7 @@ from pytest_gpuaccept.model.names import Kind
 EVERY_LOAD = "every load"
 
 # zero: a maximum of 0 unless the profile says otherwise; warn-zero: the same, as a warning;
-# always-zero: a maximum of 0 that no profile lifts; reference: at least what the card says of itself.
+# always-zero: a maximum of 0 that no profile lifts; reference: no worse than what the card says of itself.
 BuiltInLimit = Literal["zero", "warn-zero", "always-zero", "reference"]
 
 
@@ -29,3 +29,7 @@ class Metric:
     built_in: BuiltInLimit | None = None
     # Shown in the summary tables even when it has no limit.
     headline: bool = False
+    # For calibration: the share by which a good card may fall short of the usual value. None is not calibrated.
+    margin: float | None = None
+    # The value depends on the software path, so a limit holds for one method only.
+    by_method: bool = False

@@ -9,6 +9,7 @@ Group = Literal[
 Level = Literal["quick", "standard", "burn-in"]
 Dtype = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
 Kind = Literal["hardware", "evidence"]
+ToolName = Literal["hy-smi", "rocm-smi", "amd-smi"]
 Verdict = Literal["REJECTED", "INCOMPLETE", "PARTIAL", "ACCEPTED"]
 
 GROUPS: tuple[Group, ...] = get_args(Group)

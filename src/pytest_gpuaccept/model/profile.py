@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, StrictBool, mo
 
 from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.model.metric import Metric
-from pytest_gpuaccept.model.names import GROUPS, Group, Level
+from pytest_gpuaccept.model.names import GROUPS, Group, Level, ToolName
 from pytest_gpuaccept.model.settings import Count, Table, Workload, in_unit
 from pytest_gpuaccept.model.units import format_quantity
 
@@ -61,6 +61,11 @@ Gibibytes = Annotated[float, in_unit("GiB")]
 class When(Table):
     method: str | None = None
     level: Level | None = None
+    # A check and its variant, as in test_gemm[fp16].
+    phase: str | None = None
+
+    def covers(self, other: "When") -> bool:
+        return all(getattr(self, key) in (None, getattr(other, key)) for key in When.model_fields)
 
 
 class Limit(Table):
@@ -81,16 +86,19 @@ class Limit(Table):
 
 
 class Match(Table):
-    """Which cards `auto` gives this profile to."""
+    """Which cards `auto` gives this profile to: those that one of the first three names, if the rest hold."""
 
-    model: Patterns = None
     pci_id: Patterns = None
+    model: Patterns = None
+    architecture: Patterns = None
+    vendor: Literal["nvidia", "amd", "hygon"] | None = None
     memory: Gibibytes | None = None
+    power_limit: Annotated[float, in_unit("W")] | None = None
 
     @model_validator(mode="after")
     def _names_a_card(self) -> "Match":
-        if not (self.model or self.pci_id):
-            raise ValueError("needs a model or a pci_id")
+        if not (self.model or self.pci_id or self.architecture):
+            raise ValueError("needs a model or a pci_id or an architecture")
         return self
 
 
@@ -107,6 +115,8 @@ class Expect(Table):
     chassis_serial: Patterns = None
     driver: Patterns = None
     runtime: Patterns = None
+    toolkit: Patterns = None
+    architecture: CardPatterns = None
     torch: Patterns = None
     torch_index: CardPatterns = None
     ecc_mode: CardPatterns = None
@@ -114,6 +124,15 @@ class Expect(Table):
     compute_mode: CardPatterns = None
     persistence: CardPatterns = None
     recovery_action: CardPatterns = None
+    performance_level: CardPatterns = None
+
+
+class Tool(Table):
+    """An outside program."""
+
+    path: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
 
 
 class Site(Table):
@@ -121,6 +140,7 @@ class Site(Table):
 
     rdma_peer: str | None = None
     env: dict[str, str] = {}
+    tools: dict[ToolName, Tool] = {}
     values: dict[str, Any] = {}
 
 
@@ -140,6 +160,7 @@ class Profile(Table):
     format: Literal[1] = 1
     name: str = ""
     description: str = ""
+    notes: list[str] = []
     device: Literal["gpu", "cpu"] = "gpu"
     level: Level = "standard"
     require: list[Literal[Group, "rdma_peer"]] = [group for group in GROUPS if group not in ("rdma", "dcgm")]

@@ -1,5 +1,6 @@
 """`run.json`: the one record of a run. Outcomes in it are derived from the rest, by `judging`."""
 
+import re
 from datetime import datetime
 from typing import Literal
 
@@ -10,9 +11,12 @@ from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.names import Kind, Level, Verdict
 from pytest_gpuaccept.model.profile import Limit, Profile
 
+RECORD_FORMAT = 1
 # Holds what belongs to no check: an interruption, an empty selection, an event after the last load.
 WHOLE_RUN = "gpuaccept/test_run.py::test_whole_run"
 GPU_COUNT = "gpuaccept/test_inventory.py::test_gpu_count"
+
+_CARDS_IN_AN_ID = re.compile(r"\[[gc]pu\d+(>[gc]pu\d+)?-?")
 
 Outcome = Literal["passed", "failed", "warned", "recorded", "unknown"]
 
@@ -35,6 +39,11 @@ class Measurement(BaseModel):
     limit: Limit | None = None
     percent_of_peak: float | None = None
     outcome: Outcome = "recorded"
+
+    @property
+    def phase(self) -> str:
+        """The check and its variant, whatever the card: test_gemm[fp16]."""
+        return _CARDS_IN_AN_ID.sub("[", self.check.rpartition("::")[2]).removesuffix("[]")
 
 
 class Observation(BaseModel):
@@ -76,6 +85,10 @@ class Case(BaseModel):
     kind: Kind | None = None
     findings: list[Finding] = []
     message: str = ""
+
+    @property
+    def phase(self) -> str:
+        return f"{self.check}[{self.variant}]" if self.variant else self.check
 
 
 class Cause(BaseModel):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+EMULATED_MM = "torch.mm, emulated"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:

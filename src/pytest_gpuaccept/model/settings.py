@@ -93,6 +93,7 @@ class Bandwidth(Table):
     host_size: Mebibytes = 512
     device_size: Mebibytes = 2048
     duration: Durations = _levels(0.4, 1, 3)
+    device_duration: Durations | None = None
 
 
 class Memory(Table):
@@ -121,6 +122,7 @@ class Stress(Table):
 class Workload(Table):
     deadline: Seconds = 120
     sensor_deadline: Seconds = 15
+    tool_period: Seconds = 0.5
     sample_period: SamplePeriods = _levels(0.05, 0.1, 0.25)
     abort_temperature: Annotated[float, in_unit("°C"), Field(gt=0)] | None = None
     cpu_memory: Mebibytes = 64

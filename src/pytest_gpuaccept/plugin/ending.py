@@ -91,6 +91,10 @@ class Ending:
         self._running.loads.record_leftovers()
         for line in rig.events.lines:
             self._folder.keep_evidence("kernel-events.log", f"{line}\n")
+        for line in rig.events.amdgpu_lines:
+            self._folder.keep_evidence("kernel-driver.log", f"{line}\n")
+        for doubt, cards in rig.doubts().items():
+            recorder.note(f"{', '.join(cards)}: {doubt}.")
         if exitstatus in _PYTEST_FAILED:
             recorder.add_problem(Problem("evidence", "error", "pytest stopped with an error of its own"))
         if self._folder.trouble:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem
+from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem, Unavailable, missing_evidence
 from pytest_gpuaccept.model.results import Result
 from pytest_gpuaccept.plugin.recorder import Recorder
 from pytest_gpuaccept.rig.load import Load
@@ -41,7 +41,7 @@ class Runs:
         if comparable := {model: loads for model, loads in models.items() if len(loads) > 1}:
             return comparable
         errors = [load.error for load in self._by_card.values()]
-        if all(isinstance(error, NotApplicable) for error in errors):
+        if all(isinstance(error, NotApplicable | Unavailable) for error in errors):
             raise NotApplicable(str(errors[0]))
         raise NotApplicable("no two like cards gave a result")
 
@@ -75,7 +75,7 @@ class Loads:
         done = self._done.setdefault((workload, *args, at_once), {})
         module, _, function = workload.rpartition(".")
         job = Job(
-            self._phase(),
+            case.phase,
             Target(f"pytest_gpuaccept.workloads.{module}", function),
             lambda station: (station.profile.workload, self._rig.level, *args),
             at_once=at_once,
@@ -89,6 +89,11 @@ class Loads:
                 load.peers = [
                     p for p in done.values() if p is not load and p.error is None and _model(p) == _model(load)
                 ]
+                if isinstance(load.error, Unavailable) and load.peers:
+                    message = f"{load.error}, though like cards ran it"
+                    load.error = missing_evidence("crash", message, "Run again, and replace the card if that recurs.")
+                elif isinstance(load.error, Unavailable):
+                    self._recorder.note(f"{load.phase} was not tested: {load.error}.")
         return Runs(self, done)
 
     def call(
@@ -102,7 +107,7 @@ class Loads:
     ) -> Load:
         """One function on one card, now."""
         self._recorder.save_if_due()
-        job = Job(self._phase(), target, lambda station: args, timeout, watch_link=watch_link)
+        job = Job(self._recorder.case.phase, target, lambda station: args, timeout, watch_link=watch_link)
         (load,) = self._rig.run(job, [self._rig.stations[card]])
         self.claim(load)
         if load.error:
@@ -120,7 +125,7 @@ class Loads:
         self._record_wrong_results(load)
         if isinstance(load.error, Fault):
             self._recorder.add_problem(replace(load.error.problem, subject=load.station.card.name))
-        elif load.error and not isinstance(load.error, NotApplicable):
+        elif load.error and not isinstance(load.error, NotApplicable | Unavailable):
             raise load.error
 
     def record_claimed(self) -> None:
@@ -155,14 +160,9 @@ class Loads:
                 Problem("hardware", "wrong", message, "Replace the card.", load.station.card.name)
             )
 
-    def _phase(self) -> str:
-        case = self._recorder.case
-        return f"{case.check}[{case.variant}]" if case.variant else case.check
-
 
 def _model(load: Load) -> str:
-    card = load.station.card
-    return card.model or card.pci_id or card.vendor
+    return load.station.card.make
 
 
 def _with_host_events_on_one(loads: list[Load]) -> list[Load]:

@@ -15,12 +15,12 @@ from types import FrameType
 import pytest
 
 from pytest_gpuaccept import __version__
+from pytest_gpuaccept.hardware.errors import HIDING_FROM_TORCH
 from pytest_gpuaccept.hardware.pci import PciBus
 from pytest_gpuaccept.model.faults import BadInput
 from pytest_gpuaccept.model.names import GROUPS
-from pytest_gpuaccept.model.profile import Profile
+from pytest_gpuaccept.model.profile import Profile, override_key
 from pytest_gpuaccept.model.record import Run
-from pytest_gpuaccept.model.settings import Workload
 from pytest_gpuaccept.plugin import fixtures, timings
 from pytest_gpuaccept.plugin.collection import Collection
 from pytest_gpuaccept.plugin.ending import Ending
@@ -31,6 +31,7 @@ from pytest_gpuaccept.profiles.matching import Profiles, match_profiles
 from pytest_gpuaccept.reports.folder import RunFolder, claim_file
 from pytest_gpuaccept.reports.junit import unfinished_junit
 from pytest_gpuaccept.rig import discovery
+from pytest_gpuaccept.rig.machine import Logbook, Machine
 from pytest_gpuaccept.rig.rig import Rig
 
 _ONLY_LISTING = ("collectonly", "markers", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan")
@@ -61,7 +62,12 @@ def _start(config: pytest.Config) -> None:
         config.add_cleanup(folder.free_reserve)
         _interrupt_on_signals(config)
 
-    machine, profiles = _find_machine(config, named, sysroot, folder.evidence / "discovery.log" if folder else None)
+    machine, profiles = _find_machine(
+        config,
+        named,
+        sysroot,
+        Logbook(folder.evidence / "discovery.log", folder.keep_evidence) if folder else Logbook(),
+    )
     collection.cards = machine.cards
     timings.place_storage(config, reports)
     config.pluginmanager.register(collection, "gpuaccept-collection")
@@ -82,6 +88,11 @@ def _start(config: pytest.Config) -> None:
         profile=profiles.host,
         card_profiles=profiles.cards,
         cards=machine.cards,
+        notes=list(
+            dict.fromkeys(
+                [*(note for one in (profiles.host, *profiles.cards.values()) for note in one.notes), *machine.notes]
+            )
+        ),
     )
     recorder = Recorder(run, folder)
     rig = Rig(machine, profiles, run.level, sysroot, folder)
@@ -126,16 +137,19 @@ def _named_profile(config: pytest.Config) -> Profile | None:
 
 
 def _find_machine(
-    config: pytest.Config, named: Profile | None, sysroot: Path, log: Path | None
-) -> tuple[discovery.Machine, Profiles]:
+    config: pytest.Config, named: Profile | None, sysroot: Path, logbook: Logbook
+) -> tuple[Machine, Profiles]:
     if named and named.device == "cpu":
         machine = discovery.cpu_machine()
     else:
-        machine = discovery.discover(PciBus(sysroot), named.workload if named else Workload(), log)
+        # Until the cards are known, only the overrides that hold for any card can be applied.
+        of_any_card = [one for one in config.option.hw_set if override_key(one)[0] in ("site", "workload")]
+        machine = discovery.discover(PciBus(sysroot), named or load_profile("generic", of_any_card), logbook)
+        hiding = {name: os.environ[name] for name in HIDING_FROM_TORCH if name in os.environ}
+        logbook.keep("discovery.log", f"Variables that hide cards: {hiding or 'none'}\n")
         if not (named or machine.cards):
             machine = discovery.cpu_machine()
-    for monitor in machine.monitors.values():
-        config.add_cleanup(monitor.close)
+    config.add_cleanup(machine.close)
     if config.option.hw_gpus is not None:
         discovery.select(machine.cards, config.option.hw_gpus)
     if named:

@@ -8,13 +8,14 @@ from typing import Any
 from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.model.faults import BadInput, nearest_hint
 from pytest_gpuaccept.model.names import LEVELS
-from pytest_gpuaccept.model.profile import CUSTOM_PREFIX, PROFILE_FORMAT, CustomMetric, Limit, override_key
+from pytest_gpuaccept.model.profile import CUSTOM_PREFIX, PROFILE_FORMAT, CustomMetric, Expect, Limit, override_key
 from pytest_gpuaccept.model.settings import Workload
 from pytest_gpuaccept.profiles.files import parse_value
 
 Key = tuple[str, ...]
 _BY_METRIC = ("metrics", "peak", "limits")
 _MEMBERS = {"metrics": set(CustomMetric.model_fields), "peak": set(), "limits": set(Limit.model_fields)}
+_REMOVABLE = {("expect", name) for name in Expect.model_fields}
 _CUSTOM_NAME = re.compile(r"custom(\.(?!(min|max)(\.|$))[\w-]+)+")
 
 
@@ -73,7 +74,7 @@ class Layers:
             self.origins[key] = origin
             if not isinstance(value, dict):
                 self.origins = {k: o for k, o in self.origins.items() if k == key or k[: len(key)] != key}
-                into[name] = value
+                into[name] = None if value is False and key in _REMOVABLE else value
                 continue
             if not isinstance(into.get(name), dict):
                 by_level = name in into and value.keys() <= set(LEVELS)

@@ -19,7 +19,7 @@ def load_profile(
     """With `any_count`, the files' expect.gpu_count is dropped; an override can still set one."""
     path = locate(reference, folder)
     layers = Layers()
-    for origin, table in reversed(_ancestry(path).items()):
+    for origin, table in _ancestry(path).items():
         layers.add_file(table, str(origin))
     if any_count:
         layers.table.get("expect", {}).pop("gpu_count", None)
@@ -39,21 +39,20 @@ def as_toml(profile: Profile) -> str:
     return tomli_w.dumps(table)
 
 
-def _ancestry(path: Path) -> dict[Path, dict[str, Any]]:
-    """Each file's table, from the child up."""
+def _ancestry(path: Path, children: tuple[Path, ...] = ()) -> dict[Path, dict[str, Any]]:
+    """Each file's table, ancestors first. One that two parents share comes once, before both."""
+    table = read_table(path)
+    typed = table.pop("extends", [])
     tables: dict[Path, dict[str, Any]] = {}
-    while True:
-        tables[path] = read_table(path)
-        parent = tables[path].pop("extends", None)
-        if parent is None:
-            return tables
+    for parent in typed if isinstance(typed, list) else [typed]:
         if not isinstance(parent, str):
-            raise BadInput(f"{path}: extends: must be one name or path, in quotes")
+            raise BadInput(f"{path}: extends: must be one name or path, in quotes, or a list of them")
         try:
             found = locate(parent, path.parent)
         except BadInput as error:
             raise BadInput(f"{path}: extends: {error}") from None
-        if found in tables:
-            cycle = " -> ".join(file.name for file in (*tables, found))
+        if found in (*children, path):
+            cycle = " -> ".join(file.name for file in (*children, path, found))
             raise BadInput(f"{path}: extends: the profiles form a cycle: {cycle}")
-        path = found
+        tables |= _ancestry(found, (*children, path))
+    return tables | {path: table}

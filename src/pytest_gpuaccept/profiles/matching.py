@@ -34,9 +34,15 @@ def match_profiles(cards: Sequence[Card], overrides: Sequence[str]) -> Profiles:
 
 
 def profile_name(card: Card) -> str:
+    """The surest sign decides, and among equals the rule that asks for a power limit."""
     if card.vendor == "cpu":
         return "cpu"
-    return next((name for name, rule in _rules().items() if _fits(rule, card)), "generic")
+    rules = sorted(_rules().items(), key=lambda entry: entry[1].power_limit is None)
+    for sign in ("pci_id", "model", "architecture"):
+        for name, rule in rules:
+            if (value := getattr(card, sign)) and matches(value, getattr(rule, sign) or []) and _allows(rule, card):
+                return name
+    return "generic"
 
 
 @cache
@@ -44,12 +50,9 @@ def _rules() -> dict[str, Match]:
     return {name: rule for name in shipped_names() if (rule := load_profile(name).match)}
 
 
-def _fits(rule: Match, card: Card) -> bool:
+def _allows(rule: Match, card: Card) -> bool:
     if rule.memory and card.memory_bytes:
         low, high = memory_range(rule.memory)
         if not low <= card.memory_bytes / GIB <= high:
             return False
-    return any(
-        value and matches(value, patterns)
-        for value, patterns in ((card.model, rule.model or []), (card.pci_id, rule.pci_id or []))
-    )
+    return rule.vendor in (None, card.vendor) and rule.power_limit in (None, card.default_power_limit)

@@ -4,10 +4,11 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.model.faults import nearest_hint
-from pytest_gpuaccept.model.metric import Metric
+from pytest_gpuaccept.model.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.model.names import LEVELS
-from pytest_gpuaccept.model.profile import Limit, Profile
+from pytest_gpuaccept.model.profile import CUSTOM_PREFIX, Limit, Profile
 from pytest_gpuaccept.model.units import PERCENT, format_quantity, parse_quantity, split_quantity
 from pytest_gpuaccept.profiles.layers import Key, Layers
 
@@ -52,10 +53,7 @@ def _limits(layers: Layers, metric: Metric, typed: Any, peak: float | None) -> l
     limits = [_limit(layers, metric, one, peak) for one in (typed if isinstance(typed, list) else [typed])]
     for position, limit in enumerate(limits):
         for earlier in limits[:position]:
-            if earlier.when.method in (None, limit.when.method) and earlier.when.level in (
-                None,
-                limit.when.level,
-            ):
+            if earlier.when.covers(limit.when):
                 raise layers.error(key, f"is given twice: an earlier entry always matches before entry {position + 1}")
     return limits
 
@@ -73,6 +71,12 @@ def _limit(layers: Layers, metric: Metric, typed: Any, peak: float | None) -> Li
         except ValueError as error:
             raise layers.error((*key, side), str(error)) from None
     limit = _validate(Limit, typed | bounds, layers, key)
+    if (
+        limit.when.phase is not None
+        and limit.when.phase not in (phases := _phases())
+        and not metric.name.startswith(CUSTOM_PREFIX)
+    ):
+        raise layers.error((*key, "when", "phase"), f"unknown phase{nearest_hint(limit.when.phase, phases)}")
     if not bounds:
         raise layers.error(key, "has neither min nor max")
     for ceiling, what in ((limit.max, "its maximum"), (peak, "the peak")):
@@ -80,6 +84,13 @@ def _limit(layers: Layers, metric: Metric, typed: Any, peak: float | None) -> Li
             low, high = (format_quantity(value, metric.unit) for value in (limit.min, ceiling))
             raise layers.error(key, f"the minimum of {low} is above {what} of {high}")
     return limit
+
+
+def _phases() -> set[str]:
+    owed = [metric for metric in METRICS.values() if metric.check not in ("", EVERY_LOAD)]
+    varied = {metric.check for metric in owed if metric.variant}
+    plain = {metric.check for metric in owed} - varied
+    return plain | {f"{metric.check}[{metric.variant}]" for metric in owed if metric.variant}
 
 
 def _bound(typed: Any, metric: Metric, peak: float | None) -> float:

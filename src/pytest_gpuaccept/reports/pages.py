@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from pytest_gpuaccept.model.record import Measurement, Run
-from pytest_gpuaccept.reports import tables
+from pytest_gpuaccept.reports import load_table, tables
 from pytest_gpuaccept.reports.text import markdown_text, printable
 from pytest_gpuaccept.reports.words import translator
 
@@ -37,5 +37,5 @@ def _render(template: str, run: Run, language: str, **more: object) -> str:
         "Notes": run.notes,
     }
     return environment.get_template(template).render(
-        run=run, tables=tables, lists=lists, _=translator(language), **more
+        run=run, tables=tables, load_table=load_table, lists=lists, _=translator(language), **more
     )

@@ -40,6 +40,22 @@ _CHINESE = {
     "recorded": "仅记录",
     "unknown": "未知",
     "provisional": "暂定",
+    "Power, temperature and utilisation": "功耗、温度与利用率",
+    "Means over the cards; in brackets, the highest that any card reached.": (
+        "各卡的平均值；括号内为任一张卡达到的最大值。"
+    ),
+    "Load": "负载",
+    "idle": "空闲",
+    "Power, W": "功耗 (W)",
+    "Between cards, W": "卡间功耗差 (W)",
+    "All cards, W": "全部卡总功耗 (W)",
+    "Edge, °C": "边缘温度 (°C)",
+    "Junction, °C": "结温 (°C)",
+    "Memory, °C": "显存温度 (°C)",
+    "Clock, MHz": "核心频率 (MHz)",
+    "Memory clock, MHz": "显存频率 (MHz)",
+    "GPU busy, %": "GPU 利用率 (%)",
+    "Memory busy, %": "显存带宽利用率 (%)",
 }
 
 

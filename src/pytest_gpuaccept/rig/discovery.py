@@ -1,17 +1,19 @@
-"""Find the cards. NVML, the PCI bus and torch each see a part, and are joined by UUID or bus id."""
+"""Find the cards. The driver, the PCI bus and torch each see a part, and are joined by UUID or bus id."""
 
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
-from pytest_gpuaccept.hardware.errors import HIDING_FROM_TORCH, RESEAT
-from pytest_gpuaccept.hardware.monitor import Monitor, NvmlMonitor
+from pytest_gpuaccept.hardware.errors import HIDING_FROM_TORCH, NOT_IN_DRIVER, RESEAT
+from pytest_gpuaccept.hardware.monitor import NvmlMonitor
 from pytest_gpuaccept.hardware.pci import PciBus
 from pytest_gpuaccept.model.device import Card, TorchView, normal_bus_id
 from pytest_gpuaccept.model.faults import BadInput, Fault, Problem, Unavailable
-from pytest_gpuaccept.model.settings import Workload
+from pytest_gpuaccept.model.profile import Profile
+from pytest_gpuaccept.rig.amd_discovery import find_amd_cards
+from pytest_gpuaccept.rig.machine import Logbook, Machine
 from pytest_gpuaccept.workers.wire import Target
 from pytest_gpuaccept.workers.worker import Worker, WorkerDied, WorkerHung, WorkerRaised
 
@@ -19,40 +21,52 @@ SURVEY = Target("pytest_gpuaccept.workloads.opening", "survey")
 _HIDING_FROM_NVML = ("NVIDIA_VISIBLE_DEVICES", "SLURM_JOB_ID")
 
 
-@dataclass
-class Machine:
-    cards: list[Card]
-    monitors: dict[str, Monitor] = field(default_factory=dict)
-
-
 def cpu_machine() -> Machine:
     return Machine([Card(f"cpu{index}", index, "cpu", model="CPU worker") for index in range(2)])
 
 
-def discover(bus: PciBus, settings: Workload, log: Path | None) -> Machine:
+def discover(bus: PciBus, profile: Profile, logbook: Logbook) -> Machine:
     on_bus = bus.compute_gpus()
-    machine, driver_problem = _ask_nvml(settings.sensor_deadline, log)
+    machine = _find_nvidia_cards([card for card in on_bus if card.vendor == "nvidia"], profile, logbook)
+    others = [card for card in on_bus if card.vendor != "nvidia"]
+    if others or not machine.cards:
+        more = find_amd_cards(others, len(machine.cards), bus, profile, logbook)
+        machine = replace(more, cards=machine.cards + more.cards, monitors=machine.monitors | more.monitors)
+    for card in machine.cards:
+        if card.bus_id:
+            _place(card, bus)
+    _ask_torch(machine.cards, profile, logbook)
+    return machine
+
+
+def _place(card: Card, bus: PciBus) -> None:
+    bus_id = card.bus_id or ""
+    best, node = bus.best_link(bus_id), bus.numa_node(bus_id)
+    card.slot, card.numa_node = bus.slot(bus_id), card.numa_node if node is None else node
+    card.max_pcie_generation = card.max_pcie_generation or best.generation
+    card.max_pcie_width = card.max_pcie_width or best.width
+    if (card.vendor != "nvidia" or card.uuid is None) and bus.stopped_answering(bus_id):
+        card.problem, card.selection = (
+            Problem("hardware", "lost", "the card has fallen off the bus", RESEAT),
+            "selected",
+        )
+
+
+def _find_nvidia_cards(on_bus: list[Card], profile: Profile, logbook: Logbook) -> Machine:
+    machine, driver_problem = _ask_nvml(profile.workload.sensor_deadline, logbook.log)
     known = {card.bus_id for card in machine.cards}
     unclaimed = [card for card in on_bus if card.bus_id not in known]
     # A lost card tells NVML nothing, but NVML counts in bus order.
     for card in machine.cards:
-        if card.bus_id is None and (found := next((c for c in unclaimed if c.vendor == "nvidia"), None)):
+        if card.bus_id is None and unclaimed:
+            found = unclaimed.pop(0)
             card.bus_id, card.pci_id = found.bus_id, found.pci_id
-            unclaimed.remove(found)
     for card in unclaimed:
         index = len(machine.cards)
-        machine.cards.append(_unknown_to_nvml(replace(card, name=f"gpu{index}", index=index), bus, driver_problem))
+        machine.cards.append(_unknown_to_nvml(replace(card, name=f"gpu{index}", index=index), driver_problem))
     if not machine.cards and driver_problem and driver_problem.cause != "no_driver":
         # A driver that is there but fails must not pass for a machine with no GPU.
         machine.cards.append(Card("gpu0", 0, "nvidia", problem=driver_problem))
-
-    for card in machine.cards:
-        if card.bus_id:
-            best = bus.best_link(card.bus_id)
-            card.slot, card.numa_node = bus.slot(card.bus_id), bus.numa_node(card.bus_id)
-            card.max_pcie_generation = card.max_pcie_generation or best.generation
-            card.max_pcie_width = card.max_pcie_width or best.width
-    _ask_torch(machine.cards, settings.deadline, log)
     return machine
 
 
@@ -110,43 +124,43 @@ def _ask_nvml(deadline: float, log: Path | None) -> tuple[Machine, Problem | Non
     return Machine(cards, {card.name: monitors[card.index] for card in cards if card.uuid}), None
 
 
-def _unknown_to_nvml(card: Card, bus: PciBus, driver_problem: Problem | None) -> Card:
-    if bus.stopped_answering(card.bus_id or ""):
-        card.problem = Problem("hardware", "lost", "the card has fallen off the bus", RESEAT)
-    elif card.vendor != "nvidia":
-        pass
-    elif driver_problem:
+def _unknown_to_nvml(card: Card, driver_problem: Problem | None) -> Card:
+    if driver_problem:
         card.problem = driver_problem
     elif any(os.environ.get(name, "all") != "all" for name in _HIDING_FROM_NVML):
         card.selection = "hidden"
     else:
-        remedy = "Look in the kernel log for why the driver gave it up; in a container, pass the card in."
-        card.problem = Problem(
-            "evidence", "not_in_driver", "the card is on the PCI bus, but the driver does not list it", remedy
-        )
+        card.problem = NOT_IN_DRIVER
     return card
 
 
-def _ask_torch(cards: list[Card], deadline: float, log: Path | None) -> None:
+def _ask_torch(cards: list[Card], profile: Profile, logbook: Logbook) -> None:
     """Only where it must be known before collection, since importing torch takes seconds."""
     usable = [card for card in cards if card.problem is None and card.selection == "selected"]
-    listed = [len(os.environ[name].split(",")) for name in HIDING_FROM_TORCH if name in os.environ]
-    if not any(listed or card.model is None for card in usable):
+    environment = os.environ | profile.site.env
+    hiding = {name: environment[name] for name in HIDING_FROM_TORCH if name in environment}
+    if not any(
+        hiding or not card.memory_bytes or (card.vendor != "nvidia" and not card.architecture) for card in usable
+    ):
         return
-    worker = Worker(log)
+    worker = Worker(logbook.log, profile.site.env)
     try:
-        view: TorchView = worker.call(SURVEY, timeout=deadline)
+        view: TorchView = worker.call(SURVEY, timeout=profile.workload.deadline)
     except (WorkerHung, WorkerDied, WorkerRaised):
         # Each card's own worker meets the same trouble, and names it.
         return
     finally:
         worker.close()
-    for card in usable:
-        if device := next((device for device in view.devices if device.is_card(card)), None):
-            card.model, card.memory_bytes = (
-                card.model or device.model,
-                card.memory_bytes or device.memory_bytes,
-            )
-        # If torch sees fewer than were listed, a card may be out of order rather than hidden.
-        elif listed and len(view.devices) >= min(listed):
+    devices = [view.device_of(card) for card in usable]
+    # If torch sees fewer than were listed, or one that is no known card, a card may be out of order rather than hidden.
+    all_as_listed = (
+        hiding
+        and len(view.devices) >= min(len(listed.split(",")) for listed in hiding.values())
+        and set(view.devices) <= {view.device_of(card) for card in cards}
+    )
+    for card, device in zip(usable, devices, strict=True):
+        if device:
+            card.model, card.memory_bytes = card.model or device.model or None, card.memory_bytes or device.memory_bytes
+            card.architecture = card.architecture or device.architecture
+        elif all_as_listed:
             card.selection = "hidden"

@@ -4,24 +4,23 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-from pytest_gpuaccept.hardware.kmsg import KernelLog
+from pytest_gpuaccept.hardware.kmsg import MOST_LINES_KEPT, KernelLog
 from pytest_gpuaccept.hardware.pci import PciBus
 from pytest_gpuaccept.model.device import Card
 from pytest_gpuaccept.model.names import HOST
 from pytest_gpuaccept.tools.kernel_log import Event, classify_xid
 
-_MOST_LINES_KEPT = 10_000
-
 
 class Events:
     def __init__(self, log: KernelLog, bus: PciBus, cards: Sequence[Card]) -> None:
-        self._log, self._cards = log, cards
+        self._log, self._bus, self._cards = log, bus, cards
         self._paths = {card.name: bus.path_to_root(card.bus_id) for card in cards if card.bus_id}
         self._lock = threading.Lock()
         self._waiting: dict[str, list[Event]] = {}
         self.closed_because = log.closed_because
         self.of_removed_cards: list[Event] = []
-        self.lines: deque[str] = deque(maxlen=_MOST_LINES_KEPT)
+        self.lines: deque[str] = deque(maxlen=MOST_LINES_KEPT)
+        self.amdgpu_lines = log.amdgpu_lines
         self.history: dict[str, list[Event]] = {}
         self._file(log.history, self.history)
 
@@ -51,6 +50,15 @@ class Events:
     def _subjects(self, event: Event) -> list[str]:
         if event.source == "AER":
             return [name for name, path in self._paths.items() if event.bus_id in path] or [HOST]
+        if event.source in ("amdgpu", "hycu"):
+            ours = [card for card in self._cards if card.vendor in ("amd", "hygon")]
+            # Otherwise it is the processor's own graphics that speaks.
+            unclaimed = (
+                [HOST]
+                if ours and (not event.bus_id or event.source == "hycu" or not self._bus.folder(event.bus_id).exists())
+                else []
+            )
+            return [card.name for card in ours if card.bus_id == event.bus_id] or unclaimed
         if moved := [card.name for card in self._cards if event.uuid and card.uuid == event.uuid]:
             return moved
         card = next((card for card in self._cards if card.bus_id == event.bus_id), None)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import get_args
 
 from pytest_gpuaccept.hardware.pci import link_rate
-from pytest_gpuaccept.hardware.series import READINGS, summarise
-from pytest_gpuaccept.model.device import Card, Link
+from pytest_gpuaccept.hardware.series import summarise
+from pytest_gpuaccept.model.device import READINGS, UNNAMED_PROCESS, Card, Link
 from pytest_gpuaccept.model.names import ALL_GPUS, HOST
 from pytest_gpuaccept.model.results import Burn
 from pytest_gpuaccept.rig.load import Load, Span
@@ -74,6 +74,8 @@ def name_events(events: Sequence[Event]) -> str:
 
 
 def name_processes(processes: Mapping[int, str | None]) -> str:
+    if UNNAMED_PROCESS in processes:
+        return "its memory was in use before the run"
     return ", ".join(f"pid {pid}" + (f", {name}" if name else "") for pid, name in processes.items())
 
 
@@ -86,7 +88,7 @@ def link_state(card: Card, links: Sequence[Link]) -> Iterator[Reading]:
             f"pcie.{what}",
             card.name,
             value,
-            "" if where == card.bus_id else f"at the bridge {where}",
+            "" if where in (card.bus_id, "") else f"at the bridge {where}",
             own_best,
         )
 
@@ -96,6 +98,12 @@ def share_of_link(copy: str, load: Load) -> float | None:
     rates = [link_rate(link.generation, link.width) for link in load.links if link.generation and link.width]
     slowest = min(filter(None, rates), default=None)
     return 100 * load.result.rate / (ways * slowest) if slowest else None
+
+
+def share_of_memory_bus(load: Load) -> float | None:
+    """Unknown where it would be over 100: the buffer sat in a cache, or the memory moves more than twice a cycle."""
+    peak = load.station.card.memory_peak
+    return 100 * load.result.rate / peak if peak and load.result.rate <= peak else None
 
 
 def work_per_watt(load: Load) -> float | None:
@@ -133,10 +141,10 @@ def power_curve(load: Load) -> dict[str, float | None]:
     idle, steady, hot, cooled = (
         before.mean("power"),
         load.steady.mean("power"),
-        load.steady.mean("temp_edge"),
-        after.lowest("temp_edge"),
+        load.steady.mean(load.whole.temperature),
+        after.lowest(load.whole.temperature),
     )
-    curve = {"stress.idle_power": idle, "stress.idle_temp": before.mean("temp_edge")}
+    curve = {"stress.idle_power": idle, "stress.idle_temp": before.mean(load.whole.temperature)}
     if hot is not None and cooled is not None:
         curve["stress.cooling"] = hot - cooled
     if not (idle and steady and burn.steady):

@@ -16,9 +16,9 @@ from pytest_gpuaccept.model.faults import Fault
 from pytest_gpuaccept.model.names import HOST, Level
 from pytest_gpuaccept.model.units import format_span
 from pytest_gpuaccept.profiles.matching import Profiles
-from pytest_gpuaccept.rig.discovery import Machine
 from pytest_gpuaccept.rig.events import Events
 from pytest_gpuaccept.rig.load import Load
+from pytest_gpuaccept.rig.machine import Machine
 from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.workers.wire import Target
 
@@ -100,8 +100,18 @@ class Rig:
     def last_look(self) -> list[Load]:
         """What changed on each card after its last load."""
         loads = {name: Load(station) for name, station in self.stations.items()}
+        now = time.time()
+        self._on_each(lambda station: station.sensors.catch_up(now))
         self._on_each(lambda station: self._take_changes(loads[station.card.name]))
         return list(loads.values())
+
+    def doubts(self) -> dict[str, list[str]]:
+        """What was not believed of the sensors, and of which cards."""
+        cards: dict[str, list[str]] = {}
+        for name, station in self.stations.items():
+            for doubt in station.sensors.doubts():
+                cards.setdefault(doubt, []).append(name)
+        return cards
 
     def stop(self) -> None:
         self._stopped = True
@@ -185,7 +195,8 @@ def _best(earlier: list[Link], now: list[Link]) -> list[Link]:
 def _progress(phase: str, seconds: float, loads: list[Load]) -> str:
     samples = [sample for load in loads if (sample := load.station.sensors.latest)]
     parts = [f"{phase}: {seconds:.0f} s"]
-    for reading, unit in (("power", "W"), ("temp_edge", "°C"), ("clock", "MHz")):
+    temperature = "temp_edge" if any(sample.temp_edge for sample in samples) else "temp_junction"
+    for reading, unit in (("power", "W"), (temperature, "°C"), ("clock", "MHz")):
         if values := [value for sample in samples if (value := getattr(sample, reading)) is not None]:
             parts.append(format_span([round(value) for value in values], unit))
     for load in loads:

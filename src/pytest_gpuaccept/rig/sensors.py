@@ -8,12 +8,17 @@ from pytest_gpuaccept.hardware.monitor import Monitor
 from pytest_gpuaccept.hardware.pci import PciBus
 from pytest_gpuaccept.hardware.sampler import Sampler
 from pytest_gpuaccept.hardware.series import Series
-from pytest_gpuaccept.model.device import Card, Health, Link, Sample
+from pytest_gpuaccept.model.device import READINGS, Card, Health, Link, Sample
 from pytest_gpuaccept.model.faults import Fault, Problem, cannot_write
 from pytest_gpuaccept.model.names import Level
 from pytest_gpuaccept.model.settings import Workload
 
 T = TypeVar("T")
+_SHORT_OF_SHUTDOWN = 3
+
+
+def _tells_anything(sample: Sample) -> bool:
+    return sample.throttle is not None or any(getattr(sample, name) is not None for name in READINGS)
 
 
 class Sensors:
@@ -34,6 +39,7 @@ class Sensors:
         self._sampler: Sampler | None = None
         self._counters: dict[str, float] = {}
         self._pids: set[int] = set()
+        self._from_the_tool: Sample | None = None
 
     def start(self, level: Level, keep: Callable[[Card, Sample], None]) -> None:
         """Reads the card's health first, while nothing has warmed it."""
@@ -42,15 +48,17 @@ class Sensors:
 
         def on_sample(sample: Sample) -> None:
             self._note(sample)
-            keep(self._card, sample)
+            if _tells_anything(sample):
+                keep(self._card, sample)
 
         self._monitor.deadline = self._settings.sensor_deadline
         self.health = self._read(lambda monitor: monitor.health())
+        self._from_the_tool = self.health.idle if self.health and self._card.vendor != "nvidia" else None
         self.take_growth()
         self._sampler = Sampler(self._monitor, self._settings.sample_period.at(level), on_sample, self._fail)
 
     def sample_now(self) -> Sample | None:
-        return self._sampler.sample_now() if self._sampler else None
+        return self.latest if self._sampler and self._sampler.sample_now() else None
 
     def take_pids(self) -> set[int]:
         """Processes seen on the card since the last call."""
@@ -66,14 +74,20 @@ class Sensors:
         self._counters |= now
         return growth
 
+    def catch_up(self, since: float) -> None:
+        self._read(lambda monitor: monitor.catch_up(since))
+
+    def doubts(self) -> list[str]:
+        return self._monitor.doubts() if self._monitor else []
+
     def take_xids(self) -> list[int] | None:
         return self._read(lambda monitor: monitor.new_xids())
 
     def links(self) -> list[Link]:
         """The card's own link, then each bridge's up to the root."""
-        if self._card.bus_id is None:
+        if self._card.vendor == "cpu":
             return []
-        own, *bridges = self._bus.links(self._card.bus_id)
+        own, *bridges = self._bus.links(self._card.bus_id) if self._card.bus_id else [Link("", None, None)]
         told = self._read(lambda monitor: monitor.link()) or own
         return [Link(own.bus_id, told.generation or own.generation, told.width or own.width), *bridges]
 
@@ -89,20 +103,31 @@ class Sensors:
 
     def _note(self, sample: Sample) -> None:
         try:
-            self.series.append(sample)
+            if _tells_anything(sample):
+                self.series.append(sample)
         except OSError as error:
             raise Fault(cannot_write(self._folder, error)) from None
-        self.latest = sample
+        self.latest = self._filled_in(sample)
         self._pids |= sample.pids or set()
-        limit, hottest = (
-            self._settings.abort_temperature,
-            max(sample.temp_edge or 0, sample.temp_junction or 0),
-        )
-        if limit and hottest > limit:
-            message = (
-                f"the card reached {hottest:g} °C, past the abort temperature of {limit:g} °C; its load was stopped"
-            )
-            self._fail(Problem("hardware", "heat", message, "Look at the airflow to this slot."))
+        for reading in ("temp_edge", "temp_junction"):
+            limit, celsius = self._abort_temperature(reading), getattr(sample, reading)
+            if limit and celsius and celsius > limit:
+                message = (
+                    f"the card reached {celsius:g} °C, past the abort temperature of {limit:g} °C; its load was stopped"
+                )
+                self._fail(Problem("hardware", "heat", message, "Look at the airflow to this slot."))
+
+    def _filled_in(self, sample: Sample) -> Sample:
+        """For whoever asks how the card is now: a tool answers less often than the card is sampled."""
+        earlier = self._from_the_tool = sample if sample.took else self._from_the_tool
+        if earlier is None or sample.time - earlier.time > self._settings.sensor_deadline:
+            return sample
+        return sample._replace(**{name: getattr(earlier, name) for name in READINGS if getattr(sample, name) is None})
+
+    def _abort_temperature(self, reading: str) -> float | None:
+        shutdown = self.health.shutdown.get(reading) if self.health else None
+        limits = (self._settings.abort_temperature, shutdown and shutdown - _SHORT_OF_SHUTDOWN)
+        return min(filter(None, limits), default=None)
 
     def _read(self, reading: Callable[[Monitor], T]) -> T | None:
         if self._monitor is None:

@@ -10,7 +10,7 @@ from pytest_gpuaccept.hardware.errors import known_problem, why_torch_sees_no_ca
 from pytest_gpuaccept.hardware.monitor import Monitor
 from pytest_gpuaccept.hardware.pci import PciBus
 from pytest_gpuaccept.model.device import Card, Health, TorchDevice, TorchView
-from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem, missing_evidence
+from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem, Unavailable
 from pytest_gpuaccept.model.names import Kind
 from pytest_gpuaccept.model.profile import Profile
 from pytest_gpuaccept.model.units import MIB
@@ -47,7 +47,7 @@ class Station:
         if self.card.vendor == "cpu":
             raise NotApplicable("a CPU worker has no sensors")
         self._raise_if_broken()
-        raise missing_evidence("no_sensors", f"this version cannot read the sensors of {self.card.vendor} cards")
+        raise Fault(self.card.no_sensors or Problem("evidence", "no_sensors", "no evidence: the card has no sensors"))
 
     def start_worker(self) -> None:
         """Import torch in the background, while the checks that need none run."""
@@ -67,14 +67,14 @@ class Station:
                 except OSError as error:
                     raise self._broke(Problem("evidence", "crash", f"the worker could not start: {error}")) from None
                 self._view = self._start_up(SURVEY, self.card.vendor != "cpu")
+                self._log_line(f"{self._view}\n")
             return self._view
 
     def torch_device(self) -> TorchDevice:
         view = self.torch_view()
-        devices = [device for device in view.devices if device.is_card(self.card)]
-        if len(devices) != 1:
-            raise self._broke(why_torch_sees_no_card(view.version, view.runtime, view.error))
-        return devices[0]
+        if (device := view.device_of(self.card)) is None:
+            raise self._broke(why_torch_sees_no_card(view))
+        return device
 
     def open(self) -> set[int]:
         """Give the worker its context. Returns the ids by which NVML knows it, which in a container are not ours."""
@@ -106,11 +106,24 @@ class Station:
             message = f"the worker hung during {phase} ({error}); the card was not loaded again"
             raise self._broke(Problem(kind, "hung", message, remedy)) from None
         except WorkerDied as error:
+            if not self._worker.was_killed:
+                self._excuse_an_attempt(f"the worker {error}")
             message = f"the worker {error} during {phase}; the card was not loaded again"
             remedy = f"Look at evidence/{self._log.name}, and in the kernel log for the OOM killer or an Xid."
             raise self._broke(Problem("evidence", "crash", message, remedy)) from None
         except WorkerRaised as error:
+            self._log_line(error.trace)
+            known = known_problem(str(error))
+            if not known or (known.kind == "evidence" and known.cause != "out_of_memory"):
+                self._excuse_an_attempt(str(error).splitlines()[0][:200])
             raise self._explain(error, phase) from None
+
+    def retire_worker(self) -> None:
+        """The card is not at fault, and its next load gets a fresh worker."""
+        with self._starting:
+            if self._worker:
+                self._worker.close()
+            self._view, self._is_open = None, False
 
     def fail(self, problem: Problem) -> None:
         """Safe from any thread; stops a load under way."""
@@ -134,9 +147,18 @@ class Station:
     def _start_up(self, target: Target, *args: Any) -> Any:
         return self.call(_START_UP, target, args, max(self.profile.workload.deadline, _SHORTEST_START_UP_DEADLINE))
 
-    def _explain(self, error: WorkerRaised, phase: str) -> Fault:
+    def _excuse_an_attempt(self, what_happened: str) -> None:
+        """An operation that this torch may lack can leave the process, or its context, in ruins."""
+        if self._worker and self._view and (operation := self._worker.trying) and not (self.broken or self._stopped):
+            version = self._view.version
+            self.retire_worker()
+            raise Unavailable(f"torch {version} cannot run {operation} here ({what_happened})") from None
+
+    def _log_line(self, text: str) -> None:
         with suppress(OSError), self._log.open("a") as log:
-            log.write(error.trace)
+            log.write(text)
+
+    def _explain(self, error: WorkerRaised, phase: str) -> Fault:
         where = "\n".join(error.trace.rstrip().splitlines()[-12:])
         if error.kind == "AssertionError" and phase != _START_UP:
             return Fault(Problem("hardware", "assertion", f"{error}\n{where}"))

@@ -1,11 +1,13 @@
-"""Find Xid, SXid and AER events in kernel log text: /dev/kmsg, dmesg, syslog or the journal."""
+"""Find Xid, SXid, amdgpu, hycu and AER events in kernel log text: /dev/kmsg, dmesg, syslog or the journal."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_gpuaccept.model.device import normal_bus_id
+from pytest_gpuaccept.tools.amdgpu_log import classify_line
 
+Source = Literal["Xid", "SXid", "AER", "amdgpu", "hycu"]
 Severity = Literal[
     "xid_hardware",
     "xid_driver",
@@ -68,8 +70,9 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+|^\[(\w{3} \w{3} +\d+ [\d:]+ \d{4})\]
 
 @dataclass(frozen=True)
 class Event:
-    source: Literal["Xid", "SXid", "AER"]
+    source: Source
     severity: Severity
+    # Empty where the line names no device.
     bus_id: str
     code: int | None = None
     meaning: str = ""
@@ -80,7 +83,8 @@ class Event:
     line: str = ""
 
     def __str__(self) -> str:
-        name = self.source if self.code is None else f"{self.source} {self.code}"
+        numbered = f"{self.source}{' XID' * (self.source == 'hycu')} {self.code}"
+        name = self.source if self.code is None else numbered
         return f"{name}, {self.meaning}" if self.meaning else name
 
 
@@ -104,7 +108,7 @@ class LogParser:
         for number, line in enumerate(lines):
             # A root port's notice is the event only where no report of it follows.
             reported = "AER" in line and any(_AER.search(later) for later in lines[number + 1 : number + 6])
-            if event := self._driver_event(line) or self._aer_event(line, reported):
+            if event := self._driver_event(line) or self._aer_event(line, reported) or self._amdgpu_event(line):
                 events.append(event)
         return events
 
@@ -131,6 +135,13 @@ class LogParser:
             return self._event(line, "Xid", self._last_named, None, *classify_xid(79))
         return None
 
+    def _amdgpu_event(self, line: str) -> Event | None:
+        if not (found := classify_line(line)):
+            return None
+        address = re.search(rf"(?<![\w:]){_ADDRESS}", line)
+        source: Source = "amdgpu" if "amdgpu" in line and found[0] is None else "hycu"
+        return self._event(line, source, _address(address[0]) if address else "", *found)
+
     def _aer_event(self, line: str, reported: bool) -> Event | None:
         if report := _AER.search(line):
             bus_id, severity = report[1], report[2].lower()
@@ -144,7 +155,7 @@ class LogParser:
     def _event(
         self,
         line: str,
-        source: Literal["Xid", "SXid", "AER"],
+        source: Source,
         bus_id: str,
         code: int | None,
         kind: Severity,

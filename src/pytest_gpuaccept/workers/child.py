@@ -11,8 +11,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, reduce
 from pathlib import Path
 from types import ModuleType
@@ -41,6 +41,14 @@ def rendezvous() -> float:
         return time.time()
     _send(encode(("rendezvous", None)))
     return float(pickle.loads(receive(_parent)))
+
+
+@contextmanager
+def trying(operation: str) -> Iterator[None]:
+    """If this raises or crashes, the parent blames the software, and starts a fresh worker."""
+    _send(encode(("trying", operation)))
+    yield
+    _send(encode(("trying", "")))
 
 
 def resolve(target: Target) -> Callable[..., Any]:

@@ -37,11 +37,21 @@ class WorkerRaised(Exception):
         self.kind, self.message, self.trace = kind, message, trace
 
 
+def _end_session(leader: int) -> None:
+    """mpirun gives each rank a process group of its own, but leaves it in the worker's session."""
+    for entry in Path("/proc").iterdir():
+        with suppress(OSError):
+            if entry.name.isdigit() and os.getsid(int(entry.name)) == leader:
+                os.kill(int(entry.name), signal.SIGKILL)
+
+
 class Worker:
     def __init__(self, log: Path | None = None, env: Mapping[str, str] | None = None) -> None:
         self._calling = threading.Lock()
         self._killing = threading.Lock()
         self._killed = False
+        # What the worker said that it was trying, if it has not yet said that it is through.
+        self.trying = ""
         self._connection, theirs = socket.socketpair()
         watched, self._lifeline = os.pipe()
         with theirs, os.fdopen(watched) as lifeline, (log or Path(os.devnull)).open("ab") as output:
@@ -70,10 +80,13 @@ class Worker:
         """`timeout` is the longest silence allowed; a heartbeat starts it again."""
         request = encode((target, tuple(args)))
         with self._calling:
+            self.trying = ""
             kind, content = self._exchange(request, timeout)
-            while kind in ("heartbeat", "rendezvous"):
+            while kind in ("heartbeat", "rendezvous", "trying"):
                 if kind == "heartbeat":
                     on_heartbeat()
+                elif kind == "trying":
+                    self.trying = content
                 kind, content = self._exchange(encode(on_rendezvous()) if kind == "rendezvous" else b"", timeout)
         if kind == "ours":
             raise content
@@ -89,6 +102,7 @@ class Worker:
             self._killed = True
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
+            _end_session(self.pid)
             self._connection.shutdown(socket.SHUT_RDWR)
             os.close(self._lifeline)
 
@@ -111,6 +125,11 @@ class Worker:
             self.close()
             raise WorkerDied(self._how_it_ended()) from None
         return pickle.loads(reply)
+
+    @property
+    def was_killed(self) -> bool:
+        """From outside, as by the OOM killer, rather than by a fault of its own."""
+        return self._process.returncode == -signal.SIGKILL
 
     def _how_it_ended(self) -> str:
         code = self._process.returncode

@@ -4,7 +4,7 @@ import gc
 import os
 import time
 from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 
@@ -19,6 +19,13 @@ class Mark(Protocol):
 def seconds_between(start: Mark, end: Mark) -> float:
     end.synchronize()
     return start.elapsed_time(end) / 1e3
+
+
+def architecture_of(properties: Any) -> str:
+    # gfx906 reports the capability of Hopper, so on ROCm only the name tells.
+    if torch.version.hip:
+        return str(getattr(properties, "gcnArchName", "gfx")).partition(":")[0]
+    return f"sm{properties.major}{properties.minor}"
 
 
 class _Instant:
@@ -71,11 +78,7 @@ class CudaDevice(Device):
         torch.cuda.set_device(index)
         properties = torch.cuda.get_device_properties(index)
         self.multiprocessors = properties.multi_processor_count
-        # gfx906 reports the capability of Hopper, so on ROCm only the name tells.
-        if torch.version.hip:
-            self.architecture = getattr(properties, "gcnArchName", "gfx").partition(":")[0]
-        else:
-            self.architecture = f"sm{properties.major}{properties.minor}"
+        self.architecture = architecture_of(properties)
         # Every card's worker checks results on the CPU at once.
         torch.set_num_threads(min(8, len(os.sched_getaffinity(0))))
         # Runs a kernel, so that a torch with none for this card fails here.

@@ -23,7 +23,7 @@ def measure(settings: Workload, level: Level, name: str) -> Rate:
     pattern = Pattern.random(rows, seed=7, where=source.device)
     pattern.write_to(source)
     call, sizes_moved, check = _KERNELS[name](source, pattern)
-    duration = settings.bandwidth.duration.at(level)
+    duration = (settings.bandwidth.device_duration or settings.bandwidth.duration).at(level)
     sustained = sustain(call, duration / 4, duration)
     found = check()
     return Rate(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from pytest_gpuaccept.model.faults import missing_evidence
+from pytest_gpuaccept.model.faults import Unavailable, missing_evidence
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm_formats import (
@@ -90,6 +90,8 @@ class Reference:
         if self._form.name == "fp32" and _TF32_ERROR[0] < median < _TF32_ERROR[1]:
             raise missing_evidence("wrong_precision", f"fp32 ran as TF32: its rounding error is {median:.1e}", remedy)
         if self._form.name == "tf32" and median <= _TF32_ERROR[0]:
+            if torch.version.hip:
+                raise Unavailable(f"torch {torch.__version__} runs tf32 as fp32 on this card")
             raise missing_evidence("slow_software", f"tf32 ran as fp32: its rounding error is {median:.1e}", remedy)
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 
-from pytest_gpuaccept.model.faults import NotApplicable, missing_evidence
+from pytest_gpuaccept.model.faults import NotApplicable
+from pytest_gpuaccept.model.results import EMULATED_MM
+from pytest_gpuaccept.workers.child import trying
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm_shapes import Dimensions
 
@@ -26,6 +27,7 @@ class Format:
 
 _NOISE = {"fp64": 1e-12, "fp32": 2e-4, "tf32": 2e-2, "fp16": 4e-3, "bf16": 4e-3, "fp8": 0.25}
 _FIRST_NVIDIA = {"tf32": 80, "bf16": 80, "fp8": 89, "int8": 75}
+_EMULATES_BF16 = ("gfx900", "gfx906", "gfx10")
 _AMD_WITH_TF32_AND_FP8 = ("gfx942", "gfx950")
 
 
@@ -91,25 +93,32 @@ def poisoned_product(form: Format, size: Dimensions) -> torch.Tensor:
 def plain_multiply(form: Format, size: Dimensions) -> tuple[str, Multiply]:
     """torch's own call, and its name."""
     if form.name == "int8":
-        return "torch._int_mm", partial(_private, "_int_mm")
+        return _probed("torch._int_mm", lambda a, b, out: torch._int_mm(a, b, out=out))
     if form.name == "fp8":
         one = torch.ones((), device=current().where)
         options: dict[str, Any] = {"scale_a": one, "scale_b": one, "out_dtype": form.product, "use_fast_accum": True}
-        return "torch._scaled_mm", partial(_private, "_scaled_mm", **options)
+        return _probed("torch._scaled_mm", lambda a, b, out: torch._scaled_mm(a, b, out=out, **options))
     if size.batch:
         return "torch.bmm", lambda a, b, out: torch.bmm(a, b, out=out)
+    if form.name == "bf16" and current().architecture.startswith(_EMULATES_BF16):
+        return _probed(EMULATED_MM, lambda a, b, out: torch.mm(a, b, out=out))
     return "torch.mm", lambda a, b, out: torch.mm(a, b, out=out)
 
 
-def _private(name: str, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, **options: object) -> None:
-    """torch's private calls come and go between versions and builds."""
-    try:
-        getattr(torch, name)(a, b, out=out, **options)
-    except (AttributeError, TypeError, RuntimeError) as error:
-        text = str(error)
-        if isinstance(error, RuntimeError) and not any(
-            word in text.lower() for word in ("support", "implement", "compiled")
-        ):
-            raise
-        message = f"torch {torch.__version__} cannot run {name} here: {text.splitlines()[0][:200]}"
-        raise missing_evidence("unsupported", message, "Install a newer torch.") from None
+def _probed(name: str, multiply: Multiply) -> tuple[str, Multiply]:
+    """These come and go between versions and builds, and some builds crash rather than say so."""
+    proven = False
+
+    def call(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+        nonlocal proven
+        if proven:
+            multiply(a, b, out)
+            return
+        # So that no earlier kernel's error is put down to this one.
+        current().synchronize()
+        with trying(name):
+            multiply(a, b, out)
+            current().synchronize()
+        proven = True
+
+    return name, call

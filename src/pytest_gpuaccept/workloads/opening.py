@@ -61,7 +61,7 @@ def _describe(index: int) -> TorchDevice:
         bus_id: str | None = f"{found.pci_domain_id:04x}:{found.pci_bus_id:02x}:{found.pci_device_id:02x}.0"
     else:
         bus_id = _bus_id_from_runtime(index)
-    return TorchDevice(index, found.name, found.total_memory, uuid, bus_id)
+    return TorchDevice(index, found.name, found.total_memory, uuid, bus_id, device.architecture_of(found), str(found))
 
 
 def loaded_library(*names: str) -> ctypes.CDLL | None:
@@ -80,6 +80,6 @@ def _bus_id_from_runtime(index: int) -> str | None:
     else:
         library, function = loaded_library("libcuda.so"), "cuDeviceGetPCIBusId"
     text = ctypes.create_string_buffer(32)
-    if library is None or getattr(library, function)(text, len(text), index):
+    if library is None or not hasattr(library, function) or getattr(library, function)(text, len(text), index):
         return None
     return normal_bus_id(text.value.decode())

@@ -1,0 +1,115 @@
+"""`gpuaccept calibrate RUN...`"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_gpuaccept.judging.verdict import judge_run
+from pytest_gpuaccept.model.device import Card
+from pytest_gpuaccept.model.faults import BadInput
+from pytest_gpuaccept.model.profile import Profile
+from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.model.units import GIB
+from pytest_gpuaccept.profiles.calibration import calibrate
+from pytest_gpuaccept.profiles.files import shipped_names
+from pytest_gpuaccept.profiles.loading import load_profile
+from pytest_gpuaccept.profiles.matching import profile_name
+from pytest_gpuaccept.profiles.writing import calibrated_toml
+from pytest_gpuaccept.reports.saved import load_run
+
+# These name one machine, and the profile is for the next.
+_OF_ONE_MACHINE = ("serial", "uuid", "chassis_serial")
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", type=Path, help="a run folder, or its run.json")
+    parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="a new file (default: standard output)")
+    parser.set_defaults(command=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    runs = _known_good(arguments.runs)
+    first = next(iter(runs.values()))
+    card = _tested(first)[0]
+    profile = _for_the_next_machine(first.profile_of(card.name), card, list(runs.values()))
+    found = list(calibrate(runs, profile))
+    if not found:
+        raise BadInput("these runs measured no speed, so there is nothing to calibrate; run more groups")
+    parent = load_profile(profile.name if profile.name in shipped_names() else profile_name(card))
+    heading = [
+        f"Written by `gpuaccept calibrate` from {len(runs)} known-good runs at level {first.level}:",
+        *(f"  {name}: {one.host}, {one.started:%Y-%m-%d %H:%M}, {one.verdict}" for name, one in runs.items()),
+        "Each limit lies a margin from the median, and further where the values scatter.",
+    ]
+    _write(calibrated_toml(profile, parent, found, heading).encode(), arguments.output)
+    for outlier in (outlier for one in found for outlier in one.outliers):
+        print(f"gpuaccept: left out as an outlier: {outlier}", file=sys.stderr)
+    return 0
+
+
+def _known_good(paths: Sequence[Path]) -> dict[str, Run]:
+    runs: dict[str, Run] = {}
+    for path in paths:
+        saved = load_run(path)
+        # `latest` points at a folder that a wildcard has matched too.
+        if any((saved.host, saved.started) == (other.host, other.started) for other in runs.values()):
+            continue
+        for judged in (saved, judge_run(saved)):
+            if judged.verdict not in ("ACCEPTED", "PARTIAL"):
+                cause = f" ({judged.causes[0].text})" if judged.causes else ""
+                raise BadInput(f"{path}: this run is {judged.verdict}{cause}; calibrate from good runs only")
+        if not _tested(saved):
+            raise BadInput(f"{path}: this run tested no card")
+        runs[str(path)] = saved
+    cards = [(name, one, card) for name, one in runs.items() for card in _tested(one)]
+    _refuse_a_mix("models", {_model(card): f"{card.name} in {name}" for name, _, card in reversed(cards)})
+    _refuse_a_mix("levels", {one.level: name for name, one in runs.items()})
+    workloads = {one.profile_of(card.name).workload.model_dump_json(): name for name, one, card in cards}
+    if len(workloads) > 1:
+        raise BadInput(f"the runs differ in [workload]: {', '.join(workloads.values())}; calibrate each apart")
+    return runs
+
+
+def _refuse_a_mix(what: str, examples: dict[str, str]) -> None:
+    if len(examples) > 1:
+        listed = ", ".join(f"{kind} ({where})" for kind, where in examples.items())
+        raise BadInput(f"the runs mix {what}: {listed}; calibrate each apart")
+
+
+def _tested(run: Run) -> list[Card]:
+    return [card for card in run.cards if card.selection == "selected"]
+
+
+def _model(card: Card) -> str:
+    """One name can cover several sizes and power limits."""
+    size = f", {card.memory_bytes / GIB:.0f} GiB" if card.memory_bytes else ""
+    return card.make + size + (f", {card.default_power_limit:g} W" if card.default_power_limit else "")
+
+
+def _for_the_next_machine(profile: Profile, card: Card, runs: Sequence[Run]) -> Profile:
+    expected: dict[str, object] = dict.fromkeys(_OF_ONE_MACHINE)
+    counts = {len(run.cards) for run in runs}
+    if card.vendor != "cpu":
+        whole = len(counts) == 1 and all(run.cards == _tested(run) for run in runs)
+        expected["gpu_count"] = counts.pop() if whole else None
+        if card.memory_bytes and not profile.expect.memory:
+            expected["memory"] = round(card.memory_bytes / GIB, 1)
+        if card.model and card.vendor == "nvidia" and not profile.expect.model:
+            expected["model"] = [card.model]
+    description = f"{card.model or card.make}, calibrated from {len(runs)} known-good runs"
+    update = {"expect": profile.expect.model_copy(update=expected), "level": runs[0].level, "description": description}
+    return profile.model_copy(update=update)
+
+
+def _write(text: bytes, path: Path | None) -> None:
+    if path is None:
+        sys.stdout.buffer.write(text)
+        return
+    try:
+        with path.open("xb") as file:
+            file.write(text)
+    except FileExistsError:
+        raise BadInput(f"{path} exists already; name a new file") from None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None

@@ -1,0 +1,117 @@
+"""Derive limits from the measurements of known-good runs."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from statistics import median
+
+from pytest_gpuaccept.model.metric import Metric
+from pytest_gpuaccept.model.profile import Limit, Profile, When
+from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.model.units import format_quantity, format_span
+
+# Scales the median absolute deviation to a normal distribution's standard deviation.
+_MAD_TO_SIGMA = 1.4826
+_SIGMAS = 5
+_FEWEST_VALUES = 3
+
+
+@dataclass(frozen=True)
+class Point:
+    value: float
+    # The run and the subject.
+    origin: str
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    metric: Metric
+    limits: list[Limit]
+    # How the limits came about, and the outliers by name.
+    remarks: list[str]
+    outliers: list[str]
+
+
+def calibrate(runs: Mapping[str, Run], base: Profile) -> Iterator[Calibrated]:
+    """`runs` are keyed by the name to call them by. No limit comes out looser than that of `base`."""
+    points: dict[str, dict[str | None, list[Point]]] = {}
+    for name, run in runs.items():
+        for measured in run.measurements:
+            metric = base.catalogue.get(measured.metric)
+            if metric and metric.margin and measured.value is not None:
+                method = measured.method if metric.by_method else None
+                point = Point(measured.value, f"{run.label(measured.subject)} in {name}")
+                points.setdefault(metric.name, {}).setdefault(method, []).append(point)
+    for name, by_method in points.items():
+        yield _calibrate_metric(base, base.catalogue[name], by_method)
+
+
+def _calibrate_metric(base: Profile, metric: Metric, by_method: Mapping[str | None, list[Point]]) -> Calibrated:
+    inherited = base.limits.get(metric.name, [])
+    limits, remarks, outliers = [], [], []
+    for method, points in by_method.items():
+        kept, odd = _without_outliers(points, metric.margin or 0)
+        usual = median(point.value for point in kept)
+        outliers += [
+            f"{metric.name} of {point.origin} is {format_quantity(point.value, metric.unit)}, "
+            f"where the rest have about {format_quantity(usual, metric.unit)}"
+            for point in odd
+        ]
+        limit = _limit(metric, [point.value for point in kept], When(method=method))
+        old = next((one for one in inherited if one.when.covers(When(method=method, level=base.level))), None)
+        seen = f"{method}: " * bool(method) + f"{len(kept)} values, median {format_quantity(usual, metric.unit)}"
+        if old and old.severity == "fail" and _is_tighter(old, limit, metric):
+            limits.append(old.model_copy(update={"when": limit.when}))
+            remarks.append(f"{seen}; the inherited limit is tighter, and stays")
+        else:
+            # A band keeps its other side, unless that only warned.
+            other = "max" if metric.better == "higher" else "min"
+            side = {other: getattr(old, other)} if old and old.severity == "fail" else {}
+            limits.append(limit.model_copy(update=side))
+            remarks.append(
+                f"{seen}; the limit is {abs(100 * (limit.min or limit.max or 0) / usual - 100):.0f}% off it"
+                if usual
+                else seen
+            )
+    limits += [old for old in inherited if not any(new.when.covers(old.when) for new in limits)]
+    return Calibrated(metric, limits, remarks, outliers)
+
+
+def _deviation(values: list[float]) -> float:
+    middle = median(values)
+    return _MAD_TO_SIGMA * median(abs(value - middle) for value in values)
+
+
+def _without_outliers(points: list[Point], margin: float) -> tuple[list[Point], list[Point]]:
+    """A few values can agree by chance, so nothing within the metric's margin is an outlier."""
+    values = [point.value for point in points]
+    middle = median(values)
+    reach = max(_SIGMAS * _deviation(values), margin * middle)
+    odd = [point for point in points if abs(point.value - middle) > reach]
+    return [point for point in points if point not in odd], odd
+
+
+def _limit(metric: Metric, values: list[float], when: When) -> Limit:
+    """The margin from the median, more where the values scatter, and always some room past the worst."""
+    margin, middle = metric.margin or 0, median(values)
+    worst = min(values) if metric.better == "higher" else max(values)
+    scatter = min(_SIGMAS * _deviation(values), 2 * margin * middle)
+    room = max(margin * middle, scatter, abs(worst - middle) + margin / 2 * middle)
+    source = f"{len(values)} known-good values of {format_span(values, metric.unit)}"
+    bound = (
+        {"min": _three_digits(max(0.0, middle - room), math.floor)}
+        if metric.better == "higher"
+        else {"max": _three_digits(middle + room, math.ceil)}
+    )
+    return Limit.model_validate(bound | {"source": source, "when": when, "provisional": len(values) < _FEWEST_VALUES})
+
+
+def _three_digits(value: float, rounding: Callable[[float], int]) -> float:
+    step = 10.0 ** (math.floor(math.log10(value)) - 2) if value > 0 else 1
+    return float(f"{rounding(value / step) * step:.3g}")
+
+
+def _is_tighter(old: Limit, new: Limit, metric: Metric) -> bool:
+    if metric.better == "higher":
+        return (old.min or 0) > (new.min or 0)
+    return old.max is not None and old.max < (new.max or 0)
