@@ -5,7 +5,7 @@ import pytest
 pytest.register_assert_rewrite("running")
 
 from running import ROOT, Acceptance  # noqa: E402
-from standins.server import PROFILE, Server  # noqa: E402
+from standins.server import Server  # noqa: E402
 
 
 @pytest.fixture
@@ -31,7 +31,8 @@ def dock(tmp_path):
 def start(dock):
     started = []
 
-    def start(server, *options, profile=PROFILE, **how):
+    def start(server, *options, profile=..., env=None, **how):
+        profile, how["env"] = server.profile if profile is ... else profile, server.env | (env or {})
         options = (f"--hw-sysroot={server.root}", *([f"--hw-profile={profile}"] if profile else []), *options)
         started.append(Acceptance(dock, *options, standin=server.save(), **how))
         return started[-1]

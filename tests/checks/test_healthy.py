@@ -8,7 +8,7 @@ import pytest
 from fault_table import BAD, GEMM, HEALTH, SOME, STRESS, close_log, identity, xid
 from pytest_gpuaccept.judging.verdict import judge_run
 from pytest_gpuaccept.model.record import Run
-from standins.server import Server, bus_id, root_port
+from standins.server import PROFILE, Server, bus_id, root_port
 
 
 def test_eight_healthy_cards_are_accepted(server, accept):
@@ -131,3 +131,14 @@ def test_the_burn_loads_all_cards_at_once_and_pcie_is_measured_one_at_a_time(ser
     first, second, third = sorted(spans["test_host_copy[h2d]"])
     assert first[1] < second[0] < second[1] < third[0]
     assert len(spans["test_host_copy_together[h2d]"]) == 3
+
+
+def test_generic_holds_a_card_to_what_it_says_of_itself(server, accept, dock):
+    (dock / "any.toml").write_text(f'extends = ["generic", "{PROFILE.with_name("small.toml")}"]')
+    server.card(BAD)["burn"] = {"temp_c": 88}
+    server.answer(BAD, "GetMemoryBusWidth()", 4)
+    run = accept(server, f"--hw-gpus={BAD}", "-k", "test_stress or device]", profile="any.toml")
+    (hottest,) = run.measured("stress.temp_edge")
+    assert (hottest["outcome"], hottest["limit"]["max"]) == ("failed", 87)
+    (share,) = run.measured("bandwidth_of_bus.device")
+    assert (share["outcome"], share["value"]) == ("passed", pytest.approx(100 * 2 / 2.619))

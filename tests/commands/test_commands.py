@@ -13,12 +13,16 @@ XID = "[ 9.5] NVRM: Xid (PCI:0000:01:00): {}, pid=1\r\n"
 def test_lists_the_profiles_without_torch():
     script = f"import sys, {main.__module__} as m; m.main(['profiles']); sys.exit('torch' in sys.modules)"
     listed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert [line.split()[0] for line in listed.splitlines()] == ["cpu", "generic", "h100-sxm", "h200", "z100"]
+    assert {line.split()[0] for line in listed.splitlines()} == {
+        "cpu", "generic", "z100", "z100-32g", "z100l", "mi300x", "t4", "v100-pcie-16g", "v100s", "a30",
+        "a100-pcie-40g", "a100-pcie-80g", "a100-sxm-40g", "a100-sxm-80g", "a100-sxm-80g-500w",
+        "h100-sxm", "h200", "h100-sxm-x8", "h200-x8",
+    }  # fmt: skip
 
 
 def test_prints_a_profile_resolved(capsys):
     assert main(["profiles", "Z100"]) == 0
-    assert '[limits."gemm.fp32"]\nmin = 5.94' in capsys.readouterr().out
+    assert '[limits."gemm.fp32"]\nmin = 6.48' in capsys.readouterr().out
 
 
 def test_bad_input_exits_4(capsys, tmp_path):

@@ -170,12 +170,12 @@ def test_a_shipped_profile_gives_its_sources_and_survives_printing(name, load):
         ({"model": "NVIDIA H100 PCIe", "pci_id": "10de:2331"}, "generic"),
         ({"model": "NVIDIA H200"}, "h200"),
         ({"model": "NVIDIA H200 NVL"}, "generic"),
-        ({"pci_id": "1d94:51b7", "memory_bytes": 16368 * 2**20}, "z100"),
-        ({"pci_id": "1d94:51b7", "memory_bytes": 32752 * 2**20}, "generic"),
+        ({"vendor": "hygon", "pci_id": "1d94:51b7", "memory_bytes": 16368 * 2**20}, "z100"),
+        ({"vendor": "hygon", "pci_id": "1d94:51b7", "memory_bytes": 32752 * 2**20}, "generic"),
     ],
 )
 def test_matching(card, name):
-    assert profile_name(Card("gpu0", 0, "nvidia", **card)) == name
+    assert profile_name(Card("gpu0", 0, **{"vendor": "nvidia"} | card)) == name
 
 
 def test_auto_expects_no_count_unless_told():

@@ -95,6 +95,10 @@ def crash():
     _after_products(lambda _: os.kill(os.getpid(), signal.SIGKILL), lambda call: call == 20)
 
 
+def int_mm_crashes():
+    torch._int_mm = lambda a, b, out: os.kill(os.getpid(), signal.SIGSEGV)
+
+
 def _raise_once(error):
     def fail(_product):
         raise error

@@ -22,9 +22,13 @@ def uuid(index):
 class Server:
     """Each card sits behind a switch, behind a root port."""
 
+    profile = PROFILE
+    link_speed = "32.0 GT/s PCIe"
+
     def __init__(self, folder, cards=8, model="h100"):
         self.root = folder / "sysroot"
         self.file = folder / "server.json"
+        self.env = {}
         (folder / "state").mkdir(parents=True)
         self.spec = {
             "state": str(folder / "state"),
@@ -50,7 +54,7 @@ class Server:
 
     def add_pci_device(self, path, **files):
         folder = Path("sys/devices/pci0000:00", *path)
-        link = {"current_link_speed": "32.0 GT/s PCIe", "current_link_width": "16"}
+        link = {"current_link_speed": self.link_speed, "current_link_width": "16"}
         for name, text in ({"vendor": "0x8086", "device": "0x0001", "class": "0x060400"} | link | files).items():
             self.write(folder / name, f"{text}\n")
         (self.root / "sys/bus/pci/devices").mkdir(parents=True, exist_ok=True)

@@ -42,9 +42,11 @@ def visible_cards(server):
     # Not the vendor's order, as on real hosts.
     cards = sorted(server["cards"], key=lambda card: (card["index"] % 2, card["index"]))
     cards = [card for card in cards if not card.get("lost")]
-    if "CUDA_VISIBLE_DEVICES" not in os.environ:
-        return cards
-    return [cards[int(number)] for number in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if number]
+    # ROCR's list applies first, and HIP's, which beats CUDA's, indexes what is left.
+    for names in (["ROCR_VISIBLE_DEVICES"], ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]):
+        if listed := [os.environ[name] for name in names if name in os.environ]:
+            cards = [cards[int(number)] for number in listed[0].split(",") if number]
+    return cards
 
 
 def install(_opening, server):
@@ -56,13 +58,19 @@ def install(_opening, server):
 
     def properties(index):
         card = cards[index]
-        return SimpleNamespace(
-            name="stand-in", total_memory=2**34, uuid=card["uuid"].removeprefix("GPU-"),
-            pci_domain_id=0, pci_bus_id=int(card["bus_id"][5:7], 16), pci_device_id=0,
-        )  # fmt: skip
+        uuid = card["uuid"].removeprefix("GPU-")
+        told = {
+            "uuid": {"uuid": uuid.encode().hex() if server.get("hip") else uuid},
+            "address": {"pci_domain_id": 0, "pci_bus_id": int(card["bus_id"][5:7], 16), "pci_device_id": 0},
+        }
+        identity = {key: value for part in server.get("torch_tells", told) for key, value in told[part].items()}
+        # gfx906 reports Hopper's capability too.
+        kind = {"major": 9, "minor": 0, "gcnArchName": "gfx906:sramecc+:xnack-"}
+        return SimpleNamespace(name="", total_memory=16368 * 2**20, **kind, **identity)
 
     class Card(device.Device):
         multiprocessors = 132
+        architecture = "gfx906" if server.get("hip") else "cpu"
 
         def __init__(self, index):
             super().__init__(16 * 2**20)
@@ -87,6 +95,9 @@ def install(_opening, server):
             if not self.struck:
                 self.struck = True
                 (state / f"struck-{self.card['index']}").touch()
+                for path, text in self.card.get("files_once_loaded", {}).items():
+                    Path(f"{path}.new").write_text(text)
+                    Path(f"{path}.new").replace(path)
                 if line := self.card.get("once_loaded", {}).get("kmsg"):
                     with Path(server["kmsg"]).open("a") as log:
                         log.write(f"4,900,5000000000,-;{line}\n")
@@ -107,6 +118,6 @@ def install(_opening, server):
 
             torch.mm, torch.Tensor.copy_ = mm, copy_
 
-    torch.version.cuda = server.get("cuda", "13.0")
+    torch.version.cuda, torch.version.hip = server.get("cuda", "13.0"), server.get("hip")
     torch.cuda.init, torch.cuda.device_count, torch.cuda.get_device_properties = init, lambda: len(cards), properties
     device.CudaDevice = Card

@@ -79,3 +79,28 @@ def test_a_root_ports_notice_counts_where_no_report_follows():
 )
 def test_xids_that_say_how_bad_they_are(code, text, severity):
     assert classify_xid(code, text)[0] == severity
+
+
+def test_a_real_amdgpu_log(samples):
+    events = LogParser().feed((samples / "amdgpu-dmesg/ras-umc-counts-mi50.txt").read_text())
+    seen = {(event.severity, event.meaning, event.bus_id) for event in events}
+    assert ("xid_hardware", "uncorrectable error in umc", "0000:08:00.0") in seen
+    assert ("xid_notice", "corrected error in umc", "0000:08:00.0") in seen
+
+
+@pytest.mark.parametrize(
+    ("line", "classes"),
+    [
+        ("hycu 0000:43:00.0: hycu: HCU reset begin!", ["xid_driver"]),
+        ("hycu 0000:43:00.0: hycu: HCU reset(1) succeeded!", []),
+        ("hycu 0000:43:00.0: XID:81", ["xid_application"]),
+        ("hycu 0000:43:00.0: XID:79", ["xid_notice"]),
+        ("amdgpu 0000:43:00.0: amdgpu: 0 uncorrectable hardware errors detected in umc block", []),
+        ("amdgpu 0000:43:00.0: amdgpu: GPU reset(2) failed", ["xid_hardware"]),
+        ("amdgpu 0000:43:00.0: amdgpu: ring gfx uses VM inv eng 0 on hub 0", []),
+    ],
+)
+def test_amdgpu_and_hycu_lines(line, classes):
+    assert [(event.severity, event.bus_id) for event in LogParser().feed(line)] == [
+        (kind, "0000:43:00.0") for kind in classes
+    ]

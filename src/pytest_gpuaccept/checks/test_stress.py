@@ -30,14 +30,14 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
         return
     health = gpu.station.health()
     power_limit = health.numbers.get("setting.power_limit")
-    power = run.steady.mean("power")
-    judge.figure("stress.power_mean", run, lambda run: run.steady.mean("power"))
+    power = _steady_power(run)
+    judge.figure("stress.power_mean", run, _steady_power)
     judge("stress.power_of_limit", 100 * power / power_limit if power and power_limit else None, on=gpu)
     judge.figure("stress.per_clock", run, work_per_clock)
-    judge.figure("stress.clock_lowest", run, lambda run: run.steady.lowest("clock"))
+    judge.figure("stress.clock_lowest", run, lambda run: run.steady.lowest("clock") if run.watched("clock") else None)
     for sensor in SENSORS:
         metric = f"stress.temp_{sensor}"
-        hottest = run.whole.highest(f"temp_{sensor}")
+        hottest = _hottest(run, f"temp_{sensor}")
         judge.readings([Reading(metric, gpu.name, hottest, reference=health.defaults.get(metric))])
     for metric, value in power_curve(run).items():
         judge(metric, value, on=gpu)
@@ -52,6 +52,14 @@ def test_stress_balance(gpus: list[Gpu], loads: Loads, judge: Judge) -> None:
         burnt = {name: run for name, run in runs.items() if not run.result.wrong}
         _judge_spread(judge, "stress.temp_spread", model, burnt, next(iter(runs.values())).whole.temperature)
         _judge_spread(judge, "stress.power_spread", model, burnt, "power")
+
+
+def _steady_power(run: Load) -> float | None:
+    return run.steady.mean("power") if run.watched("power") else None
+
+
+def _hottest(run: Load, reading: str) -> float | None:
+    return run.whole.highest(reading) if run.watched(reading) else None
 
 
 def _judge_agreement(judge: Judge, model: str, digests: dict[str, str]) -> None:

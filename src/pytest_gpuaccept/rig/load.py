@@ -56,6 +56,15 @@ class Load:
         summary = summarise(self.samples(self.steady_span))
         return summary if summary.readings else self.whole
 
+    def watched(self, reading: str) -> bool:
+        """Whether the sensor still answered late in the timed part. What it gave before the load proves nothing."""
+        return reading in self._late.readings
+
+    @cached_property
+    def _late(self) -> Summary:
+        span = self.steady_span
+        return summarise(self.samples(span and ((span[0] + span[1]) / 2, span[1])))
+
     def followed_by(self, later: "Load") -> "Load":
         """Two loads of one check, as one."""
         if not (self.span and later.span):

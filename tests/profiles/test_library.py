@@ -1,0 +1,103 @@
+"""Each shipped profile against the published results of its card."""
+
+from datetime import datetime
+
+import pytest
+
+from pytest_gpuaccept.judging.limits import judge_measurement
+from pytest_gpuaccept.model.device import Card
+from pytest_gpuaccept.model.record import Measurement, Run
+from pytest_gpuaccept.profiles.files import shipped_names
+from pytest_gpuaccept.profiles.loading import load_profile
+from pytest_gpuaccept.profiles.matching import match_profiles
+
+
+def gemm(**rates):
+    return {f"gemm.{dtype}": rate for dtype, rate in rates.items()}
+
+
+def copies(**rates):
+    return {f"bandwidth.{copy}": rate for copy, rate in rates.items()}
+
+
+def a100(int8, fp16, tf32, fp32, fp64, **more):
+    return gemm(int8=int8, fp16=fp16, tf32=tf32, fp32=fp32, fp64=fp64) | copies(h2d=25.9, d2h=25.9, **more)
+
+
+H100 = gemm(bf16=(675, 692), fp16=(653, 667), tf32=(354, 368), fp32=(50.4, 51.8), fp64=(58.5, 59.3), fp8=(1276, 1330))
+H100 |= copies(h2d=42, device=(2900, 3030))
+H200 = gemm(bf16=671, fp16=644, tf32=350, fp32=51.4, fp64=59.3, fp8=1281) | copies(d2h=47, device=(4010, 4290))
+# A pair is the lowest and the highest figure. DCGM's floors are 75% of what NVIDIA measured.
+PUBLISHED = {
+    "z100": gemm(fp32=9.5) | copies(device=(490, 672)),
+    "z100-32g": copies(device=(490, 672)),
+    "z100l": gemm(fp16=(18.2, 19.7), fp32=(8.3, 10.5)) | copies(device=(815, 828)),
+    "mi300x": gemm(fp16=(523, 639), bf16=(552, 581), fp8=(981, 1215), fp32=100, fp64=70) | copies(h2d=56, device=4177),
+    "t4": gemm(fp32=3.15 / 0.75) | copies(h2d=6.3, d2h=6.6, device=(233.6, 239)),
+    "v100-pcie-16g": gemm(fp64=3.0 / 0.75) | copies(h2d=12.4, d2h=13.2, device=(731, 762.8)),
+    "v100s": gemm(fp64=3.25 / 0.75) | copies(h2d=12.4, d2h=13.2),
+    "a30": gemm(int8=194.7, fp16=(106.8, 107.8), tf32=(53.5, 54.7), fp32=(6.8, 9.1), fp64=(6.8, 9.1)),
+    "a100-pcie-40g": a100(338, 186, 91, 16.9, 15.1, device=1156),
+    "a100-pcie-80g": a100(411, 219, 103, 18.6, 16.7, device=1371),
+    "a100-sxm-40g": a100(501, 259, 117, 19.2, 18.6, device=1156),
+    "a100-sxm-80g": a100(468, 247, 114, 19.2, 18.1, device=1371),
+    "a100-sxm-80g-500w": a100(551, 296, 132, 19.2, 19.1, device=1371),
+    "h100-sxm": H100,
+    "h100-sxm-x8": H100,
+    "h200": H200,
+    "h200-x8": H200,
+}
+
+
+def outcome(name, metric, value, method="cublaslt"):
+    run = Run(host="h", started=datetime.now(), level="standard", profile=load_profile(name))
+    measured = Measurement(metric=metric, subject="gpu0", value=value, unit="", check="", method=method)
+    return judge_measurement(run, measured)[0].outcome
+
+
+def test_every_card_profile_is_held_against_something():
+    assert set(PUBLISHED) == set(shipped_names()) - {"cpu", "generic"}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_as_published_passes_and_two_thirds_of_that_fails(name):
+    for metric, figures in PUBLISHED[name].items():
+        lowest, highest = figures if isinstance(figures, tuple) else (figures, figures)
+        assert (metric, outcome(name, metric, lowest)) == (metric, "passed")
+        assert (metric, outcome(name, metric, highest * 2 / 3)) == (metric, "failed")
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_fewer_lanes_fail(name):
+    lanes = 8 if name == "t4" else 16
+    assert [outcome(name, "pcie.width", width) for width in (lanes, lanes // 2)] == ["passed", "failed"]
+
+
+def test_z100_rejects_on_little_and_its_floors_are_provisional():
+    limits = load_profile("z100").limits
+    rejecting = {name: one for name, each in limits.items() for one in each if one.severity == "fail"}
+    assert {name for name, limit in rejecting.items() if not (limit.optional or "spread" in name)} == {
+        "gemm.fp32", "gemm.fp16", "bandwidth.device", "stress.clock_lowest", "stress.temp_junction", "pcie.width",
+    }  # fmt: skip
+    assert all(limit.provisional for name, limit in rejecting.items() if not name.startswith("setup."))
+
+
+def test_a_host_of_mixed_models():
+    def card(model, gibibytes, vendor="nvidia", **more):
+        return {"vendor": vendor, "model": model, "memory_bytes": int(gibibytes * 2**30), **more}
+
+    expected = {
+        "a100-pcie-40g": card("NVIDIA A100-PCIE-40GB", 40),
+        "a30": card("NVIDIA A30", 24),
+        "t4": card("Tesla T4", 15),
+        "a100-sxm-80g": card("NVIDIA A100-SXM4-80GB", 80, default_power_limit=400),
+        "a100-sxm-80g-500w": card("NVIDIA A100-SXM4-80GB", 80, default_power_limit=500),
+        "z100": card(None, 15.98, "hygon", architecture="gfx906"),
+        "z100-32g": card("Z100", 31.98, "hygon", architecture="gfx906"),
+        "z100l": card("ZIFANG", 31.98, "hygon", architecture="gfx906"),
+        "mi300x": card(None, 191.98, "amd", pci_id="1002:74a1"),
+        "generic": card("Radeon Instinct MI50", 15.98, "amd", architecture="gfx906"),
+    }
+    profiles = match_profiles([Card(f"gpu{n}", n, **fields) for n, fields in enumerate(expected.values())], [])
+    assert [profile.name for profile in profiles.cards.values()] == list(expected)
+    assert profiles.host.name == "generic"

@@ -1,0 +1,33 @@
+import sys
+
+from pytest_gpuaccept.model.profile import Tool
+from pytest_gpuaccept.tools.program import Runner, find_program
+from running import is_alive, wait_until
+
+
+def run(script, *args, deadline=30, **env):
+    return Runner(Tool(env=env)).run([sys.executable, "-SIc", script, *args], deadline)
+
+
+def test_arguments_meet_no_shell_and_the_environment_stays_out_of_the_evidence():
+    output = run(
+        "import os, sys; print(sys.argv[1], len(os.environ['TOKEN'])); sys.exit('no')", "$(id)", TOKEN="s3cret"
+    )
+    assert (output.stdout, output.last_words, output.status) == ("$(id) 6\n", "no", 1)
+    assert "s3cret" not in output.transcript()
+
+
+def test_a_hung_program_is_ended_with_a_child_in_another_process_group():
+    script = "import os, time\nif not os.fork(): os.setpgid(0, 0); print(os.getpid(), flush=True)\ntime.sleep(600)"
+    output = run(script, deadline=2)
+    assert (output.timed_out, output.status) == (True, None)
+    wait_until(lambda: not is_alive(int(output.stdout)), seconds=10)
+
+
+def test_endless_output_is_cut():
+    assert run("print('x' * 2**24)").stdout.endswith("[the rest of the output was cut]\n")
+
+
+def test_a_configured_path_rules_out_every_other_place(tmp_path):
+    assert find_program("sh")
+    assert find_program("sh", str(tmp_path)) is None
