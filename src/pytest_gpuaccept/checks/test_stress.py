@@ -1,6 +1,5 @@
 """Do all the cards together stand a long burn, and then a pulsed one?"""
 
-from collections import Counter
 from statistics import median
 
 import pytest
@@ -48,7 +47,7 @@ def test_stress_balance(gpus: list[Gpu], loads: Loads, judge: Judge) -> None:
     if len(gpus) < 2:
         raise NotApplicable("there is only one card")
     for model, runs in loads.run("stress.measure").like_cards().items():
-        _judge_agreement(judge, model, {name: run.result.digest for name, run in runs.items()})
+        judge.agreement("stress.disagreement", {name: run.result.digest for name, run in runs.items()}, model=model)
         burnt = {name: run for name, run in runs.items() if not run.result.wrong}
         _judge_spread(judge, "stress.temp_spread", model, burnt, next(iter(runs.values())).whole.temperature)
         _judge_spread(judge, "stress.power_spread", model, burnt, "power")
@@ -60,18 +59,6 @@ def _steady_power(run: Load) -> float | None:
 
 def _hottest(run: Load, reading: str) -> float | None:
     return run.whole.highest(reading) if run.watched(reading) else None
-
-
-def _judge_agreement(judge: Judge, model: str, digests: dict[str, str]) -> None:
-    usual, count = Counter(digests.values()).most_common(1)[0]
-    if 2 * count <= len(digests):
-        detail = f"{', '.join(digests)} disagree, and no majority tells which is right"
-        judge.comparison("stress.disagreement", len(digests) - count, blame=None, model=model, detail=detail)
-        return
-    odd = [name for name, digest in digests.items() if digest != usual]
-    judge.comparison(
-        "stress.disagreement", len(odd), blame=(odd or list(digests))[0], model=model, detail=", ".join(odd)
-    )
 
 
 def _judge_spread(judge: Judge, metric: str, model: str, runs: dict[str, Load], reading: str) -> None:

@@ -31,7 +31,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     runs = _known_good(arguments.runs)
     first = next(iter(runs.values()))
-    card = _tested(first)[0]
+    card = first.tested_cards[0]
     profile = _for_the_next_machine(first.profile_of(card.name), card, list(runs.values()))
     found = list(calibrate(runs, profile))
     if not found:
@@ -59,10 +59,10 @@ def _known_good(paths: Sequence[Path]) -> dict[str, Run]:
             if judged.verdict not in ("ACCEPTED", "PARTIAL"):
                 cause = f" ({judged.causes[0].text})" if judged.causes else ""
                 raise BadInput(f"{path}: this run is {judged.verdict}{cause}; calibrate from good runs only")
-        if not _tested(saved):
+        if not saved.tested_cards:
             raise BadInput(f"{path}: this run tested no card")
         runs[str(path)] = saved
-    cards = [(name, one, card) for name, one in runs.items() for card in _tested(one)]
+    cards = [(name, one, card) for name, one in runs.items() for card in one.tested_cards]
     _refuse_a_mix("models", {_model(card): f"{card.name} in {name}" for name, _, card in reversed(cards)})
     _refuse_a_mix("levels", {one.level: name for name, one in runs.items()})
     workloads = {one.profile_of(card.name).workload.model_dump_json(): name for name, one, card in cards}
@@ -77,10 +77,6 @@ def _refuse_a_mix(what: str, examples: dict[str, str]) -> None:
         raise BadInput(f"the runs mix {what}: {listed}; calibrate each apart")
 
 
-def _tested(run: Run) -> list[Card]:
-    return [card for card in run.cards if card.selection == "selected"]
-
-
 def _model(card: Card) -> str:
     """One name can cover several sizes and power limits."""
     size = f", {card.memory_bytes / GIB:.0f} GiB" if card.memory_bytes else ""
@@ -91,7 +87,7 @@ def _for_the_next_machine(profile: Profile, card: Card, runs: Sequence[Run]) -> 
     expected: dict[str, object] = dict.fromkeys(_OF_ONE_MACHINE)
     counts = {len(run.cards) for run in runs}
     if card.vendor != "cpu":
-        whole = len(counts) == 1 and all(run.cards == _tested(run) for run in runs)
+        whole = len(counts) == 1 and all(run.cards == run.tested_cards for run in runs)
         expected["gpu_count"] = counts.pop() if whole else None
         if card.memory_bytes and not profile.expect.memory:
             expected["memory"] = round(card.memory_bytes / GIB, 1)

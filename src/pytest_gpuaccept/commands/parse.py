@@ -12,7 +12,9 @@ from pytest_gpuaccept.model.device import READINGS
 from pytest_gpuaccept.model.faults import BadInput
 from pytest_gpuaccept.model.plausibility import implausible
 from pytest_gpuaccept.model.text import decode_text
+from pytest_gpuaccept.tools.hpcg import read_hpcg
 from pytest_gpuaccept.tools.kernel_log import FAULTS, LogParser
+from pytest_gpuaccept.tools.nccl_tests import read_nccl_tests
 from pytest_gpuaccept.tools.smi import read_smi
 
 # gzip, xz, zstd, bzip2, zip and the journal, in which no event would be seen.
@@ -41,11 +43,27 @@ def _smi(text: str) -> Parsed:
     return {"driver": report.system.get("driver"), "cards": cards, "problems": problems}, not problems
 
 
+def _nccl_tests(text: str) -> Parsed:
+    sweeps, problems = read_nccl_tests(text), []
+    for number, sweep in enumerate(sweeps, 1):
+        reasons = (sweep.wrong and f"{sweep.wrong} wrong results", sweep.why_incomplete())
+        problems += [f"run {number}: {reason}" for reason in reasons if reason]
+    runs = [asdict(sweep) | {"checked": sweep.checked} for sweep in sweeps]
+    return {"runs": runs, "problems": problems if runs else ["it holds no result"]}, bool(runs) and not problems
+
+
+def _hpcg(text: str) -> Parsed:
+    result = read_hpcg(text)
+    return asdict(result), not result.problems
+
+
 _TOOLS: dict[str, Callable[[str], Parsed]] = {
     "hy-smi": _smi,
     "rocm-smi": _smi,
     "amd-smi": _smi,
     "kernel-log": _kernel_log,
+    "nccl-tests": _nccl_tests,
+    "hpcg": _hpcg,
 }
 
 

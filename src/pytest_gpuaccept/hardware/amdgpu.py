@@ -14,6 +14,7 @@ from pytest_gpuaccept.hardware.sifter import Keep, Sifter
 from pytest_gpuaccept.hardware.smi_source import Feed, Poll, SmiSource
 from pytest_gpuaccept.model.catalogue import SENSORS
 from pytest_gpuaccept.model.device import READINGS, UNNAMED_PROCESS, Health, Link, Sample
+from pytest_gpuaccept.model.interconnect import CardLink, Counter, Interconnect
 from pytest_gpuaccept.model.plausibility import implausible
 from pytest_gpuaccept.tools.smi_labels import Values
 
@@ -29,6 +30,7 @@ _NUMBERS = {
     "setting.power_limit": "power_limit",
 }
 _COUNTERS = ("ecc_corrected", "ecc_uncorrected", "pcie_replays")
+_LINK_ERRORS = {"errors": "xgmi_corrected", "recoveries": "xgmi_uncorrected"}
 _SLOWDOWNS = {
     "growth.thermal_slowdown": ("socket_thermal_ticks", "vr_thermal_ticks", "hbm_thermal_ticks"),
     "growth.power_brake": ("prochot_ticks",),
@@ -77,6 +79,7 @@ class AmdgpuMonitor:
             defaults={"setting.power_limit": values.get("default_power_limit"), **thresholds},
             facts={fact: values.get(fact) for fact in ("ecc_mode", "performance_level")},
             shutdown={f"temp_{sensor}": values.get(f"shutdown_temp_{sensor}") for sensor in SENSORS},
+            interconnect=self._interconnect(values),
         )
 
     def sample(self) -> Sample:
@@ -95,7 +98,9 @@ class AmdgpuMonitor:
             poll = self._poll_for(self._smi.counters, (*_COUNTERS, "throttle_ticks"), values)
             self._count_slowdowns(self._smi, poll)
             values = self._smi.of_card(poll.report, self._index) | values
-        return {f"growth.{name}": values.get(name) for name in _COUNTERS} | dict(self._slowed)
+        totals = {f"growth.{name}": values.get(name) for name in _COUNTERS} | dict(self._slowed)
+        totals |= {f"growth.nvlink_{name}": values.get(theirs) for name, theirs in _LINK_ERRORS.items()}
+        return totals | ({"growth.nvlink_lost": -values["xgmi_links"]} if "xgmi_links" in values else {})
 
     def link(self) -> Link:
         """Only where sysfs is silent: the tool tells the level that the card asks for, not what was trained."""
@@ -104,6 +109,9 @@ class AmdgpuMonitor:
         report = self._poll_for(self._smi.sensors, ("pcie_width",), {}).report
         told = self._smi.of_card(self._smi.counters.latest.report, self._index) | self._smi.of_card(report, self._index)
         return Link("", told.get("pcie_generation"), told.get("pcie_width"))
+
+    def bytes_sent(self) -> dict[str, Counter]:
+        return {}
 
     def new_xids(self) -> list[int] | None:
         return None
@@ -159,6 +167,23 @@ class AmdgpuMonitor:
             if "throttle_ticks" in grown and (slowed := [grown[name] for name in names if name in grown]):
                 share = min(1.0, max(0, *slowed) / max(1, grown["throttle_ticks"]))
                 self._slowed[metric] = self._slowed.get(metric, 0.0) + share * (poll.ended - earlier.ended)
+
+    def _interconnect(self, values: Values) -> Interconnect | None:
+        """The compute driver's map is drawn once, at boot, so a count of live links overrules it."""
+        peers = self._kfd.xgmi_peers() if self._kfd else []
+        if not peers and self._smi:
+            cards, told = self._smi.identity.cards, values.get("links", {})
+            peers = [(cards.get(index, {}).get("bus_id"), None) for index, kind in told.items() if kind == "XGMI"]
+        if not (peers or self._kfd or "xgmi_links" in values):
+            return None
+        up = values.get("xgmi_links", len(peers))
+        # With fewer links up than the map has peers, nothing tells which is down.
+        ends = [*peers, *[(None, None)] * up][:up] if up >= len(peers) else [(None, None)] * up
+        links = [
+            CardLink(number, True, values.get("xgmi_link_rate", rate), end) for number, (end, rate) in enumerate(ends)
+        ]
+        counts = {f"nvlink.{name}": values.get(theirs) for name, theirs in _LINK_ERRORS.items()}
+        return Interconnect("xgmi", links, counts)
 
     def _find_holders(self, values: Values) -> frozenset[int]:
         total, used = values.get("memory_bytes"), values.get("memory_used_bytes")

@@ -5,6 +5,7 @@ import re
 
 from pytest_gpuaccept.hardware.host import closed_device_files
 from pytest_gpuaccept.model.device import TorchView
+from pytest_gpuaccept.model.facts import START_FABRIC_MANAGER
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.names import Kind
 
@@ -12,7 +13,7 @@ FABRIC_DOWN = Problem(
     "evidence",
     "fabric_manager",
     "the NVLink fabric is not up, so CUDA cannot start",
-    "Run `systemctl start nvidia-fabricmanager`; its version must equal the driver's.",
+    START_FABRIC_MANAGER,
 )
 HIDING_FROM_TORCH = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 RESEAT = "Power the host off and reseat the card; replace it if that recurs."
@@ -64,6 +65,12 @@ def known_problem(error: str) -> Problem | None:
         if re.search(pattern, error, re.IGNORECASE):
             return Problem(kind, cause, error.strip().splitlines()[0][:300], remedy)
     return None
+
+
+def problem_of_the_card(error: str) -> Problem | None:
+    """One that stands whatever software met it."""
+    known = known_problem(error)
+    return known if known and (known.kind == "hardware" or known.cause == "out_of_memory") else None
 
 
 def why_torch_sees_no_card(view: TorchView) -> Problem:

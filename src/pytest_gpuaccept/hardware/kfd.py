@@ -6,6 +6,8 @@ from pathlib import Path
 
 from pytest_gpuaccept.hardware.pci import read_text
 
+_XGMI, _ONE_XGMI_HOP = 11, 15
+
 
 @dataclass(frozen=True)
 class KfdNode:
@@ -31,12 +33,27 @@ class KfdNode:
         bank = self._properties("mem_banks/0/properties")
         return bank.get("width"), bank.get("mem_clk_max")
 
+    def xgmi_peers(self) -> list[tuple[str | None, float | None]]:
+        """The bus id and GB/s of each card that a link of its own reaches."""
+        return [
+            (
+                KfdNode(self.root, self.folder.with_name(str(link["node_to"]))).bus_id,
+                link.get("max_bandwidth", 0) / 1e3 or None,
+            )
+            for link in map(self._properties, self._link_files())
+            if link.get("type") == _XGMI and "node_to" in link and link.get("weight", 0) <= _ONE_XGMI_HOP
+        ]
+
     def memory_by_process(self) -> dict[int, int]:
         files = (self.root / "proc").glob(f"[0-9]*/vram_{read_text(self.folder / 'gpu_id')}")
         return {int(file.parent.name): int(held) for file in files if (held := read_text(file) or "").isdigit()}
 
     def raw(self) -> dict[str, str | None]:
-        return {name: read_text(self.folder / name) for name in ("name", "properties", "mem_banks/0/properties")}
+        names = ["name", "properties", "mem_banks/0/properties", *self._link_files()]
+        return {name: read_text(self.folder / name) for name in names}
+
+    def _link_files(self) -> list[str]:
+        return sorted(file.relative_to(self.folder).as_posix() for file in self.folder.glob("io_links/*/properties"))
 
     def _properties(self, name: str) -> dict[str, int]:
         pairs = re.findall(r"^(\w+) (\d+)$", read_text(self.folder / name) or "", re.MULTILINE)

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from pytest_gpuaccept.model.device import Card, Health, Link, Sample
 from pytest_gpuaccept.model.faults import Fault, missing_evidence
+from pytest_gpuaccept.model.interconnect import Counter
 from pytest_gpuaccept.workers.wire import Target
 from pytest_gpuaccept.workers.worker import Worker, WorkerDied, WorkerHung, WorkerRaised
 
@@ -21,6 +22,7 @@ class Monitor(Protocol):
     def sample(self) -> Sample: ...
     def counters(self) -> dict[str, float | None]: ...
     def link(self) -> Link: ...
+    def bytes_sent(self) -> dict[str, Counter]: ...
     def new_xids(self) -> list[int] | None: ...
     def close(self) -> None: ...
 
@@ -81,6 +83,9 @@ class NvmlMonitor:
     def link(self) -> Link:
         link: Link = self._call("read_link", self._index)
         return link
+
+    def bytes_sent(self) -> dict[str, Counter]:
+        return dict(self._call("read_bytes_sent", self._index))
 
     def new_xids(self) -> list[int] | None:
         codes: list[int] | None = self._call("read_new_xids", self._index)

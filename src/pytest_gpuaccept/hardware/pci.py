@@ -1,7 +1,9 @@
 """The PCI bus, from sysfs."""
 
 import re
+import struct
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +17,11 @@ _VENDORS: dict[str, tuple[Literal["nvidia", "amd", "hygon"], tuple[str, ...]]] =
     "1002": ("amd", ("0302", "0380", "1200")),
     "1d94": ("hygon", ("03", "0b40", "12")),
 }
+
+
+_EXTENDED_CAPABILITIES, _ACS = 0x100, 0x0D
+# Requests and completions.
+_ACS_REDIRECTS = 0b1100
 
 
 def link_rate(generation: int, width: int) -> float | None:
@@ -57,6 +64,33 @@ class PciBus:
         spans = re.findall(r"(\d+)(?:-(\d+))?", read_text(self.folder(bus_id) / "local_cpulist") or "")
         return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
 
+    def socket(self, bus_id: str) -> int | None:
+        cpu = min(self.local_cpus(bus_id), default=None)
+        package = read_text(self.sysroot / f"sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id") or ""
+        return int(package) if package.isdigit() else None
+
+    def iommu(self, bus_id: str) -> str | None:
+        group = self.folder(bus_id) / "iommu_group"
+        if not group.exists():
+            return "untranslated" if self.folder(bus_id).is_dir() else None
+        kind = read_text(group / "type")
+        return kind and ("untranslated" if kind == "identity" else "translated")
+
+    def redirects_peers(self, bus_id: str) -> bool | None:
+        """Whether the bridge's ACS does. None without root, who alone may read that far."""
+        config, offset = self._config(bus_id, 4096), _EXTENDED_CAPABILITIES
+        if len(config) <= offset:
+            return None
+        # Bounded, since a broken device's list can loop.
+        for _ in range(len(config) // 8):
+            if not _EXTENDED_CAPABILITIES <= offset <= len(config) - 8:
+                break
+            kind, version_and_next, _, control = struct.unpack_from("<4H", config, offset)
+            if kind == _ACS:
+                return bool(control & _ACS_REDIRECTS)
+            offset = version_and_next >> 4
+        return False
+
     def slot(self, bus_id: str) -> str | None:
         """The slot that holds the card, or else the nearest bridge above it."""
         slots = {read_text(file): file.parent.name for file in (self.sysroot / "sys/bus/pci/slots").glob("*/address")}
@@ -70,18 +104,14 @@ class PciBus:
     def links(self, bus_id: str) -> list[Link]:
         path = self.path_to_root(bus_id)
         # A hypervisor's bridges are emulated, and report whatever it pleases.
-        return [self._link(hop, "current") for hop in (path[:1] if self._is_virtual() else path)]
+        return [self._link(hop, "current") for hop in (path[:1] if self.is_virtual else path)]
 
     def best_link(self, bus_id: str) -> Link:
         return self._link(bus_id, "max")
 
     def stopped_answering(self, bus_id: str) -> bool:
         """A device that has left the bus reads as all ones."""
-        try:
-            with (self.folder(bus_id) / "config").open("rb") as config:
-                return config.read(4) == b"\xff" * 4
-        except OSError:
-            return False
+        return self._config(bus_id, 4) == b"\xff" * 4
 
     def raw_path(self, bus_id: str) -> dict[str, dict[str, str | None]]:
         """As evidence."""
@@ -105,7 +135,15 @@ class PciBus:
         lanes = int(width) if width.isdigit() and 0 < int(width) <= 32 else None
         return Link(bus_id, PCIE_GENERATIONS.get(float(speed[0])) if speed else None, lanes)
 
-    def _is_virtual(self) -> bool:
+    def _config(self, bus_id: str, count: int) -> bytes:
+        try:
+            with (self.folder(bus_id) / "config").open("rb", buffering=0) as config:
+                return config.read(count)
+        except OSError:
+            return b""
+
+    @cached_property
+    def is_virtual(self) -> bool:
         try:
             with (self.sysroot / "proc/cpuinfo").open(errors="replace") as lines:
                 return "hypervisor" in next((line for line in lines if line.startswith("flags")), "").split()

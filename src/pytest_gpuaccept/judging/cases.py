@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pytest_gpuaccept.judging.diagnosis import Evidence, diagnose
+from pytest_gpuaccept.judging.diagnosis import Evidence, diagnose, held_back_by_the_host
 from pytest_gpuaccept.judging.expectations import judge_observation
 from pytest_gpuaccept.judging.limits import is_owed, judge_measurement
 from pytest_gpuaccept.model.faults import Problem
@@ -57,6 +57,8 @@ def judge_case(run: Run, case: Case, more_problems: Sequence[Problem] = ()) -> J
 
 
 def _subject(case: Case) -> str:
+    if len(case.cards) == 2 and f"[{(pair := '>'.join(case.cards))}" in case.id:
+        return pair
     return case.cards[0] if len(case.cards) == 1 else ALL_GPUS if case.cards else HOST
 
 
@@ -75,7 +77,7 @@ def _unmeasured(run: Run, case: Case, measurements: list[Measurement]) -> Iterat
         profile = run.profile_of(card)
         for name in profile.limits:
             metric = profile.catalogue[name]
-            if not is_owed(profile, metric, run.level, case.phase):
+            if not is_owed(run, profile, metric, case.phase):
                 continue
             if metric.check == EVERY_LOAD and card in case.loaded:
                 owed[name, card] = None
@@ -91,7 +93,7 @@ def _unmeasured(run: Run, case: Case, measurements: list[Measurement]) -> Iterat
 def _diagnosed(run: Run, case: Case, finding: Finding, own: list[Measurement]) -> Finding:
     card = run.card(finding.subject)
     if card is None:
-        return finding
+        return _diagnosed_together(run, case, finding, own)
     measurements = [m for m in own if m.card == card.name]
     if len(case.cards) > 1 and card.name not in case.loaded:
         # A comparison of cards rests on the load that each card's own case recorded.
@@ -99,6 +101,20 @@ def _diagnosed(run: Run, case: Case, finding: Finding, own: list[Measurement]) -
         first = next((c.id for c in run.cases if c.id in peers and c.loaded), None)
         measurements += [judge_measurement(run, m)[0] for m in run.measurements if m.check == first]
     return diagnose(finding, Evidence(card, measurements))
+
+
+def _diagnosed_together(run: Run, case: Case, finding: Finding, own: list[Measurement]) -> Finding:
+    """What slows one card slows all that work with it."""
+    if finding.symptom not in ("pair_speed", "team_speed"):
+        return finding
+    # One load serves a pair both ways, and is recorded with the first case.
+    others = {c.id for c in run.cases if (c.check, c.cards) == (case.check, case.cards[::-1]) and c.id != case.id}
+    measurements = own + [judge_measurement(run, m)[0] for m in run.measurements if m.check in others]
+    for card in filter(None, map(run.card, case.cards)):
+        seen = Evidence(card, [m for m in measurements if m.card == card.name])
+        if (explained := diagnose(finding, seen)).cause:
+            return explained.model_copy(update={"subject": card.name, "text": f"{finding.subject}: {finding.text}"})
+    return held_back_by_the_host(finding, case, run.observations)
 
 
 def _message(run: Run, findings: list[Finding]) -> str:

@@ -1,5 +1,6 @@
 """Gather the failures of a run by cause, for the top of each report."""
 
+from pytest_gpuaccept.judging.attribution import attribute
 from pytest_gpuaccept.model.record import Case, Cause, Finding, Run
 
 Failure = tuple[str, Finding]
@@ -7,9 +8,8 @@ Failure = tuple[str, Finding]
 
 def gather_causes(run: Run, cases: list[Case]) -> list[Cause]:
     groups: dict[tuple[str, ...], list[Failure]] = {}
-    for case in cases:
-        for finding in case.findings:
-            groups.setdefault(_key(finding), []).append((case.id, finding))
+    for case, finding in attribute(cases):
+        groups.setdefault(_key(finding), []).append((case.id, finding))
     causes = [_cause(run, failures) for failures in groups.values()]
     return sorted(causes, key=lambda cause: cause.kind != "hardware")
 

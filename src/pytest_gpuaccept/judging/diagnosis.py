@@ -7,8 +7,9 @@ from functools import partial
 
 from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.names import Kind
-from pytest_gpuaccept.model.record import Finding, Measurement
+from pytest_gpuaccept.model.facts import FACTS
+from pytest_gpuaccept.model.names import HOST, Kind
+from pytest_gpuaccept.model.record import Case, Finding, Measurement, Observation
 from pytest_gpuaccept.model.units import format_quantity
 
 # Like cards on one software stack do the same work per clock, to well within this.
@@ -121,6 +122,20 @@ def _link_errors(seen: Evidence) -> Statement:
     return None
 
 
+def _between_cards(symptom: str, what: str, seen: Evidence) -> Statement:
+    if not (found := seen.failing(symptom)):
+        return None
+    shown = found[0].detail or f"{found[0].metric} is {seen.shown(found[0].metric)}"
+    return f"{what} ({shown})", METRICS[found[0].metric].advice
+
+
+def _straggler(seen: Evidence) -> Statement:
+    if not seen.failing("straggler"):
+        return None
+    text = f" holds the other cards back: its own share of a step takes {seen.shown('training.lag')} longer than theirs"
+    return text, "Look at its clocks and cooling, and at the CPUs that feed it."
+
+
 def _xid(seen: Evidence) -> Statement:
     found = seen.failing("xid")
     if not found:
@@ -149,23 +164,43 @@ class Rule:
     kind: Kind | None = None
 
 
+_SLOW = ("speed", "team_speed", "straggler")
 # The first rule that shows, and that explains a symptom, is its cause.
 RULES = (
     Rule("memory_fault", _memory_fault, {"memory", "wrong", "wrong_copy", "xid", "crash", "speed"}),
     Rule("wrong_arithmetic", _wrong_arithmetic, {"wrong"}),
     Rule("narrow_link", _narrow_link, {"link", "link_speed"}),
     Rule("link_errors", _link_errors, {"link_errors", "wrong_copy", "link_speed"}),
-    Rule("heat", _heat, {"heat", "warm", "slowdown", "speed"}, "hardware"),
-    Rule("power_brake", _power_brake, {"brake", "slowdown", "speed"}, "hardware"),
+    *(
+        Rule(symptom, partial(_between_cards, symptom, what), {symptom, "pair_speed", "team_speed"})
+        for symptom, what in (
+            ("link_down", " lacks a link to the other cards"),
+            ("slow_link", " has a slow link to the other cards"),
+            ("card_link_errors", "'s links to the other cards show errors"),
+        )
+    ),
+    Rule("heat", _heat, {"heat", "warm", "slowdown", *_SLOW}, "hardware"),
+    Rule("power_brake", _power_brake, {"brake", "slowdown", *_SLOW}, "hardware"),
     Rule(
         "other_process",
         _other_process,
-        {"other_process", "speed", "per_clock", "link_speed", "busy", "warm", "little_memory", "out_of_memory"},
+        {
+            "other_process",
+            *_SLOW,
+            "pair_speed",
+            "per_clock",
+            "link_speed",
+            "busy",
+            "warm",
+            "little_memory",
+            "out_of_memory",
+        },
         "evidence",
     ),
-    Rule("power_cap", partial(_lowered, "power_limit", "-pl {default:.0f}"), {"power_limit", "speed"}),
-    Rule("clock_setting", partial(_lowered, "application_clock", "-rac"), {"clock_setting", "speed"}),
+    Rule("power_cap", partial(_lowered, "power_limit", "-pl {default:.0f}"), {"power_limit", *_SLOW}),
+    Rule("clock_setting", partial(_lowered, "application_clock", "-rac"), {"clock_setting", *_SLOW}),
     Rule("low_clock", _low_clock, {"speed"}, "hardware"),
+    Rule("straggler", _straggler, {"straggler", "team_speed"}),
     Rule("xid", _xid, {"xid", "crash"}),
     Rule("slow_software", _slow_software, {"speed", "per_clock"}, "evidence"),
 )
@@ -182,3 +217,16 @@ def diagnose(finding: Finding, seen: Evidence) -> Finding:
         context = f"The clock held {clock}" + (f" at {state}" if state else "")
         return finding.model_copy(update={"remedy": f"{context}. {finding.remedy}"})
     return finding
+
+
+def held_back_by_the_host(finding: Finding, case: Case, observations: Sequence[Observation]) -> Finding:
+    """ACS, which is observed only where cards depend on a switch, is the set-up's fault and not theirs."""
+    if case.check == "test_peer_staged":
+        return finding
+    if not any(seen.fact == "acs" and seen.value == "on" and seen.subject in case.cards for seen in observations):
+        return finding
+    explanation = "ACS sends the traffic between cards on one switch up to the processor"
+    update = {"subject": HOST, "kind": "evidence", "cause": "acs", "explanation": explanation}
+    return finding.model_copy(
+        update=update | {"text": f"{finding.subject}: {finding.text}", "remedy": FACTS["acs"].remedy}
+    )

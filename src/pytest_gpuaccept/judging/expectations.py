@@ -32,7 +32,7 @@ def judge_observation(run: Run, seen: Observation) -> tuple[Observation, Finding
     fact = FACTS[seen.fact]
     stated = getattr(run.profile_of(seen.subject).expect, seen.fact)
     if isinstance(stated, dict):
-        stated = stated.get(seen.subject)
+        stated = stated.get(seen.subject) or stated.get(">".join(reversed(seen.subject.split(">"))))
     expected = stated or ([fact.default] if fact.default else None)
 
     outcome: Outcome

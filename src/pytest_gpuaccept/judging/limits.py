@@ -2,7 +2,7 @@
 
 from pytest_gpuaccept.judging.expectations import memory_range
 from pytest_gpuaccept.model.metric import Metric
-from pytest_gpuaccept.model.names import Level
+from pytest_gpuaccept.model.names import Level, pair_of
 from pytest_gpuaccept.model.profile import Limit, Profile
 from pytest_gpuaccept.model.record import Finding, Measurement, Outcome, Run
 from pytest_gpuaccept.model.units import format_number, format_quantity, format_span
@@ -15,14 +15,25 @@ def stated_limits(profile: Profile, metric: str) -> list[Limit] | None:
     if metric == "inventory.memory" and profile.expect.memory:
         low, high = memory_range(profile.expect.memory)
         return [Limit(min=low, max=high, source="expect.memory")]
+    if metric == "nvlink.active" and profile.expect.links:
+        return [Limit(min=profile.expect.links, source="expect.links")]
     return profile.limits.get(metric)
 
 
-def is_owed(profile: Profile, metric: Metric, level: Level, phase: str = "") -> bool:
-    """Whether a run that lacks the measurement lacks evidence. A limit on one phase asks nothing of another."""
-    limits = [limit for limit in stated_limits(profile, metric.name) or [] if limit.when.phase in (None, phase)]
-    at_level = [limit for limit in limits if limit.when.level in (None, level)] or limits
+def is_owed(run: Run, profile: Profile, metric: Metric, phase: str = "") -> bool:
+    """Whether a run that lacks the measurement lacks evidence."""
+    limits = _concerning(run, stated_limits(profile, metric.name) or [], phase)
+    at_level = [limit for limit in limits if limit.when.level in (None, run.level)] or limits
     return any(limit.severity == "fail" and not limit.optional for limit in at_level)
+
+
+def _concerning(run: Run, limits: list[Limit], phase: str) -> list[Limit]:
+    """A limit on one phase, or one count of cards, asks nothing of another."""
+    return [
+        limit
+        for limit in limits
+        if limit.when.phase in (None, phase) and (limit.when.gpus is None or limit.when.gpus == len(run.tested_cards))
+    ]
 
 
 def _built_in(metric: Metric, reference: float | None) -> list[Limit]:
@@ -43,7 +54,8 @@ def judge_measurement(run: Run, measured: Measurement) -> tuple[Measurement, Fin
     profile = run.profile_of(measured.card)
     metric = profile.catalogue[measured.metric]
     limits = stated_limits(profile, metric.name)
-    if limits is None or metric.built_in == "always-zero":
+    removed, limits = limits == [], _concerning(run, limits, measured.phase) if limits else []
+    if not (limits or removed) or metric.built_in == "always-zero":
         limits = _built_in(metric, measured.reference)
     fitting = (limit for limit in limits if _fits(limit, measured, run.level))
     limit, value, peak = next(fitting, None), measured.value, profile.peak.get(metric.name)
@@ -51,11 +63,7 @@ def judge_measurement(run: Run, measured: Measurement) -> tuple[Measurement, Fin
     outcome: Outcome
     if limit is None:
         outcome = (
-            "failed"
-            if is_owed(profile, metric, run.level, measured.phase)
-            else "unknown"
-            if value is None
-            else "recorded"
+            "failed" if is_owed(run, profile, metric, measured.phase) else "unknown" if value is None else "recorded"
         )
     elif value is None and limit.optional:
         outcome = "unknown"
@@ -69,15 +77,22 @@ def judge_measurement(run: Run, measured: Measurement) -> tuple[Measurement, Fin
         return judged, None
 
     subject, text = measured.card or measured.subject, describe(run, judged)
+    methods = dict.fromkeys(one.when.method for one in limits)
+    if limit is None and None not in methods and measured.method not in methods:
+        wanted = " or ".join(map(str, methods))
+        explanation = f"the profile counts only {wanted} as evidence, and {measured.method} ran"
+        remedy = f"Make {wanted} available, or give the profile a limit for {measured.method}."
+        return judged, Finding(
+            subject=subject, kind="evidence", text=text, symptom="not_measured", cause="other_method",
+            explanation=explanation, remedy=remedy,
+        )  # fmt: skip
     if limit is None or value is None:
         return judged, Finding(subject=subject, kind="evidence", text=text, symptom="not_measured")
     return judged, Finding(subject=subject, kind=metric.kind, text=text, symptom=metric.symptom, remedy=metric.advice)
 
 
 def _fits(limit: Limit, measured: Measurement, level: Level) -> bool:
-    when = limit.when
-    in_phase = when.phase is None or when.phase == measured.phase
-    return in_phase and when.method in (None, measured.method) and when.level in (None, level)
+    return limit.when.method in (None, measured.method) and limit.when.level in (None, level)
 
 
 def _within(limit: Limit, value: float) -> bool:
@@ -103,7 +118,7 @@ def describe(run: Run, judged: Measurement) -> str:
     side = "below the minimum" if too_low else "above the maximum"
     asides = [f"{judged.percent_of_peak:.0f}% of peak" if judged.percent_of_peak is not None else ""]
     if judged.others:
-        asides.append(f"the other cards: {format_span(judged.others)}")
+        asides.append(f"{'like pairs' if pair_of(judged.subject) else 'the other cards'}: {format_span(judged.others)}")
     asides += [judged.detail, "a provisional limit" if limit.provisional else ""]
     measured, allowed = (format_quantity(number, unit, digits) for number in (value, bound))
     return f"{metric} is {measured}, {side} of {allowed}{_aside(asides)}"

@@ -79,10 +79,10 @@ def _unmeasured_site_limits(run: Run, cases: list[Case]) -> Iterator[Problem]:
         return
     excused = {card for case in site if case.not_applicable for card in case.cards or [HOST]}
     for name in run.profile.metrics:
-        if not is_owed(run.profile, run.profile.catalogue[name], run.level):
+        if not is_owed(run, run.profile, run.profile.catalogue[name]):
             continue
         subjects = {m.subject for m in run.measurements if m.metric == name}
-        cards = [card.name for card in run.cards if card.selection == "selected"]
+        cards = [card.name for card in run.tested_cards]
         if subjects & set(cards):
             lacking = [card for card in cards if card not in subjects | excused]
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from pytest_gpuaccept.model import catalogue_together as together
 from pytest_gpuaccept.model import names
 from pytest_gpuaccept.model.metric import EVERY_LOAD, Metric
 
@@ -213,6 +214,19 @@ def _every_load() -> Iterator[Metric]:
 
 METRICS: dict[str, Metric] = {
     metric.name: metric
-    for part in (_inventory, _health, _bandwidth, _memory, _compute, _stress, _every_load)
+    for part in (
+        _inventory,
+        _health,
+        _bandwidth,
+        _memory,
+        _compute,
+        together.p2p,
+        together.nvlink,
+        together.nccl,
+        together.scaling,
+        together.training,
+        _stress,
+        _every_load,
+    )
     for metric in part()
 }

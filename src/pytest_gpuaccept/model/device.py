@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.model.faults import Problem
+from pytest_gpuaccept.model.interconnect import Interconnect
 
 # By GT/s.
 PCIE_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
@@ -76,6 +77,8 @@ class TorchDevice:
     architecture: str | None = None
     # All that torch says of the device, as evidence.
     properties: str = ""
+    # The devices whose memory it can reach.
+    peers: frozenset[int] = frozenset()
 
     @property
     def unique_id(self) -> str | None:
@@ -150,3 +153,5 @@ class Health:
     facts: dict[str, str | None] = field(default_factory=dict)
     # By reading, the temperature at which the card turns itself off.
     shutdown: dict[str, float | None] = field(default_factory=dict)
+    # None where nothing can tell whether the card has links to others.
+    interconnect: Interconnect | None = None

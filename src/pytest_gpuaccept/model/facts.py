@@ -18,6 +18,7 @@ class Fact:
     remedy_elsewhere: str = ""
 
 
+START_FABRIC_MANAGER = "Run `systemctl start nvidia-fabricmanager`; its version must equal the driver's."
 _INSTALL = "Install the version that the profile expects."
 
 FACTS = {
@@ -55,5 +56,25 @@ FACTS = {
         "The recovery that the driver asks for",
         remedy="Carry that out and test again; replace the card if the driver asks again.",
         default="none",
+    ),
+    "fabric": Fact("The card's state in the NVLink fabric", "evidence", START_FABRIC_MANAGER, "completed"),
+    "link_type": Fact("The path between two cards", remedy="Look at the cards' slots, bridges and links."),
+    "peer_access": Fact(
+        "Whether one card can reach another's memory",
+        remedy="Look at the links between them, ACS, the IOMMU and the BIOS's support for large BARs.",
+    ),
+    "acs": Fact(
+        "Whether a switch sends the card's traffic for its neighbours up to the processor; only root can read it",
+        "evidence",
+        "Turn PCIe ACS off in the BIOS, unless virtual machines need it.",
+        "off",
+        True,
+    ),
+    "iommu": Fact(
+        "What the IOMMU does to the card's traffic for peers over PCIe",
+        "evidence",
+        "Boot with iommu=pt, or turn the IOMMU off.",
+        "untranslated",
+        True,
     ),
 }

@@ -33,3 +33,5 @@ class Metric:
     margin: float | None = None
     # The value depends on the software path, so a limit holds for one method only.
     by_method: bool = False
+    # Likewise for the count of cards.
+    by_count: bool = False

@@ -9,7 +9,7 @@ Group = Literal[
 Level = Literal["quick", "standard", "burn-in"]
 Dtype = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
 Kind = Literal["hardware", "evidence"]
-ToolName = Literal["hy-smi", "rocm-smi", "amd-smi"]
+ToolName = Literal["hy-smi", "rocm-smi", "amd-smi", "nccl-tests", "hpcg", "mpirun"]
 Verdict = Literal["REJECTED", "INCOMPLETE", "PARTIAL", "ACCEPTED"]
 
 GROUPS: tuple[Group, ...] = get_args(Group)
@@ -26,3 +26,9 @@ MEMORY_PATTERNS = ("own_address", "moving_inversions", "walking_bits", "random",
 SITE_GROUP = "site"
 HOST = "host"
 ALL_GPUS = "gpus"
+
+
+def pair_of(subject: str) -> tuple[str, str] | None:
+    """The source and target of a subject such as gpu0>gpu3."""
+    source, _, target = subject.partition(">")
+    return (source, target) if all(name[1:3] == "pu" and name[3:].isdigit() for name in (source, target)) else None

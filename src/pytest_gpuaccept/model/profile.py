@@ -1,5 +1,6 @@
 """A resolved profile: everything inherited, and every figure in its metric's unit."""
 
+import fnmatch
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -7,8 +8,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, StrictBool, model_validator
 
 from pytest_gpuaccept.model.catalogue import METRICS
+from pytest_gpuaccept.model.faults import nearest_hint
+from pytest_gpuaccept.model.interconnect import LINK_TYPES
 from pytest_gpuaccept.model.metric import Metric
-from pytest_gpuaccept.model.names import GROUPS, Group, Level, ToolName
+from pytest_gpuaccept.model.names import GROUPS, Group, Level, ToolName, pair_of
 from pytest_gpuaccept.model.settings import Count, Table, Workload, in_unit
 from pytest_gpuaccept.model.units import format_quantity
 
@@ -49,13 +52,38 @@ def _keyed_by_card(expected: Any) -> Any:
     return expected
 
 
+def _keyed_by_pair(expected: Any) -> Any:
+    for key in expected if isinstance(expected, dict) else ():
+        if not pair_of(key):
+            raise ValueError(f"'{key}' does not name a pair, as \"gpu0>gpu1\" does")
+    return expected
+
+
 Patterns = Annotated[list[str] | None, BeforeValidator(_as_patterns)]
 CardPatterns = Annotated[
     list[str] | dict[str, list[str]] | None,
     BeforeValidator(_as_patterns),
     AfterValidator(_keyed_by_card),
 ]
+PairPatterns = Annotated[
+    list[str] | dict[str, list[str]] | None,
+    BeforeValidator(_as_patterns),
+    AfterValidator(_keyed_by_pair),
+]
 Gibibytes = Annotated[float, in_unit("GiB")]
+
+
+def _one_of(*values: str) -> AfterValidator:
+    """A misspelling would reject a good machine."""
+
+    def check(expected: Any) -> Any:
+        for patterns in expected.values() if isinstance(expected, dict) else [expected or []]:
+            for pattern in patterns:
+                if not fnmatch.filter(values, pattern.lower()):
+                    raise ValueError(f"'{pattern}' is not valid here{nearest_hint(pattern, values)}")
+        return expected
+
+    return AfterValidator(check)
 
 
 class When(Table):
@@ -63,6 +91,8 @@ class When(Table):
     level: Level | None = None
     # A check and its variant, as in test_gemm[fp16].
     phase: str | None = None
+    # The count of cards under test.
+    gpus: Count | None = None
 
     def covers(self, other: "When") -> bool:
         return all(getattr(self, key) in (None, getattr(other, key)) for key in When.model_fields)
@@ -125,6 +155,12 @@ class Expect(Table):
     persistence: CardPatterns = None
     recovery_action: CardPatterns = None
     performance_level: CardPatterns = None
+    links: Count | None = None
+    fabric: CardPatterns = None
+    link_type: Annotated[PairPatterns, _one_of(*LINK_TYPES)] = None
+    peer_access: Annotated[PairPatterns, _one_of("yes", "no")] = None
+    acs: CardPatterns = None
+    iommu: CardPatterns = None
 
 
 class Tool(Table):

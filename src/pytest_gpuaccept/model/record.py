@@ -126,6 +126,10 @@ class Run(BaseModel):
     def profile_of(self, card: str | None) -> Profile:
         return self.card_profiles.get(card or "", self.profile)
 
+    @property
+    def tested_cards(self) -> list[Card]:
+        return [card for card in self.cards if card.selection == "selected"]
+
     def card(self, name: str | None) -> Card | None:
         return next((card for card in self.cards if card.name == name), None)
 

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
 
+from pytest_gpuaccept.model.collectives import SIZE_NAMES
 from pytest_gpuaccept.model.names import LEVELS, Dtype, Level
-from pytest_gpuaccept.model.units import parse_quantity
+from pytest_gpuaccept.model.units import MIB, parse_quantity
 
 T = TypeVar("T")
 
@@ -119,9 +120,64 @@ class Stress(Table):
         return self
 
 
+class PeerCopies(Table):
+    # Under 4 GiB, where the PCIe byte counter wraps.
+    size: Annotated[Mebibytes, Field(le=2048)] = 256
+    duration: Durations = _levels(0.05, 0.25, 1)
+
+
+def _collective_size(typed: Any) -> str:
+    """Kept as the name that its metrics bear."""
+    size = parse_quantity(typed, "MiB") * MIB
+    if size not in SIZE_NAMES:
+        raise ValueError(f"{typed!r} is not a power of two from 1 KiB to 16 GiB")
+    return SIZE_NAMES[int(size)]
+
+
+class Collectives(Table):
+    sizes: Annotated[list[Annotated[str, BeforeValidator(_collective_size)]], Field(min_length=1)] = [
+        "1MiB",
+        "256MiB",
+        "2GiB",
+    ]
+    repeats: Count = 3
+    iterations: Counts = _levels(5, 20, 50)
+    source: Literal["auto", "nccl-tests", "built-in"] = "auto"
+
+    @property
+    def bytes(self) -> list[int]:
+        return [size for size, name in SIZE_NAMES.items() if name in self.sizes]
+
+
+class Scaling(Table):
+    # Points along each edge of one card's cube. HPCG takes multiples of 8.
+    side: Annotated[StrictInt, Field(ge=16, le=1024, multiple_of=8)] = 256
+    duration: Durations = _levels(0.5, 3, 20)
+    path: Literal["auto", "torch"] = "auto"
+    hpcg_duration: Durations = _levels(10, 60, 60)
+
+
+class Training(Table):
+    dtype: Literal["bf16", "fp16", "fp32"] = "bf16"
+    layers: Count = 28
+    width: Annotated[StrictInt, Field(ge=32, multiple_of=32)] = 2048
+    vocabulary: Annotated[StrictInt, Field(ge=64)] = 50304
+    sequence: Annotated[StrictInt, Field(ge=8)] = 2048
+    batch: Count = 8
+    warmup: Counts = _levels(3, 5, 10)
+    steps: Counts = _levels(10, 50, 500)
+
+    @model_validator(mode="after")
+    def _long_enough(self) -> "Training":
+        if any(self.warmup.at(level) + self.steps.at(level) < 8 for level in LEVELS):
+            raise ValueError("warmup and steps must come to at least 8, or the loss cannot be seen to fall")
+        return self
+
+
 class Workload(Table):
     deadline: Seconds = 120
     sensor_deadline: Seconds = 15
+    program_deadline: Seconds = 600
     tool_period: Seconds = 0.5
     sample_period: SamplePeriods = _levels(0.05, 0.1, 0.25)
     abort_temperature: Annotated[float, in_unit("°C"), Field(gt=0)] | None = None
@@ -131,4 +187,8 @@ class Workload(Table):
     elementwise: Elementwise = Elementwise()
     bandwidth: Bandwidth = Bandwidth()
     memory: Memory = Memory()
+    p2p: PeerCopies = PeerCopies()
+    nccl: Collectives = Collectives()
+    scaling: Scaling = Scaling()
+    training: Training = Training()
     stress: Stress = Stress()

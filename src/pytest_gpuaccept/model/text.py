@@ -10,6 +10,10 @@ def decode_text(raw: bytes, errors: str = "strict") -> str:
     return re.sub(r"\r+\n?", "\n", _decode(raw, errors)).replace("\xa0", " ")
 
 
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[\d;]*m", "", text)
+
+
 def _decode(raw: bytes, errors: str) -> str:
     # Windows saves "Unicode" as UTF-16 and, in China, "ANSI" as GBK.
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

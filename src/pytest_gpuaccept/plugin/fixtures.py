@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import pytest
 
+from pytest_gpuaccept.model.faults import NotApplicable
 from pytest_gpuaccept.model.results import Result
 from pytest_gpuaccept.plugin.handles import Gpu, GpuPair, Telemetry
 from pytest_gpuaccept.plugin.judge import Judge
 from pytest_gpuaccept.plugin.loads import Loads
 from pytest_gpuaccept.plugin.running import Running
 from pytest_gpuaccept.plugin.timings import report_timings
+from pytest_gpuaccept.plugin.together import Together
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.rig.rig import Rig
 
@@ -37,7 +39,7 @@ def gpus(pytestconfig: pytest.Config) -> list[Gpu]:
 def gpu_pair(request: pytest.FixtureRequest) -> GpuPair:
     """Each ordered pair of selected cards in turn, as `source` and `target`."""
     if ">" not in request.param:
-        pytest.skip("there is only one card")
+        raise NotApplicable("there is only one card")
     return GpuPair(*(_gpu(request.config, name) for name in request.param.split(">")))
 
 
@@ -76,3 +78,9 @@ def loads(request: pytest.FixtureRequest) -> Iterator[Loads]:
     running.loads.on_result = on_result
     yield running.loads
     running.loads.on_result = lambda result: None
+
+
+@pytest.fixture
+def together(pytestconfig: pytest.Config, loads: Loads) -> Together:
+    """Internal to the shipped checks: one piece of work on several cards."""
+    return pytestconfig.stash[RUNNING].together

@@ -1,5 +1,6 @@
 """The `judge` fixture."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
 from pytest_gpuaccept.judging.limits import judge_measurement
@@ -52,6 +53,16 @@ class Judge:
     def comparison(self, metric: str, value: float, *, blame: str | None, model: str, detail: str) -> None:
         """One value over the cards of a model, put down to the card that stands out."""
         self._recorder.measure(metric, value, ALL_GPUS, card=blame, method=model, detail=detail)
+
+    def agreement(self, metric: str, digests: Mapping[str, str], *, model: str) -> None:
+        """The count of cards whose result differs from that of most."""
+        usual, count = Counter(digests.values()).most_common(1)[0]
+        if 2 * count <= len(digests):
+            detail = f"{', '.join(digests)} disagree, and no majority tells which is right"
+            self.comparison(metric, len(digests) - count, blame=None, model=model, detail=detail)
+            return
+        odd = [name for name, digest in digests.items() if digest != usual]
+        self.comparison(metric, len(odd), blame=(odd or list(digests))[0], model=model, detail=", ".join(odd))
 
     def would_fail(self, reading: Reading) -> bool:
         """Without recording it."""

@@ -8,9 +8,10 @@ from typing import Any
 from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem, Unavailable, missing_evidence
 from pytest_gpuaccept.model.results import Result
 from pytest_gpuaccept.plugin.recorder import Recorder
+from pytest_gpuaccept.rig.jobs import CardJob
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.readings import around_load, changes
-from pytest_gpuaccept.rig.rig import Job, Rig
+from pytest_gpuaccept.rig.rig import Rig
 from pytest_gpuaccept.workers.wire import Target
 
 
@@ -73,18 +74,16 @@ class Loads:
         )
         wanted = {card for sibling in siblings if not sibling.site for card in sibling.cards} | set(case.cards)
         done = self._done.setdefault((workload, *args, at_once), {})
-        module, _, function = workload.rpartition(".")
-        job = Job(
+        job = CardJob(
             case.phase,
-            Target(f"pytest_gpuaccept.workloads.{module}", function),
+            workload_target(workload),
             lambda station: (station.profile.workload, self._rig.level, *args),
-            at_once=at_once,
             watch_link=watch_link,
         )
         stations = [s for name, s in self._rig.stations.items() if name not in done and (everyone or name in wanted)]
         if stations:
             self._recorder.save()
-            done |= {load.station.card.name: load for load in self._rig.run(job, stations)}
+            done |= {load.station.card.name: load for load in self._rig.run(job, stations, at_once=at_once)}
             for load in done.values():
                 load.peers = [
                     p for p in done.values() if p is not load and p.error is None and _model(p) == _model(load)
@@ -107,7 +106,7 @@ class Loads:
     ) -> Load:
         """One function on one card, now."""
         self._recorder.save_if_due()
-        job = Job(self._recorder.case.phase, target, lambda station: args, timeout, watch_link=watch_link)
+        job = CardJob(self._recorder.case.phase, target, lambda station: args, timeout, watch_link=watch_link)
         (load,) = self._rig.run(job, [self._rig.stations[card]])
         self.claim(load)
         if load.error:
@@ -159,6 +158,11 @@ class Loads:
             self._recorder.add_problem(
                 Problem("hardware", "wrong", message, "Replace the card.", load.station.card.name)
             )
+
+
+def workload_target(workload: str) -> Target:
+    module, _, function = workload.rpartition(".")
+    return Target(f"pytest_gpuaccept.workloads.{module}", function)
 
 
 def _model(load: Load) -> str:

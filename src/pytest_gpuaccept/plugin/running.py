@@ -14,6 +14,7 @@ from pytest_gpuaccept.model.record import GPU_COUNT, Case
 from pytest_gpuaccept.plugin.collection import Collection
 from pytest_gpuaccept.plugin.loads import Loads
 from pytest_gpuaccept.plugin.recorder import Recorder
+from pytest_gpuaccept.plugin.together import Together
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.rig.rig import Rig
 
@@ -24,6 +25,7 @@ class Running:
     ) -> None:
         self.recorder, self.rig, self.profiles = recorder, rig, profiles
         self.loads = Loads(rig, recorder)
+        self.together = Together(rig, recorder, self.loads)
         self._config, self._collection = config, collection
         self._cases: dict[str, Case] = {}
         rig.on_progress = self._show_progress

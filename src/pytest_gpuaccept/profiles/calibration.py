@@ -34,22 +34,25 @@ class Calibrated:
 
 def calibrate(runs: Mapping[str, Run], base: Profile) -> Iterator[Calibrated]:
     """`runs` are keyed by the name to call them by. No limit comes out looser than that of `base`."""
-    points: dict[str, dict[str | None, list[Point]]] = {}
+    points: dict[str, dict[When, list[Point]]] = {}
     for name, run in runs.items():
         for measured in run.measurements:
             metric = base.catalogue.get(measured.metric)
             if metric and metric.margin and measured.value is not None:
-                method = measured.method if metric.by_method else None
+                when = When(
+                    method=measured.method if metric.by_method else None,
+                    gpus=len(run.tested_cards) if metric.by_count else None,
+                )
                 point = Point(measured.value, f"{run.label(measured.subject)} in {name}")
-                points.setdefault(metric.name, {}).setdefault(method, []).append(point)
-    for name, by_method in points.items():
-        yield _calibrate_metric(base, base.catalogue[name], by_method)
+                points.setdefault(metric.name, {}).setdefault(when, []).append(point)
+    for name, by_when in points.items():
+        yield _calibrate_metric(base, base.catalogue[name], by_when)
 
 
-def _calibrate_metric(base: Profile, metric: Metric, by_method: Mapping[str | None, list[Point]]) -> Calibrated:
+def _calibrate_metric(base: Profile, metric: Metric, by_when: Mapping[When, list[Point]]) -> Calibrated:
     inherited = base.limits.get(metric.name, [])
     limits, remarks, outliers = [], [], []
-    for method, points in by_method.items():
+    for when, points in by_when.items():
         kept, odd = _without_outliers(points, metric.margin or 0)
         usual = median(point.value for point in kept)
         outliers += [
@@ -57,9 +60,11 @@ def _calibrate_metric(base: Profile, metric: Metric, by_method: Mapping[str | No
             f"where the rest have about {format_quantity(usual, metric.unit)}"
             for point in odd
         ]
-        limit = _limit(metric, [point.value for point in kept], When(method=method))
-        old = next((one for one in inherited if one.when.covers(When(method=method, level=base.level))), None)
-        seen = f"{method}: " * bool(method) + f"{len(kept)} values, median {format_quantity(usual, metric.unit)}"
+        limit = _limit(metric, [point.value for point in kept], when)
+        old = next((one for one in inherited if one.when.covers(when.model_copy(update={"level": base.level}))), None)
+        seen = (
+            f"{when.method}: " * bool(when.method) + f"{len(kept)} values, median {format_quantity(usual, metric.unit)}"
+        )
         if old and old.severity == "fail" and _is_tighter(old, limit, metric):
             limits.append(old.model_copy(update={"when": limit.when}))
             remarks.append(f"{seen}; the inherited limit is tighter, and stays")

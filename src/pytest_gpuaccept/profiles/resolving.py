@@ -95,7 +95,7 @@ def _phases() -> set[str]:
 
 def _bound(typed: Any, metric: Metric, peak: float | None) -> float:
     number, unit = split_quantity(typed)
-    if number < 0 and metric.check and metric.better == "higher":
+    if number < 0 and (metric.check or metric.group) and metric.better == "higher":
         raise ValueError(f"{typed!r} is negative")
     if unit != PERCENT or metric.unit == PERCENT:
         return parse_quantity(typed, metric.unit)

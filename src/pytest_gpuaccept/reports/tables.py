@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pytest_gpuaccept.judging.expectations import describe_observation
 from pytest_gpuaccept.judging.limits import describe
 from pytest_gpuaccept.model.metric import EVERY_LOAD
+from pytest_gpuaccept.model.names import pair_of
 from pytest_gpuaccept.model.record import Measurement, Run
 from pytest_gpuaccept.model.units import GIB, format_quantity, format_span
 
@@ -40,18 +41,21 @@ def summary_rows(run: Run) -> list[Row]:
 
 def row(run: Run, group: list[Measurement]) -> Row:
     first = group[0]
+    metric = run.profile_of(first.card).catalogue[first.metric]
     subjects = list(dict.fromkeys(measured.subject for measured in group))
     values = [measured.value for measured in group if measured.value is not None]
     percents = [round(m.percent_of_peak) for m in group if m.percent_of_peak is not None]
     return Row(
-        metric=first.metric,
-        subject=", ".join(subjects) if len(subjects) <= 2 else f"{len(subjects)} cards",
+        metric=first.metric + (f" ({first.method})" if metric.by_method else ""),
+        subject=", ".join(subjects)
+        if len(subjects) <= 2
+        else f"{len(subjects)} {'pairs' if pair_of(first.subject) else 'cards'}",
         measured=format_span(values, first.unit) if values else "-",
         limit=first.limit.describe(first.unit) if first.limit else "",
         of_peak=format_span(percents, "%") if percents else "",
         outcome=first.outcome,
         provisional=bool(first.limit and first.limit.provisional),
-        meaning=run.profile_of(first.card).catalogue[first.metric].meaning,
+        meaning=metric.meaning,
         source=first.limit.source if first.limit else "",
     )
 

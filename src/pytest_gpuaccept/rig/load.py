@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_gpuaccept.hardware.series import Summary, summarise
 from pytest_gpuaccept.model.device import Link, Sample
+from pytest_gpuaccept.model.interconnect import Counter
 from pytest_gpuaccept.model.results import Result
 from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.tools.kernel_log import Event
@@ -22,6 +23,8 @@ class Load:
     error: Exception | None = None
     # None if the load never began.
     span: Span | None = None
+    # Whether the card could be prepared for it.
+    ready: bool = False
     growth: dict[str, float] = field(default_factory=dict)
     events: list[Event] | None = None
     # Where the kernel log is closed, NVML still tells of Xids, but of nothing else.
@@ -29,6 +32,8 @@ class Load:
     host_events: list[Event] = field(default_factory=list)
     other_processes: dict[int, str | None] | None = None
     links: list[Link] = field(default_factory=list)
+    # At each checkpoint: by card, and by "pcie" or "nvlink".
+    bytes_sent: list[dict[str, dict[str, Counter]]] = field(default_factory=list)
     # The loads that ran at the same time, this one included, and those of like cards that gave a result.
     company: list["Load"] = field(default_factory=list)
     peers: list["Load"] = field(default_factory=list)

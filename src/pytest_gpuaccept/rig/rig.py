@@ -2,25 +2,26 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from pytest_gpuaccept.hardware.host import Host
 from pytest_gpuaccept.hardware.kmsg import KernelLog
 from pytest_gpuaccept.hardware.pci import PciBus
-from pytest_gpuaccept.model.device import Card, Link, Sample
+from pytest_gpuaccept.hardware.topology import Topology
+from pytest_gpuaccept.model.device import Card, Sample
 from pytest_gpuaccept.model.faults import Fault
 from pytest_gpuaccept.model.names import HOST, Level
 from pytest_gpuaccept.model.units import format_span
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.rig.events import Events
+from pytest_gpuaccept.rig.jobs import Job, Meeting
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.machine import Machine
 from pytest_gpuaccept.rig.station import Station
-from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.rig.team import Team
 
 IDLE = "idle"
 _PROGRESS_SECONDS = 10
@@ -33,37 +34,6 @@ class Notebook(Protocol):
 
     def keep_sample(self, phase: str, card: Card, sample: Sample) -> None: ...
     def keep_result(self, phase: str, card: Card, result: object) -> None: ...
-
-
-@dataclass(frozen=True)
-class Job:
-    phase: str
-    target: Target
-    args_for: Callable[[Station], Sequence[Any]]
-    timeout: float | None = None
-    at_once: bool = True
-    watch_link: bool = False
-
-
-class _Rendezvous:
-    """A barrier that does not wait for a card that has failed."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._awaited = set(names)
-        self._changed = threading.Condition()
-        self._opened = 0.0
-
-    def leave(self, name: str) -> None:
-        with self._changed:
-            self._awaited.discard(name)
-            if not self._awaited and not self._opened:
-                self._opened = time.time()
-                self._changed.notify_all()
-
-    def wait(self, name: str) -> float:
-        self.leave(name)
-        with self._changed:
-            return self._changed.wait_for(lambda: self._opened)
 
 
 class Rig:
@@ -85,13 +55,19 @@ class Rig:
         for name in machine.monitors.keys() - self.stations.keys():
             machine.monitors[name].close()
         self._on_each(lambda station: station.sensors.start(level, self._keep_sample))
+        healths = {name: station.sensors.health for name, station in self.stations.items()}
+        self.interconnects = {
+            name: health.interconnect for name, health in healths.items() if health and health.interconnect
+        }
+        self.bus, self.topology = bus, Topology(bus, machine.cards, self.interconnects)
+        self.team = Team(list(self.stations.values()), profiles.host)
 
-    def run(self, job: Job, stations: Sequence[Station]) -> list[Load]:
+    def run(self, job: Job, stations: Sequence[Station], *, at_once: bool = True) -> list[Load]:
         loads = [Load(station, job.phase) for station in stations]
         self.loads = [*(load for load in self.loads if not load.recorded), *loads]
         self._phase = job.phase
         try:
-            for company in [loads] if job.at_once else [[load] for load in loads]:
+            for company in [loads] if at_once else [[load] for load in loads]:
                 self._run_at_once(job, company)
         finally:
             self._phase = IDLE
@@ -121,6 +97,7 @@ class Rig:
     def close(self) -> None:
         self.stop()
         self._on_each(Station.close)
+        self.team.disband()
         self.events.close()
 
     def _on_each(self, action: Callable[[Station], None]) -> None:
@@ -131,7 +108,7 @@ class Rig:
         self._notebook.keep_sample(self._phase, card, sample)
 
     def _run_at_once(self, job: Job, loads: list[Load]) -> None:
-        meeting = _Rendezvous(load.station.card.name for load in loads)
+        meeting = Meeting(load.station.card.name for load in loads)
         # Daemons, so that Ctrl-C need not wait for them.
         threads = [threading.Thread(target=self._run_one, args=(job, load, meeting), daemon=True) for load in loads]
         began = time.monotonic()
@@ -144,29 +121,21 @@ class Rig:
                 self.on_progress(_progress(job.phase, time.monotonic() - began, loads))
                 thread.join(_PROGRESS_SECONDS)
 
-    def _run_one(self, job: Job, load: Load, meeting: _Rendezvous) -> None:
-        station, name = load.station, load.station.card.name
-
-        def on_heartbeat() -> None:
-            if job.watch_link:
-                load.links = _best(load.links, station.sensors.links())
-
-        began = None
+    def _run_one(self, job: Job, load: Load, meeting: Meeting) -> None:
+        station, began, before = load.station, 0.0, set[int]()
         try:
-            self._own_pids |= station.open()
+            self._own_pids |= job.prepare(station)
             began = time.time()
             station.sensors.take_pids()
-            timeout = job.timeout or station.profile.workload.deadline
-            load.result = station.call(
-                job.phase, job.target, job.args_for(station), timeout,
-                on_heartbeat=on_heartbeat, on_rendezvous=lambda: meeting.wait(name),
-            )  # fmt: skip
+            before, load.ready = station.sensors.take_pids() if job.starts_programs else before, True
+            load.result = job.perform(load, meeting)
         except Exception as error:
             load.error = error
-        meeting.leave(name)
-        if began is None or self._stopped:
+        meeting.leave(station.card.name)
+        if not load.ready or self._stopped:
             return
-        pids = station.sensors.take_pids() - self._own_pids
+        during = station.sensors.take_pids()
+        pids = (before if job.starts_programs else during) - self._own_pids
         if station.sensors.latest and station.sensors.latest.pids is not None:
             load.other_processes = {pid: self.host.process_name(pid) for pid in sorted(pids)}
         load.span = (began, time.time())
@@ -181,15 +150,6 @@ class Rig:
             load.events = self.events.take(load.station.card.name, load.station.sensors.take_xids())
             load.xids_only = bool(self.events.closed_because)
             load.host_events = self.events.take(HOST) or []
-
-
-def _best(earlier: list[Link], now: list[Link]) -> list[Link]:
-    """A link rests between transfers, so the best state seen during the load is its state under load."""
-
-    def rank(links: list[Link]) -> tuple[int, int]:
-        return sum(link.width or 0 for link in links), sum(link.generation or 0 for link in links)
-
-    return max(now, earlier, key=rank)
 
 
 def _progress(phase: str, seconds: float, loads: list[Load]) -> str:

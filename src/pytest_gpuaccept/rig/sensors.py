@@ -10,6 +10,7 @@ from pytest_gpuaccept.hardware.sampler import Sampler
 from pytest_gpuaccept.hardware.series import Series
 from pytest_gpuaccept.model.device import READINGS, Card, Health, Link, Sample
 from pytest_gpuaccept.model.faults import Fault, Problem, cannot_write
+from pytest_gpuaccept.model.interconnect import Counter
 from pytest_gpuaccept.model.names import Level
 from pytest_gpuaccept.model.settings import Workload
 
@@ -82,6 +83,9 @@ class Sensors:
 
     def take_xids(self) -> list[int] | None:
         return self._read(lambda monitor: monitor.new_xids())
+
+    def bytes_sent(self) -> dict[str, Counter]:
+        return self._read(lambda monitor: monitor.bytes_sent()) or {}
 
     def links(self) -> list[Link]:
         """The card's own link, then each bridge's up to the root."""

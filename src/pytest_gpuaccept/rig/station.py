@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccept.hardware.errors import known_problem, why_torch_sees_no_card
+from pytest_gpuaccept.hardware.errors import known_problem, problem_of_the_card, why_torch_sees_no_card
 from pytest_gpuaccept.hardware.monitor import Monitor
 from pytest_gpuaccept.hardware.pci import PciBus
 from pytest_gpuaccept.model.device import Card, Health, TorchDevice, TorchView
@@ -17,7 +17,7 @@ from pytest_gpuaccept.model.units import MIB
 from pytest_gpuaccept.rig.discovery import SURVEY
 from pytest_gpuaccept.rig.sensors import Sensors
 from pytest_gpuaccept.workers.wire import Target
-from pytest_gpuaccept.workers.worker import Worker, WorkerDied, WorkerHung, WorkerRaised
+from pytest_gpuaccept.workers.worker import Listeners, Worker, WorkerDied, WorkerHung, WorkerRaised
 
 OPENING = SURVEY.module
 _START_UP = "its start-up"
@@ -27,6 +27,9 @@ _SHORTEST_START_UP_DEADLINE = 120
 _FATAL_CAUSES = ("crash", "memory", "torch_mismatch", "fabric_manager")
 
 
+AFTER_A_HANG = "Look for Xids in the kernel log. Reset the card, and replace it if it hangs again."
+
+
 class Station:
     def __init__(self, card: Card, profile: Profile, monitor: Monitor | None, bus: PciBus, evidence: Path) -> None:
         self.card, self.profile, self._bus = card, profile, bus
@@ -34,12 +37,15 @@ class Station:
         self._log = evidence / f"worker-{card.name}.log"
         # Once set, the card is not loaded again.
         self.broken: Problem | None = card.problem
+        self.after_a_crash = f"Look at evidence/{self._log.name}, and in the kernel log for the OOM killer or an Xid."
         self.on_own_numa_node = False
+        # Whether the present worker has joined a process group.
+        self.is_rank = False
         self._worker: Worker | None = None
         self._view: TorchView | None = None
         self._starting = threading.Lock()
         self._is_open = False
-        self._stopped = False
+        self.stopped = False
 
     def health(self) -> Health:
         if self.sensors.health:
@@ -92,51 +98,78 @@ class Station:
         arrived = self.sensors.take_pids() - before
         return {self._worker.pid} if self._worker.pid in arrived or len(arrived) != 1 else arrived
 
-    def call(self, phase: str, target: Target, args: Sequence[Any], timeout: float, **listeners: Any) -> Any:
+    def call(
+        self, phase: str, target: Target, args: Sequence[Any], timeout: float, listeners: Listeners | None = None
+    ) -> Any:
+        """Work of this card alone, so that whatever goes wrong is put down to it."""
+        try:
+            return self.attempt(target, args, timeout, listeners)
+        except WorkerHung as error:
+            kind: Kind = "evidence" if phase == _START_UP else "hardware"
+            message = f"the worker hung during {phase} ({error}); the card was not loaded again"
+            raise self._broke(Problem(kind, "hung", message, AFTER_A_HANG)) from None
+        except WorkerDied as error:
+            self.excuse_an_attempt(error)
+            message = f"the worker {error} during {phase}; the card was not loaded again"
+            raise self._broke(Problem("evidence", "crash", message, self.after_a_crash)) from None
+        except WorkerRaised as error:
+            self.excuse_an_attempt(error)
+            raise self._explain(error, phase) from None
+
+    def attempt(self, target: Target, args: Sequence[Any], timeout: float, listeners: Listeners | None) -> Any:
+        """Raises the worker's own errors, and leaves the blame to the caller."""
         assert self._worker is not None
         # Either may have come while the worker was being started, too soon to kill it.
-        if self._stopped or self.broken:
+        if self.stopped or self.broken:
             self._worker.kill()
         self._raise_if_broken()
         try:
-            return self._worker.call(target, args, timeout=timeout, **listeners)
-        except WorkerHung as error:
-            kind: Kind = "evidence" if phase == _START_UP else "hardware"
-            remedy = "Look for Xids in the kernel log. Reset the card, and replace it if it hangs again."
-            message = f"the worker hung during {phase} ({error}); the card was not loaded again"
-            raise self._broke(Problem(kind, "hung", message, remedy)) from None
-        except WorkerDied as error:
-            if not self._worker.was_killed:
-                self._excuse_an_attempt(f"the worker {error}")
-            message = f"the worker {error} during {phase}; the card was not loaded again"
-            remedy = f"Look at evidence/{self._log.name}, and in the kernel log for the OOM killer or an Xid."
-            raise self._broke(Problem("evidence", "crash", message, remedy)) from None
+            return self._worker.call(target, args, timeout=timeout, listeners=listeners)
         except WorkerRaised as error:
             self._log_line(error.trace)
-            known = known_problem(str(error))
-            if not known or (known.kind == "evidence" and known.cause != "out_of_memory"):
-                self._excuse_an_attempt(str(error).splitlines()[0][:200])
-            raise self._explain(error, phase) from None
+            raise
+
+    def excuse_an_attempt(self, error: Exception) -> None:
+        """An operation that this torch may lack can leave the process, or its context, in ruins."""
+        if not (self._worker and self._view and (operation := self._worker.trying)) or self.broken or self.stopped:
+            return
+        if isinstance(error, WorkerDied) and not self._worker.was_killed:
+            what_happened = f"the worker {error}"
+        elif isinstance(error, WorkerRaised) and not problem_of_the_card(str(error)):
+            what_happened = str(error).splitlines()[0][:200]
+        else:
+            return
+        version = self._view.version
+        self.retire_worker()
+        raise Unavailable(f"torch {version} cannot run {operation} here ({what_happened})") from None
+
+    def release_memory(self) -> None:
+        """torch keeps what it has freed, where no other process can have it."""
+        self._raise_if_broken()
+        if self._is_open:
+            self.call("a release of memory", Target(OPENING, "release_memory"), (), self.profile.workload.deadline)
 
     def retire_worker(self) -> None:
         """The card is not at fault, and its next load gets a fresh worker."""
         with self._starting:
             if self._worker:
                 self._worker.close()
-            self._view, self._is_open = None, False
+            self._view, self._is_open, self.is_rank = None, False, False
+
+    def kill_worker(self) -> None:
+        if self._worker:
+            self._worker.kill()
 
     def fail(self, problem: Problem) -> None:
         """Safe from any thread; stops a load under way."""
         if self.broken is None or (problem.kind, self.broken.kind) == ("hardware", "evidence"):
             self.broken = problem
-        if self._worker:
-            self._worker.kill()
+        self.kill_worker()
 
     def stop(self) -> None:
-        self._stopped = True
+        self.stopped = True
         self.sensors.stop()
-        if self._worker:
-            self._worker.kill()
+        self.kill_worker()
 
     def close(self) -> None:
         self.stop()
@@ -146,13 +179,6 @@ class Station:
 
     def _start_up(self, target: Target, *args: Any) -> Any:
         return self.call(_START_UP, target, args, max(self.profile.workload.deadline, _SHORTEST_START_UP_DEADLINE))
-
-    def _excuse_an_attempt(self, what_happened: str) -> None:
-        """An operation that this torch may lack can leave the process, or its context, in ruins."""
-        if self._worker and self._view and (operation := self._worker.trying) and not (self.broken or self._stopped):
-            version = self._view.version
-            self.retire_worker()
-            raise Unavailable(f"torch {version} cannot run {operation} here ({what_happened})") from None
 
     def _log_line(self, text: str) -> None:
         with suppress(OSError), self._log.open("a") as log:
@@ -168,7 +194,7 @@ class Station:
     def _broke(self, problem: Problem) -> Fault:
         """The first problem stands: a worker killed for a hot card did not crash."""
         # Nor did one that the end of the run killed.
-        if not self._stopped:
+        if not self.stopped:
             self.fail(problem)
         return Fault(self.broken or problem)
 

@@ -1,12 +1,11 @@
 """Read the output of hy-smi, rocm-smi or amd-smi. They borrow each other's layouts, so one reader takes all."""
 
-import re
 from dataclasses import dataclass, field
 
+from pytest_gpuaccept.model.text import without_colours
 from pytest_gpuaccept.tools.smi_labels import Values, values_of
 from pytest_gpuaccept.tools.smi_layouts import DAMAGE, LAYOUTS, LINK_TO
 
-_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _SHOWS_A_FAULT = {
     "ecc_uncorrected": "uncorrected errors",
     "xgmi_links_down": "xGMI links down",
@@ -35,7 +34,7 @@ class SmiReport:
 
 
 def read_smi(text: str) -> SmiReport:
-    report, text = SmiReport(), _COLOURS.sub("", text)
+    report, text = SmiReport(), without_colours(text)
     for index, label, value in (entry for layout in LAYOUTS for entry in layout(text)):
         if index is None and label == DAMAGE:
             report.damage.append(value)

@@ -37,10 +37,17 @@ def heartbeat() -> None:
 
 def rendezvous() -> float:
     """Wait for the other cards under the same load. All get the same wall-clock time back."""
-    if _parent is None:
-        return time.time()
-    _send(encode(("rendezvous", None)))
-    return float(pickle.loads(receive(_parent)))
+    return float(_ask("rendezvous") or time.time())
+
+
+def checkpoint() -> None:
+    """Wait while the parent reads the cards' counters."""
+    _ask("checkpoint")
+
+
+def pulse(progress: object) -> None:
+    """Say that this process lives, and how far it has come. Safe from any thread, while a call is under way."""
+    _send(encode(("pulse", progress)))
 
 
 @contextmanager
@@ -81,6 +88,11 @@ def _answer(request: bytes) -> bytes:
         return encode(("ours", ours))
     except BaseException as error:
         return encode(("raised", (type(error).__name__, str(error), traceback.format_exc())))
+
+
+def _ask(question: str) -> Any:
+    _send(encode((question, None)))
+    return _parent and pickle.loads(receive(_parent))
 
 
 def _send(data: bytes) -> None:

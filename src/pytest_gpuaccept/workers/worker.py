@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +20,11 @@ _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from pytest_gpuaccept.workers.child import main; main(int(sys.argv[1]), int(sys.argv[2]))"
 )
+
+
+# By the name of the function in `child` that speaks to them.
+Listeners = Mapping[str, Callable[[Any], Any]]
+_QUESTIONS = ("rendezvous", "checkpoint")
 
 
 class WorkerHung(Exception):
@@ -74,20 +78,18 @@ class Worker:
         args: Sequence[Any] = (),
         *,
         timeout: float,
-        on_heartbeat: Callable[[], None] = lambda: None,
-        on_rendezvous: Callable[[], float] = time.time,
+        listeners: Listeners | None = None,
     ) -> Any:
         """`timeout` is the longest silence allowed; a heartbeat starts it again."""
         request = encode((target, tuple(args)))
         with self._calling:
             self.trying = ""
             kind, content = self._exchange(request, timeout)
-            while kind in ("heartbeat", "rendezvous", "trying"):
-                if kind == "heartbeat":
-                    on_heartbeat()
-                elif kind == "trying":
+            while kind not in ("returned", "ours", "raised"):
+                if kind == "trying":
                     self.trying = content
-                kind, content = self._exchange(encode(on_rendezvous()) if kind == "rendezvous" else b"", timeout)
+                answer = listeners[kind](content) if listeners and kind in listeners else None
+                kind, content = self._exchange(encode(answer) if kind in _QUESTIONS else b"", timeout)
         if kind == "ours":
             raise content
         if kind == "raised":

@@ -1,8 +1,10 @@
 """The one device that this worker drives, behind the few operations in which a GPU and the CPU differ."""
 
+import copy
 import gc
 import os
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
@@ -44,6 +46,7 @@ class Device:
     """The CPU, with a budget that stands for device memory."""
 
     architecture = "cpu"
+    collectives = "gloo"
     multiprocessors: int | None = None
 
     def __init__(self, memory_bytes: int) -> None:
@@ -66,12 +69,35 @@ class Device:
     def synchronize(self) -> None:
         pass
 
+    def fence(self) -> Callable[[], bool]:
+        """Tells, without waiting, whether the work queued so far is done."""
+        return lambda: True
+
+    def wait_for(self, other: "Device") -> None:
+        """Work queued here from now on starts after what is queued there."""
+
+    def peer(self, index: int | None) -> "Device":
+        """Another card, driven from this process."""
+        return self
+
+    def make_current(self) -> None:
+        """For this thread."""
+
+    def release_memory(self) -> None:
+        pass
+
+    def take_peak_memory(self) -> int | None:
+        """Since the last call."""
+        return None
+
     def generator(self, seed: int) -> torch.Generator:
         return torch.Generator(self.where).manual_seed(seed)
 
 
 class CudaDevice(Device):
     """An NVIDIA, AMD or Hygon card: torch calls them all cuda."""
+
+    collectives = "nccl"
 
     def __init__(self, index: int) -> None:
         self.where = torch.device("cuda", index)
@@ -90,22 +116,46 @@ class CudaDevice(Device):
         return event  # type: ignore[return-value]
 
     def free_and_total_memory(self) -> tuple[int, int]:
-        # A load that raised can leave its buffers in a reference cycle.
+        self.release_memory()
+        return torch.cuda.mem_get_info(self.where)
+
+    def release_memory(self) -> None:
+        # A load that raised can leave its buffers in a reference cycle, and DDP always does.
         if torch.cuda.memory_allocated(self.where) > 2**28:
             gc.collect()
         torch.cuda.empty_cache()
-        return torch.cuda.mem_get_info(self.where)
+
+    def take_peak_memory(self) -> int | None:
+        peak = torch.cuda.max_memory_allocated(self.where)
+        torch.cuda.reset_peak_memory_stats(self.where)
+        return peak
 
     def host_words(self, count: int, *, pinned: bool) -> torch.Tensor:
         return torch.empty(count, dtype=torch.int64, pin_memory=pinned)
 
     def own_stream(self) -> AbstractContextManager[object]:
-        # The current device is per thread.
-        torch.cuda.set_device(self.where)
+        self.make_current()
         return torch.cuda.stream(torch.cuda.Stream())
 
     def synchronize(self) -> None:
-        torch.cuda.current_stream().synchronize()
+        torch.cuda.current_stream(self.where).synchronize()
+
+    def fence(self) -> Callable[[], bool]:
+        event = torch.cuda.Event()
+        event.record()
+        return event.query
+
+    def wait_for(self, other: Device) -> None:
+        torch.cuda.current_stream(self.where).wait_stream(torch.cuda.current_stream(other.where))
+
+    def peer(self, index: int | None) -> Device:
+        assert index is not None
+        other = copy.copy(self)
+        other.where = torch.device("cuda", index)
+        return other
+
+    def make_current(self) -> None:
+        torch.cuda.set_device(self.where)
 
 
 _current: Device | None = None

@@ -48,6 +48,13 @@ def format_of(name: str) -> Format:
     return Format(name, dtype, dtype, _NOISE[name])
 
 
+def has_native_bf16() -> bool:
+    architecture = current().architecture
+    if architecture.startswith("sm"):
+        return int(architecture[2:]) >= _FIRST_NVIDIA["bf16"]
+    return not architecture.startswith(_EMULATES_BF16)
+
+
 @contextmanager
 def precision_of(form: Format) -> Iterator[None]:
     """These settings are global, so each case makes its own."""
@@ -100,7 +107,7 @@ def plain_multiply(form: Format, size: Dimensions) -> tuple[str, Multiply]:
         return _probed("torch._scaled_mm", lambda a, b, out: torch._scaled_mm(a, b, out=out, **options))
     if size.batch:
         return "torch.bmm", lambda a, b, out: torch.bmm(a, b, out=out)
-    if form.name == "bf16" and current().architecture.startswith(_EMULATES_BF16):
+    if form.name == "bf16" and not has_native_bf16():
         return _probed(EMULATED_MM, lambda a, b, out: torch.mm(a, b, out=out))
     return "torch.mm", lambda a, b, out: torch.mm(a, b, out=out)
 

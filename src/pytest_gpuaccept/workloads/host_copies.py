@@ -1,8 +1,5 @@
 """Copies between the host and the card."""
 
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import torch
@@ -14,7 +11,7 @@ from pytest_gpuaccept.model.units import MIB
 from pytest_gpuaccept.workers.child import rendezvous
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Pattern, compare
-from pytest_gpuaccept.workloads.timing import Sustained, sustain
+from pytest_gpuaccept.workloads.timing import sustain_together
 
 
 @dataclass(frozen=True)
@@ -41,21 +38,7 @@ def measure(settings: Workload, level: Level, name: str) -> Rate:
     duration = settings.bandwidth.duration.at(level)
     # No copy may be timed on a link that another, on this card or the next, has already left.
     loaded_until = rendezvous() + 1.5 * duration
-    timed = [threading.Event() for _ in transfers]
-
-    def drive(transfer: _Transfer, done: threading.Event) -> Sustained:
-        def go_on() -> bool:
-            done.set()
-            return time.time() < loaded_until or not all(event.is_set() for event in timed)
-
-        try:
-            with current().own_stream():
-                return sustain(transfer.copy, duration / 4, duration, go_on)
-        finally:
-            done.set()
-
-    with ThreadPoolExecutor(len(transfers)) as pool:
-        runs = list(pool.map(drive, transfers, timed))
+    runs = sustain_together([(current().own_stream, transfer.copy) for transfer in transfers], duration, loaded_until)
     found = [compare(transfer.destination, transfer.pattern(transfer.destination)) for transfer in transfers]
     return Rate(
         method="pageable" if pageable else "pinned",

@@ -45,6 +45,10 @@ def open_gpu(index: int, local_cpus: set[int]) -> bool:
     return bool(allowed)
 
 
+def release_memory() -> None:
+    device.current().release_memory()
+
+
 def run_site_function(target: Target, args: tuple[Any, ...]) -> Any:
     """New tensors land on this worker's device, unless the function says otherwise."""
     function = resolve(target)
@@ -61,7 +65,11 @@ def _describe(index: int) -> TorchDevice:
         bus_id: str | None = f"{found.pci_domain_id:04x}:{found.pci_bus_id:02x}:{found.pci_device_id:02x}.0"
     else:
         bus_id = _bus_id_from_runtime(index)
-    return TorchDevice(index, found.name, found.total_memory, uuid, bus_id, device.architecture_of(found), str(found))
+    others = (other for other in range(torch.cuda.device_count()) if other != index)
+    peers = frozenset(other for other in others if torch.cuda.can_device_access_peer(index, other))
+    return TorchDevice(
+        index, found.name, found.total_memory, uuid, bus_id, device.architecture_of(found), str(found), peers
+    )
 
 
 def loaded_library(*names: str) -> ctypes.CDLL | None:

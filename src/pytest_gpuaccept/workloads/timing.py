@@ -2,8 +2,11 @@
 
 import math
 import statistics
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,8 +14,11 @@ from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current, seconds_between
 
 Call = Callable[[], object]
+# Gives a thread the streams on which its calls run.
+Lane = Callable[[], AbstractContextManager[object]]
 
 _WINDOW = 0.05
+_TRIAL_CALLS = 2
 
 
 @dataclass(frozen=True)
@@ -25,15 +31,15 @@ class Sustained:
         return statistics.fmean(self.timings)
 
 
-def time_calls(call: Call, count: int = 2) -> float:
+def time_calls(call: Call) -> float:
     """Seconds for one call. The untimed call ahead loads the kernel, and hides the launch of the rest."""
     call()
     start = current().mark()
-    for _ in range(count):
+    for _ in range(_TRIAL_CALLS):
         call()
     seconds = seconds_between(start, current().mark())
     heartbeat()
-    return max(seconds / count, 1e-7)
+    return max(seconds / _TRIAL_CALLS, 1e-7)
 
 
 def burst(call: Call, rest: float, window: float, windows: int) -> float:
@@ -76,6 +82,26 @@ def sustain(call: Call, warmup: float, duration: float, go_on: Callable[[], bool
         finish_window()
     current().synchronize()
     return Sustained([window / repeats for window in windows], (began, ended))
+
+
+def sustain_together(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_until: float = 0.0) -> list[Sustained]:
+    """Each in a thread of its own. All keep going until each has been timed, so none is timed on an emptier link."""
+    timed, ready = [threading.Event() for _ in lanes], threading.Barrier(len(lanes))
+
+    def drive(lane: tuple[Lane, Call], done: threading.Event) -> Sustained:
+        def go_on() -> bool:
+            done.set()
+            return time.time() < loaded_until or not all(event.is_set() for event in timed)
+
+        ready.wait()
+        try:
+            with lane[0]():
+                return sustain(lane[1], duration / 4, duration, go_on)
+        finally:
+            done.set()
+
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        return list(pool.map(drive, lanes, timed))
 
 
 def pause(seconds: float) -> None:

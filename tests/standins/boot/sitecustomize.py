@@ -29,7 +29,9 @@ class PatchAfterImport:
         return spec
 
 
-if SERVER.get("real_gpu"):
+if SERVER.get("twins"):
+    patches = {"pynvml": "twins", "pytest_gpuaccept.workloads.opening": "twins"}
+elif SERVER.get("real_gpu"):
     patches = {"pytest_gpuaccept.workloads.opening": "planted"}
 else:
     patches = {"pynvml": "nvml", "pytest_gpuaccept.workloads.opening": "torch_cards"}

@@ -1,0 +1,73 @@
+"""A plain decoder-only transformer, and text that it can learn."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+_WORDS_IN_USE = 512
+
+
+@dataclass(frozen=True)
+class Size:
+    layers: int
+    width: int
+    vocabulary: int
+    sequence: int
+    batch: int
+
+    @property
+    def heads(self) -> int:
+        return self.width // next(each for each in (128, 64, 32) if self.width % each == 0)
+
+    @property
+    def multiplied_parameters(self) -> int:
+        return (12 * self.layers * self.width + self.vocabulary) * self.width
+
+    @property
+    def operations_a_token(self) -> int:
+        """Forward and backward. Causal attention needs half of the scores, so only half are counted."""
+        return 6 * self.multiplied_parameters + 6 * self.layers * self.sequence * self.width
+
+
+class _Block(nn.Module):
+    def __init__(self, size: Size) -> None:
+        super().__init__()
+        width, self.heads = size.width, size.heads
+        self.before_attention, self.before_mlp = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.query, self.key, self.value, self.merge = (nn.Linear(width, width, bias=False) for _ in range(4))
+        self.up, self.down = nn.Linear(width, 4 * width, bias=False), nn.Linear(4 * width, width, bias=False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        normal = self.before_attention(x)
+        q, k, v = (
+            one(normal).unflatten(2, (self.heads, -1)).transpose(1, 2) for one in (self.query, self.key, self.value)
+        )
+        x = x + self.merge(functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
+        result: torch.Tensor = x + self.down(functional.gelu(self.up(self.before_mlp(x))))
+        return result
+
+
+class Transformer(nn.Module):
+    def __init__(self, size: Size) -> None:
+        super().__init__()
+        self.words = nn.Embedding(size.vocabulary, size.width)
+        self.places = nn.Parameter(torch.zeros(size.sequence, size.width))
+        self.blocks = nn.Sequential(*(_Block(size) for _ in range(size.layers)))
+        self.last = nn.LayerNorm(size.width)
+        nn.init.normal_(self.words.weight, std=0.02)
+
+    def forward(self, text: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The loss, and the embedded text, whose gradient is the last that the backward pass works out."""
+        embedded = self.words(text[:, :-1]) + self.places
+        logits = functional.linear(self.last(self.blocks(embedded)), self.words.weight)
+        losses = functional.cross_entropy(logits.flatten(0, 1), text[:, 1:].flatten(), reduction="none")
+        return losses.float().mean(), embedded
+
+
+def counting_text(size: Size, generator: torch.Generator) -> torch.Tensor:
+    """Each sequence counts up from a random word, in a small part of the vocabulary, so the loss falls at once."""
+    words, where = min(_WORDS_IN_USE, size.vocabulary // 4), generator.device
+    first = torch.randint(words, (size.batch, 1), device=where, generator=generator)
+    return (first + torch.arange(size.sequence + 1, device=where)) % words
