@@ -18,6 +18,11 @@ COPIES = (SOME, "-k", "test_host_copy and not together and not pageable and not 
 MEMORY = (SOME, "-k", "own_address")
 STRESS = (SOME, "-m", "stress")
 SOFTWARE = (SOME, "-k", "test_software")
+NVLINK = ("-m", "nvlink")
+PEER_COPIES = (SOME, "-k", "test_peer_copy")
+ALL_REDUCE = (SOME, "-k", "all_reduce")
+SCALING = (SOME, "-m", "scaling")
+TRAINING = (SOME, "-m", "training")
 ON_ALL_THREE = "gpu2 gpu3 gpu4"
 
 
@@ -91,6 +96,14 @@ IDLE, ERRORS, SETTINGS, LOG, LINK = (
     f"test_{name}[{{}}]" for name in ("idle", "memory_errors", "settings", "kernel_log", "pcie_link")
 )
 BF16, BURN = "test_gemm[{}-bf16]", "test_stress[{}]"
+LINKS, SUM = "test_links[{}]", "test_collective[all_reduce]"
+SLOW_TO_ALL = {"peer_speeds": {"2": 0.5, "4": 0.5}}
+
+
+def row(check):
+    return " ".join(f"{check}[gpu{a}>gpu{b}]" for a, b in ("23", "32", "34", "43"))
+
+
 SLOW = {"speed": 0.6}
 THERMAL = {"sm_mhz": 830, "temp_c": 88, "reasons": "0x60"}
 SHORT_DEADLINES = ("--hw-set=workload.deadline=4", "--hw-set=workload.sensor_deadline=4")
@@ -151,6 +164,25 @@ FAULTS = [
     Planted("A worker is killed", card(plant="crash"), TWO_GEMMS, f"test_gemm[{{}}-fp32] {BF16}", "INCOMPLETE", "crash", "signal 9"),
     Planted("A worker runs out of memory once", card(plant="out_of_memory"), TWO_GEMMS, "test_gemm[{}-fp32]", "INCOMPLETE", "out_of_memory", "out of memory"),
     Planted("CUDA reports an ECC error", card(plant="ecc_error"), GEMM, BF16, "REJECTED", "memory", "uncorrectable ECC"),
+    Planted("An NVLink is down", card(links_down=[5]), NVLINK, LINKS, "REJECTED", "link_down", "nvlink.active is 17, below the minimum of 18 (down: link 5)"),
+    Planted("The driver shows no NVLink", card(links=0), NVLINK, LINKS, "REJECTED", "link_down", "the driver shows no link"),
+    Planted("An NVLink is slow", card(link_speeds={"11": 13281}), NVLINK, LINKS, "REJECTED", "slow_link", "link 11 runs at 13.281 GB/s"),
+    Planted("NVLink errors grow", card(link_errors=40, once_loaded={"link_errors": 5040}), ALL_REDUCE, SUM, "REJECTED", "card_link_errors", "growth.nvlink_errors is 5000"),
+    Planted("An NVLink goes down under load", card(collective_speed=0.5, once_loaded={"links_down": [2]}), ALL_REDUCE, SUM, "REJECTED", "link_down", "growth.nvlink_lost is 1"),
+    Planted("One pair is slow", card(peer_speeds={"2": 0.5}), PEER_COPIES, "test_peer_copy[gpu2>gpu3] test_peer_copy[gpu3>gpu2]", "REJECTED", "pair_speed", "0.5 GB/s, where like pairs reach 1", "gpu2>gpu3"),
+    Planted("A card is slow with every peer", card(**SLOW_TO_ALL), PEER_COPIES, row("test_peer_copy"), "REJECTED", "bad_row", "gpu3 is slow with 2 of its peers, which explains these 4 failures"),
+    Planted("A card has no peer access", card(no_peer_access=True), (SOME, "-k", "peer_access or peer_copy"), row("test_peer_access"), "REJECTED", "bad_row", "gpu3 has no peer access with 2 of its peers"),
+    Planted("A copy between two cards arrives changed", card(plant="flip_in_peer_copy"), PEER_COPIES, "test_peer_copy[gpu3>gpu4] test_peer_copy[gpu4>gpu3]", "REJECTED", "pair_wrong", "bit 17 flipped", "gpu3>gpu4"),
+    Planted("A collective gives a wrong result", card(plant="wrong_sum"), ALL_REDUCE, SUM, "REJECTED", "team_wrong", "the summed element 77"),
+    Planted("A collective is slow", card(collective_speed=0.5), ALL_REDUCE, SUM, "REJECTED", "team_speed", "nccl.all_reduce.64KiB is 0.6667 GB/s", "gpus"),
+    Planted("A collective is slow beside another process", card(collective_speed=0.5, once_loaded={"pids": [4242]}), ALL_REDUCE, SUM, "INCOMPLETE", "other_process", "pid 4242"),
+    Planted("A halo arrives changed", card(plant="stale_halo"), SCALING, "test_scaling", "REJECTED", "team_wrong", "the residual is not the true one"),
+    Planted("More cards do no more", every_card(collective_speed=0.01), SCALING, "test_scaling", "REJECTED", "team_speed", "scaling.efficiency", "gpus"),
+    Planted("One rank straggles in training", card(**SLOW), TRAINING, "test_training", "REJECTED", "straggler", "gpu3 holds the other cards back"),
+    Planted("A loss is NaN", card(plant="nan_loss"), TRAINING, "test_training", "REJECTED", "wrong_arithmetic", "first in step 5"),
+    Planted("A gradient is NaN", card(plant="nan_gradient"), TRAINING, "test_training", "REJECTED", "wrong_arithmetic", "first in step 5"),
+    Planted("One rank's weights drift", card(plant="flip_in_a_weight"), TRAINING, "test_training", "REJECTED", "team_wrong", "training.diverged is 1"),
+    Planted("The loss does not fall", every_card(plant="nothing_is_learnt"), ("--hw-gpus=3", "-m", "training"), "test_training", "REJECTED", "team_wrong", "training.loss_fall", "gpus"),
     Planted("A card is lost under load", card(once_loaded={"lost": True}), STRESS, BURN, "REJECTED", "lost", "GPU is lost"),
     Planted("The sampler stalls", card(once_loaded={"nvml_hangs": True}), (*GEMM, *SHORT_DEADLINES), BF16, "INCOMPLETE", "sampler_stalled", "sensors stopped answering"),
     Planted("One bit flips in one product of a burn", card(plant="flip_in_one_product"), STRESS, BURN, "REJECTED", "wrong_arithmetic", "bit 0 flipped"),

@@ -6,6 +6,7 @@ import pytest
 
 from fault_table import FAULTS
 from pytest_gpuaccept.model.catalogue import METRICS
+from pytest_gpuaccept.model.collectives import SIZE_NAMES
 from pytest_gpuaccept.model.names import GROUPS
 from pytest_gpuaccept.profiles.loading import load_profile
 from running import ROOT
@@ -19,8 +20,15 @@ def metrics_tables():
     groups = {}
     for metric in METRICS.values():
         stem, _, last = metric.name.rpartition(".")
-        key = (stem if last == metric.variant else metric.name, metric.unit, metric.meaning, BUILT_IN[metric.built_in])
-        groups.setdefault(metric.group, {}).setdefault(key, []).append(last)
+        if any_of := "<size>" if last in SIZE_NAMES.values() else "<cards>" if last.isdigit() else "":
+            stem, last = (stem.rpartition(".")[0], metric.variant) if metric.variant else (stem, any_of)
+        key = (
+            stem if any_of or last == metric.variant else metric.name,
+            metric.unit,
+            metric.meaning,
+            BUILT_IN[metric.built_in],
+        )
+        groups.setdefault(metric.group, {}).setdefault((*key, any_of), {})[last] = None
     lines = []
     for group in sorted(groups, key=lambda group: (*GROUPS, "").index(group)):
         lines += [
@@ -30,9 +38,10 @@ def metrics_tables():
             "| Metric | Unit | Meaning | Built-in limit |",
             "|---|---|---|---|",
         ]
-        for (name, *cells), variants in groups[group].items():
+        for (name, *cells, any_of), variants in groups[group].items():
             if name not in METRICS:
-                name += f".{variants[0]}" if len(variants) == 1 else f".{{{', '.join(variants)}}}"
+                name += f".{next(iter(variants))}" if len(variants) == 1 else f".{{{', '.join(variants)}}}"
+                name += ".<size>" * (any_of == "<size>")
             lines.append(f"| `{name}` | {' | '.join(cells)} |")
     return lines
 
@@ -41,7 +50,8 @@ def faults_table():
     lines = ["", "| Planted fault | Check that fails | On | Verdict | Cause |", "|---|---|---|---|---|"]
     for fault in FAULTS:
         checks = ", ".join(dict.fromkeys(f"`{case.partition('[')[0]}`" for case in fault.fails.split()))
-        subject = "every card" if " " in fault.subjects else "the host" if fault.subjects == "host" else "that card"
+        one = "that pair" if ">" in fault.subjects else "every card" if " " in fault.subjects else "that card"
+        subject = {"host": "the host", "gpus": "the cards together"}.get(fault.subjects, one)
         lines.append(f"| {fault.name} | {checks} | {subject} | {fault.verdict} | `{fault.cause}` |")
     return lines
 

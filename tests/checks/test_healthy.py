@@ -7,6 +7,7 @@ import pytest
 
 from fault_table import BAD, GEMM, HEALTH, SOME, STRESS, close_log, identity, xid
 from pytest_gpuaccept.judging.verdict import judge_run
+from pytest_gpuaccept.model.names import GROUPS
 from pytest_gpuaccept.model.record import Run
 from standins.server import PROFILE, Server, bus_id, root_port
 
@@ -17,13 +18,19 @@ def test_eight_healthy_cards_are_accepted(server, accept):
     assert run.verdict == "ACCEPTED"
     assert not [m for m in run.record["measurements"] if m["outcome"] == "warned"]
     groups = list(dict.fromkeys(case.get("classname") for case in run.junit_cases()))
-    assert groups == [
-        f"gpuaccept.test_{g}" for g in ("inventory", "health", "bandwidth", "memory", "compute", "stress")
-    ]
+    assert groups == [f"gpuaccept.test_{group}" for group in GROUPS if group not in ("host", "rdma", "dcgm")]
     seen = {(o["subject"], o["fact"]): o["value"] for o in run.record["observations"]}
     assert [seen[f"gpu{n}", "torch_index"] for n in range(8)] == ["0", "4", "1", "5", "2", "6", "3", "7"]
     assert [seen["gpu5", fact] for fact in ("slot", "numa_node", "bus_id")] == ["6", "1", bus_id(5)]
     assert seen["host", "chassis_serial"] == "CH-0042"
+    assert {m["value"] for m in run.measured("p2p.counted_on_nvlink")} == {100}
+    assert len({m["subject"] for m in run.measured("p2p.of_like_pairs")}) == 56
+    # The stand-ins move 1 GB/s, so each bus bandwidth is the factor of nccl-tests.
+    factors = {"all_reduce": 14 / 8, "all_gather": 7 / 8, "reduce_scatter": 7 / 8, "alltoall": 7 / 8}
+    for collective, factor in (factors | {"broadcast": 1, "sendrecv": 1}).items():
+        assert run.measured(f"nccl.{collective}.64KiB")[0]["value"] == pytest.approx(factor)
+    assert all(run.measured(f"scaling.cg.{count}") for count in (1, 2, 4, 8))
+
     total = next(m for m in run.measured("load.total_power_mean") if "stress" in m["check"])
     assert total["value"] == pytest.approx(8 * 698, rel=0.1)
 

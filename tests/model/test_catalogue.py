@@ -21,4 +21,4 @@ def test_the_check_that_owes_a_metric_exists():
 
 
 def test_every_fact_can_be_expected():
-    assert set(Expect.model_fields) == {*FACTS, "gpu_count", "memory"}
+    assert set(Expect.model_fields) == {*FACTS, "gpu_count", "memory", "links"}

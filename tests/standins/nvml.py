@@ -48,10 +48,12 @@ class Nvml:
             rest[1].index = args[0]
             return None
         if name == "nvmlDeviceGetFieldValues":
-            return [self.field(card, number) for number in rest[0]]
+            return [self.field(card, *field) for field in rest[0]]
         if name == "nvmlDeviceGetGpuFabricInfo":
             rest[0].contents.state = card.get("fabric_state", 3)
             return 0
+        if name == "nvmlDeviceGetNvLinkRemoteDeviceType" and card["links"]:
+            return self.pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH
         key = f"{name}({', '.join(map(str, rest))})"
         answers = recording(card["recording"])["calls"] | self.live(card) | card["calls"]
         return self.unpack(answers.get(key, {"error": "NVMLError_NotSupported"}))
@@ -88,15 +90,37 @@ class Nvml:
         }
         return {key: {"value": value} for key, value in values.items()}
 
-    def field(self, card, number):
-        row, fields = self.sample(card), recording(card["recording"])["fields"]
-        name = next(name for name, field in fields.items() if field["id"] == number)
+    def link_field(self, card, number, link):
+        """The recorded cards showed no NVLink, so these follow nvml.h."""
+        sent = self.state / f"sent-{card['index']}"
+        told = {
+            "LINK_COUNT": card["links"],
+            "GET_STATE": int(link not in card.get("links_down", ())),
+            "GET_SPEED": card.get("link_speeds", {}).get(str(link), 26562),
+            "ERROR_DL_CRC": card.get("link_errors", 0) * (link == 7),
+            "ERROR_DL_REPLAY": 0,
+            "ERROR_DL_RECOVERY": card.get("link_recoveries", 0) * (link == 7),
+        }
+        if link == 2**32 - 1 and card["links"]:
+            told = {"THROUGHPUT_DATA_TX": sum(map(int, sent.read_text().split())) // 1024 if sent.exists() else 0}
+        elif link >= card["links"]:
+            told = {}
+        by_id = {getattr(self.pynvml, f"NVML_FI_DEV_NVLINK_{name}"): value for name, value in told.items()}
+        return self.answer(number, self.pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, by_id.get(number))
+
+    def field(self, card, number, scope):
+        fields = recording(card["recording"])["fields"]
+        if not (name := next((name for name, field in fields.items() if field["id"] == number), None)):
+            return self.link_field(card, number, scope)
+        row = self.sample(card)
         live = {
             "NVML_FI_DEV_POWER_INSTANT": int(float(row["power_instant_w"]) * 1000),
             "NVML_FI_DEV_MEMORY_TEMP": int(row["temp_mem_c"]),
         }
-        value = (live | card["fields"]).get(name, fields[name]["value"])
-        answer = self.pynvml.c_nvmlFieldValue_t(fieldId=number, valueType=fields[name]["valueType"])
+        return self.answer(number, fields[name]["valueType"], (live | card["fields"]).get(name, fields[name]["value"]))
+
+    def answer(self, number, value_type, value):
+        answer = self.pynvml.c_nvmlFieldValue_t(fieldId=number, valueType=value_type)
         answer.nvmlReturn = self.pynvml.NVML_ERROR_NOT_SUPPORTED if value is None else 0
         answer.value.ullVal = value or 0
         return answer

@@ -4,6 +4,8 @@ import ctypes
 import itertools
 import os
 import signal
+import time
+from pathlib import Path
 
 import torch
 
@@ -112,3 +114,101 @@ def out_of_memory():
 
 def ecc_error():
     _raise_once(RuntimeError("CUDA error: uncorrectable ECC error encountered"))
+
+
+def flip_in_peer_copy():
+    copy = torch.Tensor.copy_
+
+    def copy_(tensor, source, **options):
+        copy(tensor, source, **options)
+        if len(tensor) > FLIPPED_ROW:
+            tensor[FLIPPED_ROW, FLIPPED_COLUMN] ^= 1 << FLIPPED_BIT
+
+    torch.Tensor.copy_ = copy_
+
+
+def _after_all_reduce(action, when=lambda tensor: True):
+    all_reduce = torch.distributed.all_reduce
+
+    def reduce_and_act(tensor, *args, **options):
+        work = all_reduce(tensor, *args, **options)
+        if when(tensor):
+            action(tensor)
+        return work
+
+    torch.distributed.all_reduce = reduce_and_act
+
+
+def wrong_sum():
+    _after_all_reduce(lambda tensor: tensor[FLIPPED_COLUMN].add_(1), lambda tensor: tensor.numel() > FLIPPED_COLUMN)
+
+
+def _once_in_the_run(_tensor):
+    """Not in the fresh worker that takes this one's place."""
+    marker = Path(os.environ["GPUACCEPT_STANDIN"]).with_name("planted-once")
+    return not marker.exists() and not marker.touch()
+
+
+def rank_dies_once():
+    _after_all_reduce(lambda _: os.kill(os.getpid(), signal.SIGKILL), _once_in_the_run)
+
+
+def rank_freezes_once():
+    _after_all_reduce(lambda _: ctypes.PyDLL(None).sleep(600), _once_in_the_run)
+
+
+def rank_waits_for_ever():
+    """It still answers, as it does when the host waits for a hung card."""
+    _after_all_reduce(lambda _: time.sleep(600))
+
+
+def stale_halo():
+    exchange, calls = torch.distributed.batch_isend_irecv, itertools.count(1)
+
+    def exchange_and_spoil(operations):
+        for request in exchange(operations):
+            request.wait()
+        if next(calls) % 10 == 5:
+            operations[1].tensor[3, 4] += 1
+        return []
+
+    torch.distributed.batch_isend_irecv = exchange_and_spoil
+
+
+def _in_step(number, spoil):
+    cross_entropy, steps = torch.nn.functional.cross_entropy, itertools.count(1)
+
+    def spoilt(logits, *args, **options):
+        return cross_entropy(spoil(logits) if next(steps) == number else logits, *args, **options)
+
+    torch.nn.functional.cross_entropy = spoilt
+
+
+def nan_loss():
+    _in_step(5, lambda logits: logits * torch.nan)
+
+
+def nan_gradient():
+    def spoil(logits):
+        logits.register_hook(lambda gradient: gradient * torch.nan)
+        return logits
+
+    _in_step(5, spoil)
+
+
+def _after_each_update(action):
+    step = torch.optim.AdamW.step
+
+    def step_and_act(optimizer):
+        step(optimizer)
+        action(optimizer)
+
+    torch.optim.AdamW.step = step_and_act
+
+
+def flip_in_a_weight():
+    _after_each_update(lambda optimizer: optimizer.param_groups[0]["params"][0].data[3, 4].add_(0.25))
+
+
+def nothing_is_learnt():
+    torch.optim.AdamW.step = lambda optimizer: None

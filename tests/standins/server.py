@@ -20,7 +20,7 @@ def uuid(index):
 
 
 class Server:
-    """Each card sits behind a switch, behind a root port."""
+    """Each card sits behind a switch, behind a root port, and has 18 NVLinks to the NVSwitches."""
 
     profile = PROFILE
     link_speed = "32.0 GT/s PCIe"
@@ -80,6 +80,7 @@ class Server:
             "recording": model,
             "uuid": uuid(index),
             "bus_id": bus_id(index),
+            "links": 18,
             "calls": {},
             "fields": {},
         }

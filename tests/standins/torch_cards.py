@@ -1,18 +1,22 @@
 """torch's cards, played by the CPU. Products and copies take a set time, however fast this machine is."""
 
+import copy
 import os
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import torch
+import torch.distributed as dist
 
 from pytest_gpuaccept.workloads import device
 from standins import planted
 
 OPERATIONS_A_SECOND = 5e9
 BYTES_A_SECOND = 1e9
+COLLECTIVES = ("all_reduce", "broadcast", "all_gather_single", "reduce_scatter_single", "all_to_all_single")
 
 
 class Tick:
@@ -29,6 +33,8 @@ class Tick:
 class Clock(threading.local):
     def __init__(self):
         self.now, self.charged, self.last_real = 0.0, 0.0, time.perf_counter()
+        # The cards whose streams this thread has taken, the source last; and the bytes that it has since copied.
+        self.lane, self.copied = [], 0
 
     def tick(self):
         real = time.perf_counter() - self.last_real
@@ -78,6 +84,7 @@ def install(_opening, server):
             # In the name, since NVML could read a file's content before it is written.
             (state / f"context-{self.card['index']}.{os.getpid()}").touch()
             self.charge_for_work()
+            self.charge_for_work_together()
             planted.plant(self.card.get("plant"))
 
         def mark(self):
@@ -85,6 +92,49 @@ def install(_opening, server):
             if "strikes_in" not in self.card:
                 self.strike()
             return self.clock.tick()
+
+        def peer(self, index):
+            other = copy.copy(self)
+            other.card = cards[index]
+            return other
+
+        @contextmanager
+        def own_stream(self):
+            self.clock.lane.append(self.card)
+            yield
+            self.clock.lane.pop()
+
+        def synchronize(self):
+            if len(self.clock.lane) == 2:
+                with (state / f"sent-{self.clock.lane[-1]['index']}").open("a") as sent:
+                    print(self.clock.copied, file=sent)
+            self.clock.copied = 0
+
+        def copy_speed(self):
+            if len(lane := self.clock.lane) < 2:
+                return self.card.get("copy_speed", 1)
+            return min(one.get("peer_speeds", {}).get(str(other["index"]), 1) for one, other in (lane, lane[::-1]))
+
+        def charge_before(self, module, name, seconds):
+            function = getattr(module, name)
+
+            def charged(*args, **options):
+                self.clock.charged += seconds(*args)
+                return function(*args, **options)
+
+            setattr(module, name, charged)
+
+        def charge_for_work_together(self):
+            def on_the_links(*tensors):
+                size = max(tensor.nbytes for tensor in tensors if torch.is_tensor(tensor))
+                return size / (BYTES_A_SECOND * self.card.get("collective_speed", 1))
+
+            for name in filter(vars(dist).get, COLLECTIVES):
+                self.charge_before(dist, name, on_the_links)
+            self.charge_before(dist, "batch_isend_irecv", lambda operations: on_the_links(operations[0].tensor))
+            self.charge_before(torch, "dot", lambda *_: 2e-5)
+            attention = "scaled_dot_product_attention"
+            self.charge_before(torch.nn.functional, attention, lambda *_: 0.005 / self.card.get("speed", 1))
 
         def free_and_total_memory(self):
             free, total = super().free_and_total_memory()
@@ -103,7 +153,7 @@ def install(_opening, server):
                         log.write(f"4,900,5000000000,-;{line}\n")
 
         def charge_for_work(self):
-            multiply, copy, began = torch.mm, torch.Tensor.copy_, time.monotonic()
+            multiply, plain_copy, began = torch.mm, torch.Tensor.copy_, time.monotonic()
 
             def mm(a, b, out):
                 if str(a.dtype) == self.card.get("strikes_in"):
@@ -113,11 +163,13 @@ def install(_opening, server):
                 return multiply(a, b, out=out)
 
             def copy_(tensor, source, **options):
-                self.clock.charged += tensor.numel() * 8 / (BYTES_A_SECOND * self.card.get("copy_speed", 1))
-                return copy(tensor, source, **options)
+                self.clock.charged += tensor.numel() * 8 / (BYTES_A_SECOND * self.copy_speed())
+                self.clock.copied += tensor.nbytes
+                return plain_copy(tensor, source, **options)
 
             torch.mm, torch.Tensor.copy_ = mm, copy_
 
     torch.version.cuda, torch.version.hip = server.get("cuda", "13.0"), server.get("hip")
     torch.cuda.init, torch.cuda.device_count, torch.cuda.get_device_properties = init, lambda: len(cards), properties
+    torch.cuda.can_device_access_peer = lambda *pair: not any(cards[index].get("no_peer_access") for index in pair)
     device.CudaDevice = Card

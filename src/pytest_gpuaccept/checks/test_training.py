@@ -54,11 +54,13 @@ def _judge_losses(judge: Judge, results: dict[str, Trained]) -> bool:
     """Whether all were finite. One card's NaN reaches the others a step later, so the first to have one is named."""
     firsts = {name: result.losses.index(None) for name, result in results.items() if None in result.losses}
     if not firsts:
-        first, last = (fmean(result.losses[step] or 0 for result in results.values()) for step in (0, -1))
+        losses = [fmean(loss or 0 for loss in step) for step in zip(*(r.losses for r in results.values()), strict=True)]
+        # Not the last step alone, since a sound run's loss can spike.
+        first, late = losses[0], median(losses[len(losses) // 2 :])
         judge("training.nonfinite", 0, on=ALL_GPUS)
-        judge("training.final_loss", last, on=ALL_GPUS)
-        fall = 100 * (1 - last / first) if first else 0
-        judge.readings([Reading("training.loss_fall", ALL_GPUS, fall, f"from {first:.4g} to {last:.4g}", _LEAST_FALL)])
+        judge("training.final_loss", losses[-1], on=ALL_GPUS)
+        fall = 100 * (1 - late / first) if first else 0
+        judge.readings([Reading("training.loss_fall", ALL_GPUS, fall, f"from {first:.4g} to {late:.4g}", _LEAST_FALL)])
         return True
     step = min(firsts.values())
     earliest = [name for name in firsts if firsts[name] == step]

@@ -104,7 +104,7 @@ def training() -> Iterator[Metric]:
     yield metric("training.lag", "%", "That, beyond the median of the other like cards", better="lower", symptom="straggler")
     wrong = partial(metric, better="lower", symptom="team_wrong", built_in="always-zero", advice=_CORRUPT, headline=False)
     yield wrong("training.final_loss", "", "Mean loss of the cards in the last step", built_in=None, headline=True)
-    yield wrong("training.loss_fall", "%", "Fall of the loss from the first step to the last; at least 1%", better="higher", built_in="reference")
+    yield wrong("training.loss_fall", "%", "Fall of the loss from the first step to the median of the second half; at least 1%", better="higher", built_in="reference")
     yield wrong("training.nonfinite", "", "Steps whose loss or gradient is NaN or infinite, on the cards that had one first", symptom="wrong")
     yield wrong("training.diverged", "", "Cards whose final weights differ from those of most like cards")
 # fmt: on

@@ -43,7 +43,8 @@ class PairRun:
         def kind(run: PairRun) -> object:
             return run.route.link_type, run.route.rate, {load.station.card.make for load in run.loads}
 
-        return other.result is not None and kind(self) == kind(other)
+        # Paths that the machine does not show may differ in any way.
+        return other.result is not None and kind(self) == kind(other) and self.route.link_type != "other"
 
 
 class Together:

@@ -20,7 +20,7 @@ from pytest_gpuaccept.workloads.transformer import Size, Transformer, counting_t
 
 _SHARE_OF_MEMORY = 0.75
 # Over the width. Wider models need smaller steps.
-_LEARNING_RATE = 0.4
+_LEARNING_RATE = 0.2
 _BUCKET_MEBIBYTES = 128
 
 
@@ -47,7 +47,9 @@ class _Trainer:
             self.model, gradient_as_bucket_view=True, bucket_cap_mb=_BUCKET_MEBIBYTES
         )
         fused = current().architecture.startswith("sm") or None
-        self._optimizer = torch.optim.AdamW(self.model.parameters(), _LEARNING_RATE / size.width, fused=fused)
+        self._optimizer = torch.optim.AdamW(
+            self.model.parameters(), _LEARNING_RATE / size.width, (0.9, 0.95), fused=fused
+        )
         options: dict[str, Any] = {"init_scale": 1024, "enabled": self._mixed}
         newer = hasattr(torch.amp, "GradScaler")
         self._scaler = torch.amp.GradScaler(where.type, **options) if newer else torch.cuda.amp.GradScaler(**options)

@@ -67,7 +67,7 @@ class Transformer(nn.Module):
 
 
 def counting_text(size: Size, generator: torch.Generator) -> torch.Tensor:
-    """Each sequence counts up from a random word, in a small part of the vocabulary, so the loss falls at once."""
+    """Counting in random strides through a few words: the loss falls at once, but the gradients never die away."""
     words, where = min(_WORDS_IN_USE, size.vocabulary // 4), generator.device
-    first = torch.randint(words, (size.batch, 1), device=where, generator=generator)
-    return (first + torch.arange(size.sequence + 1, device=where)) % words
+    strides = torch.randint(1, 5, (size.batch, size.sequence + 1), device=where, generator=generator)
+    return strides.cumsum(1) % words
