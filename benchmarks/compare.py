@@ -112,6 +112,19 @@ def memory(given: argparse.Namespace) -> Iterator[Row]:
             yield ratio("own-address test against cuda_memtest, GB tested a second", ours, size / seconds / 1e9, 100)
 
 
+def together(given: argparse.Namespace) -> Iterator[Row]:
+    for path, target in (("auto", 0.5), ("torch", None)):
+        run = run_product(
+            given.uuid, "-k", "test_scaling or device_bandwidth", f"--hw-set=workload.scaling.path={path}"
+        )
+        what = f"conjugate gradient ({run.methods['scaling.cg_bandwidth'].strip()}) against the on-card copy, GB/s"
+        yield ratio(what, run.values["scaling.cg_bandwidth"], run.values["bandwidth.device"], target)
+    run = run_product(given.uuid, "-m", "training", "--hw-level=standard")
+    tflops, share = run.values["training.throughput"], run.values["training.of_peak"]
+    what = f"training, {run.values['training.tokens']:.0f} tokens/s, against the bf16 peak, TFLOPS"
+    yield ratio(what, tflops, 100 * tflops / share, 0.5)
+
+
 def stress(given: argparse.Namespace) -> Iterator[Row]:
     run = run_product(given.uuid, "-m", "stress", f"--hw-set=workload.stress.duration={_BURN_SECONDS}")
     dtype, *shape = re.search(r"(\w+) (\d+)x(\d+)x(\d+)", run.methods["stress.throughput"]).groups()
@@ -125,7 +138,7 @@ def stress(given: argparse.Namespace) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (compute, bandwidth, memory, stress)}
+    parts = {part.__name__: part for part in (compute, bandwidth, memory, together, stress)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--gpu", type=int, default=0, help="the card's index in nvidia-smi")

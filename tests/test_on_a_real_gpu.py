@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from running import Acceptance, documented_example, is_alive, wait_until
+from pytest_gpuaccept.model.collectives import COLLECTIVES
+from running import TESTS, Acceptance, documented_example, is_alive, wait_until
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("GPUACCEPT_TEST_GPU"), reason="set GPUACCEPT_TEST_GPU=1 on a machine with an idle H100 or H200"
@@ -94,3 +95,49 @@ def test_the_documented_site_check(begin, site, dock):
     run = begin(site(f"{source}\n{on_card}"), "--hw-profile=ours.toml", "-k", "fft").wait()
     assert run.verdict == "PARTIAL"
     assert run.measured("custom.fft_error")[0]["outcome"] == "passed"
+
+
+def test_training_and_the_conjugate_gradient(begin):
+    run = begin("-m", "scaling or training").wait()
+    assert run.verdict == "PARTIAL"
+    assert run.measured("training.parameters")[0]["value"] == pytest.approx(1517, abs=1)
+    assert [run.measured(metric)[0]["outcome"] for metric in ("scaling.residual", "training.loss_fall")] == [
+        "passed"
+    ] * 2
+
+
+@pytest.fixture
+def as_twins(dock, tmp_path):
+    """Ranks that share a card neither scale nor keep time, so nothing but correctness is judged."""
+
+    def accept(*options, plant=None):
+        (tmp_path / "twins.json").write_text(json.dumps({"twins": True, "plant": plant}))
+        profile = f"--hw-profile={TESTS / 'standins/twins.toml'}"
+        return Acceptance(dock, profile, *options, standin=tmp_path / "twins.json").wait()
+
+    return accept
+
+
+def test_two_nccl_ranks_on_the_one_card(as_twins):
+    run = as_twins("-m", "p2p or nccl or scaling or training")
+    assert run.verdict == "PARTIAL"
+    wrong = {m["metric"] for m in run.record["measurements"] if "wrong" in m["metric"] and m["outcome"] == "passed"}
+    assert wrong >= {"p2p.wrong", "p2p_atomics.wrong", "scaling.wrong", *(f"nccl_wrong.{one}" for one in COLLECTIVES)}
+    # The card's own counter sees a staged copy leave, with PCIe's headers on top.
+    assert 100 < run.measured("p2p_staged.counted_on_pcie")[0]["value"] < 130
+
+
+@pytest.mark.parametrize(
+    ("plant", "selected", "verdict", "says"),
+    [
+        ("wrong_sum", "all_reduce", "REJECTED", "the summed element 77"),
+        ("rank_dies_once", "all_reduce or broadcast", "INCOMPLETE", "signal 9"),
+        ("nan_gradient", "training", "REJECTED", "first in step 5"),
+    ],
+)
+def test_the_nccl_rank_at_fault_is_named(as_twins, plant, selected, verdict, says):
+    run = as_twins("-k", selected, plant=plant)
+    assert run.verdict == verdict
+    (message,) = run.failures().values()
+    assert message.startswith("gpu1 ")
+    assert says in message

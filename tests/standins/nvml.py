@@ -98,8 +98,9 @@ class Nvml:
             "GET_STATE": int(link not in card.get("links_down", ())),
             "GET_SPEED": card.get("link_speeds", {}).get(str(link), 26562),
             "ERROR_DL_CRC": card.get("link_errors", 0) * (link == 7),
+            "COUNT_SYMBOL_ERRORS": card.get("symbol_errors", 0) * (link == 7),
             "ERROR_DL_REPLAY": 0,
-            "ERROR_DL_RECOVERY": card.get("link_recoveries", 0) * (link == 7),
+            "ERROR_DL_RECOVERY": 0,
         }
         if link == 2**32 - 1 and card["links"]:
             told = {"THROUGHPUT_DATA_TX": sum(map(int, sent.read_text().split())) // 1024 if sent.exists() else 0}

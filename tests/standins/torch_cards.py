@@ -94,6 +94,7 @@ def install(_opening, server):
             return self.clock.tick()
 
         def peer(self, index):
+            time.sleep(600 if cards[index].get("hangs_its_peers") else 0)
             other = copy.copy(self)
             other.card = cards[index]
             return other

@@ -110,8 +110,11 @@ class Together:
     def _claimed(self, loads: Sequence[Load]) -> Sequence[Load]:
         for load in loads:
             self._loads.claim(load)
-        # A card that has broken explains whatever the others then suffered.
-        raise_any_error(sorted(loads, key=lambda load: load.station.broken is None))
+        # A card that has been given up explains whatever the others suffered with it.
+        for station in (load.station for load in loads if any(one.error for one in loads)):
+            if station.broken:
+                raise Fault(replace(station.broken, subject=station.card.name))
+        raise_any_error(loads)
         return loads
 
     def _reach_each_other(self, first: str, second: str) -> bool:

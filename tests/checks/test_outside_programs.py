@@ -1,0 +1,108 @@
+"""nccl-tests and HPCG as the sources of results."""
+
+import pytest
+
+from fault_table import SOME
+from pytest_gpuaccept.model.collectives import COLLECTIVES
+from running import processes_naming
+from standins import programs
+from standins.server import uuid
+
+ALL_REDUCE = ("-k", "all_reduce")
+
+
+@pytest.fixture
+def nccl_tests(tmp_path):
+    def install(**quirks):
+        folder = programs.install(tmp_path / "build", [f"{name}_perf" for name in COLLECTIVES], **quirks)
+        return f"--hw-set=site.tools.nccl-tests.path={folder}"
+
+    return install
+
+
+@pytest.fixture
+def hpcg(tmp_path):
+    def install(**quirks):
+        folder = programs.install(tmp_path / "hpcg", ["mpirun", "xhpcg"], **quirks)
+        return [f"--hw-set=site.tools.{name}.path={folder}" for name in ("mpirun", "hpcg")]
+
+    return install
+
+
+@pytest.fixture
+def no_torch(server):
+    """Neither program needs it, and eight imports are slow."""
+    server.spec["cuda_error"] = "no kernel image is available"
+    return server
+
+
+def test_the_production_profile_judges_the_worst_repeat_of_nccl_tests(no_torch, accept, nccl_tests):
+    run = accept(no_torch, "-k", "test_collective", nccl_tests(rates=[470, 390, 480]), profile="h100-sxm-x8")
+    assert (run.verdict, list(run.failures())) == ("REJECTED", ["test_collective[all_reduce]"])
+    figures = [run.measured(f"{prefix}.all_reduce.2GiB")[0] for prefix in ("nccl", "nccl_mean", "nccl_deviation")]
+    assert [m["value"] for m in figures] == pytest.approx([390, 446.67, 40.28], abs=0.01)
+    assert {m["method"] for m in figures} == {"nccl-tests"}
+    assert len([m for m in run.record["measurements"] if m["metric"].startswith("nccl.") and m["limit"]]) == 18
+    assert "alltoall_perf -g 8 -b 1048576 -e 2147483648 -f 2" in (run.latest / "evidence/nccl-tests.txt").read_text()
+
+
+def test_an_old_nccl_tests_is_started_for_each_repeat_on_just_the_chosen_cards(server, accept, nccl_tests):
+    run = accept(server, SOME, *ALL_REDUCE, nccl_tests(old=True))
+    assert run.verdict == "PARTIAL"
+    evidence = (run.latest / "evidence/nccl-tests.txt").read_text()
+    assert [evidence.count(uuid(index)) for index in range(8)] == [0, 0, 2, 2, 2, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("quirks", "verdict", "says"),
+    [
+        ({"wrong": 3}, "REJECTED", "nccl_wrong.all_reduce is"),
+        ({"cut": True}, "INCOMPLETE", "it stops before its closing lines"),
+        ({"wrong": "N/A"}, "INCOMPLETE", "it did not check its results"),
+        ({"largest": 2**15}, "INCOMPLETE", "it did not run 64KiB 2 times"),
+        ({"ranks": 1}, "INCOMPLETE", "it lists 1 ranks, for 2 cards"),
+    ],
+)
+def test_a_run_of_nccl_tests_that_proves_nothing(server, accept, nccl_tests, quirks, verdict, says):
+    run = accept(server, "--hw-gpus=0,1", *ALL_REDUCE, nccl_tests(**quirks))
+    assert run.verdict == verdict
+    assert says in run.failures()["test_collective[all_reduce]"]
+
+
+def test_a_hung_nccl_tests_is_ended_and_not_waited_for_again(server, accept, nccl_tests):
+    options = ("--hw-gpus=0,1", "-k", "test_collective", "--hw-set=workload.program_deadline=2")
+    run = accept(server, *options, nccl_tests(hangs_for=600))
+    assert (run.verdict, len(run.failures()), len(run.record["causes"])) == ("INCOMPLETE", 6, 1)
+    assert (run.latest / "evidence/nccl-tests.txt").read_text().count("$ ") == 1
+    assert not processes_naming(server.file)
+
+
+def test_the_built_in_is_no_evidence_where_only_nccl_tests_counts(server, accept):
+    limit = '--hw-set=limits.nccl.all_reduce.64KiB={ min = 0.1, when.method = "nccl-tests" }'
+    run = accept(server, "--hw-gpus=0,1", *ALL_REDUCE, limit)
+    assert run.verdict == "INCOMPLETE"
+    assert "counts only nccl-tests as evidence, and torch.distributed ran" in run.record["causes"][0]["text"]
+    assert "site.tools.nccl-tests.path" in run.record["notes"][0]
+
+
+def test_hpcg_runs_on_1_2_and_all_cards(server, accept, hpcg):
+    run = accept(server, SOME, "-m", "scaling", *hpcg())
+    assert run.verdict == "PARTIAL"
+    assert [run.measured(f"scaling.hpcg.{n}")[0]["value"] for n in (1, 2, 3)] == [500 * n**0.9 for n in (1, 2, 3)]
+    assert run.measured("scaling.efficiency")[0]["value"] == pytest.approx(100 * 3**-0.1)
+    assert not run.measured("scaling.cg.1")
+    assert (run.latest / "evidence/hpcg.txt").read_text().count("is VALID") == 3
+
+
+@pytest.mark.parametrize(
+    ("quirks", "verdict", "says"),
+    [
+        ({"invalid_on": 2}, "REJECTED", "on 2 cards: Final Summary::HPCG result is=INVALID."),
+        ({"exponent": 0}, "REJECTED", "scaling.gain is 0%"),
+        ({"processes": 1}, "INCOMPLETE", "is this the mpirun of its own MPI?"),
+    ],
+)
+def test_hpcg_that_falls_short(server, accept, hpcg, quirks, verdict, says):
+    run = accept(server, "--hw-gpus=0,1", "-m", "scaling", *hpcg(**quirks))
+    assert run.verdict == verdict
+    assert says in run.failures()["test_scaling"]

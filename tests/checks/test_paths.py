@@ -1,0 +1,118 @@
+"""What lies between the cards, on machines with no NVSwitch."""
+
+import struct
+
+import pytest
+
+from pytest_gpuaccept.hardware.pci import PciBus
+from pytest_gpuaccept.hardware.topology import Topology, in_rounds
+from pytest_gpuaccept.model.device import Card
+from pytest_gpuaccept.model.interconnect import SWITCH, CardLink, Counter, Interconnect
+from pytest_gpuaccept.plugin.together import _all_pairs
+from standins.dcu_server import DcuServer
+from standins.server import Server, bus_id, root_port
+
+
+def acs_config(control):
+    """Another capability first, so that the list must be walked."""
+    config = bytearray(4096)
+    struct.pack_into("<2H", config, 0x100, 0x01, 0x240 << 4 | 1)
+    struct.pack_into("<4H", config, 0x240, 0x0D, 1, 0x1F, control)
+    return bytes(config)
+
+
+@pytest.fixture
+def pcie_server(tmp_path):
+    """gpu0 and gpu1 share a switch, gpu2 their socket, and gpu4 is on the other. The ports' ACS is off."""
+    server = Server(tmp_path / "pcie", cards=5)
+    for card in server.spec["cards"]:
+        card["links"] = 0
+    devices = server.root / "sys/bus/pci/devices"
+    above = [root_port(0), "0000:16:1f.0"]
+    server.add_pci_device(above)
+    for index, port in enumerate(("0000:17:01.0", "0000:17:02.0")):
+        server.add_pci_device([*above, port])
+        (devices / port / "config").write_bytes(acs_config(0))
+        folder = (devices / bus_id(index)).resolve().rename((devices / port).resolve() / bus_id(index))
+        (devices / bus_id(index)).unlink()
+        (devices / bus_id(index)).symlink_to(folder)
+    return server
+
+
+def cards(count):
+    return [
+        Card(f"gpu{n}", n, "nvidia", bus_id(n), numa_node=n // 4, max_pcie_generation=5, max_pcie_width=16)
+        for n in range(count)
+    ]
+
+
+def test_each_type_of_path_and_its_rate(pcie_server):
+    pcie_server.set_pci(root_port(4), "max_link_speed", "16.0 GT/s PCIe")
+    pcie_server.set_pci(root_port(4), "max_link_width", "16")
+    five = cards(5)
+    bridged = {
+        f"gpu{a}": Interconnect("nvlink", [CardLink(n, n < 12, 25, bus_id(b)) for n in range(18)])
+        for a, b in ((2, 3), (3, 2))
+    }
+    topology = Topology(PciBus(pcie_server.root), five, bridged)
+    routes = [topology.direct(five[a], five[b]) for a, b in ((0, 1), (0, 2), (3, 4), (2, 3))]
+    assert [(route.link_type, round(route.rate)) for route in routes] == [
+        ("same_switch", 63), ("same_socket", 63), ("cross_socket", 32), ("nvlink", 300),
+    ]  # fmt: skip
+    assert topology.staged(five[2], five[3]).link_type == "same_socket"
+    assert in_rounds(dict(enumerate(routes))) == [[0, 2], [1], [3]]
+
+
+def test_eight_cards_on_switches_take_seven_rounds(server):
+    eight = {card.name: card for card in cards(8)}
+    links = Interconnect("nvlink", [CardLink(0, True, 25, SWITCH)])
+    topology = Topology(PciBus(server.root), eight.values(), dict.fromkeys(eight, links))
+    rounds = in_rounds({pair: topology.direct(*map(eight.get, pair)) for pair in _all_pairs(list(eight))})
+    assert [len({card for pair in pairs for card in pair}) for pairs in rounds] == [8] * 7
+
+
+def test_a_byte_counter_may_wrap():
+    assert Counter(100, wraps_at=2**32).since(Counter(2**32 - 28, wraps_at=2**32)) == 128
+
+
+def test_acs_is_the_set_ups_fault_and_not_the_cards(pcie_server, accept):
+    (pcie_server.root / "sys/bus/pci/devices/0000:17:02.0/config").write_bytes(acs_config(0x1D))
+    pcie_server.write(f"sys/bus/pci/devices/{bus_id(0)}/iommu_group/type", "DMA-FQ\n")
+    options = ("--hw-gpus=0,1", "-k", "peer_path or peer_copy", "--hw-set=expect.gpu_count=5")
+    run = accept(pcie_server, *options)
+    assert run.verdict == "INCOMPLETE"
+    assert [(cause["cause"], len(cause["cases"])) for cause in run.record["causes"]] == [("acs", 2)]
+    warned = {(o["subject"], o["fact"]) for o in run.record["observations"] if o["outcome"] == "warned"}
+    assert warned == {("gpu0", "iommu"), ("gpu1", "acs")}
+
+
+def test_a_pair_that_has_fallen_back_on_pcie_is_put_down_to_the_cards_links(server, accept):
+    server.card(3)["links"] = 0
+    run = accept(server, "--hw-gpus=2,3,4", "-k", "peer_access or test_links")
+    assert "link_type is 'same_socket', where 'nvlink' is expected" in run.failures()["test_peer_access[gpu2>gpu3]"]
+    assert [(c["cause"], c["subjects"], len(c["cases"])) for c in run.record["causes"]] == [("link_down", ["gpu3"], 5)]
+
+
+def test_xgmi_comes_from_the_compute_drivers_map_and_the_live_count(tmp_path, accept):
+    server = DcuServer(tmp_path / "hive")
+    for index in range(4):
+        node = f"sys/class/kfd/kfd/topology/nodes/{index}"
+        location = int(bus_id(index)[5:7], 16) << 8
+        server.write(f"{node}/properties", f"simd_count 256\nlocation_id {location}\ngfx_target_version 90006\n")
+        for peer in set(range(4)) - {index}:
+            server.write(
+                f"{node}/io_links/{peer}/properties", f"type 11\nnode_to {peer}\nweight 15\nmax_bandwidth 64000\n"
+            )
+    server.set_pci(bus_id(2), "xgmi_num_links", "01 00 01\n")
+    run = accept(server, "-k", "test_links or peer_access", "--hw-gpus=0,1,2")
+    assert [m["value"] for m in run.measured("nvlink.active")] == [3, 3, 2]
+    assert run.measured("nvlink.speed")[0]["value"] == 64
+    assert [(cause["cause"], cause["subjects"]) for cause in run.record["causes"]] == [("link_down", ["gpu2"])]
+    assert {o["value"] for o in run.record["observations"] if o["subject"] == "gpu0>gpu1"} == {"xgmi", "yes"}
+
+
+@pytest.mark.parametrize(("capability", "errors"), [([9, 0], 40), ([10, 0], 9)])
+def test_each_generation_has_its_own_error_fields(server, accept, capability, errors):
+    server.card(0).update(link_errors=40, symbol_errors=9)
+    server.answer(0, "GetCudaComputeCapability()", capability)
+    assert accept(server, "--hw-gpus=0", "-m", "nvlink").measured("nvlink.errors")[0]["value"] == errors
