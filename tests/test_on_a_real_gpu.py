@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_gpuaccept.commands.main import main
 from pytest_gpuaccept.model.collectives import COLLECTIVES
 from running import TESTS, Acceptance, documented_example, is_alive, wait_until
 
@@ -141,3 +142,30 @@ def test_the_nccl_rank_at_fault_is_named(as_twins, plant, selected, verdict, say
     (message,) = run.failures().values()
     assert message.startswith("gpu1 ")
     assert says in message
+
+
+def test_the_z100s_loads_fit_its_memory(begin, dock):
+    (dock / "ours.toml").write_text('extends = "z100"\nexpect = { gpu_count = false, memory = false }')
+    groups = "bandwidth or compute or scaling or training or stress"
+    plain_torch = "--hw-set=workload.scaling.path=torch"
+    run = begin(
+        "--hw-profile=ours.toml", "--hw-level=quick", plain_torch, "-m", groups, plant="as_small_as_a_z100"
+    ).wait()
+    assert run.verdict == "PARTIAL"
+    assert run.measured("training.tokens")[0]["method"] == "DDP, fp16"
+
+
+def test_a_profile_calibrated_from_three_runs_passes_a_fourth(begin, dock):
+    (dock / "one.toml").write_text(
+        f'extends = "{profile_of_the_card(begin)}"\nrequire = ["compute"]\nexpect.gpu_count = 1'
+    )
+    for _ in range(3):
+        assert begin("--hw-profile=one.toml", "--hw-level=quick").wait().verdict == "PARTIAL"
+    assert main(["calibrate", *map(str, dock.glob("gpuaccept-reports/*-*")), "-o", str(dock / "calibrated.toml")]) == 0
+    fourth = begin("--hw-profile=calibrated.toml", "--hw-strict").wait()
+    assert fourth.verdict == "ACCEPTED"
+    assert "3 known-good values" in fourth.measured("gemm.bf16")[0]["limit"]["source"]
+
+
+def profile_of_the_card(begin):
+    return begin("-k", "test_card").wait().record["profile"]["name"]

@@ -116,3 +116,10 @@ def test_each_generation_has_its_own_error_fields(server, accept, capability, er
     server.card(0).update(link_errors=40, symbol_errors=9)
     server.answer(0, "GetCudaComputeCapability()", capability)
     assert accept(server, "--hw-gpus=0", "-m", "nvlink").measured("nvlink.errors")[0]["value"] == errors
+
+
+@pytest.mark.parametrize(("cards", "verdict"), [("0,1,2,3,4,5,6,7", "REJECTED"), ("0", "PARTIAL")])
+def test_no_links_at_all_fail_a_whole_baseboard_but_not_one_card_of_it(server, accept, cards, verdict):
+    for card in server.spec["cards"]:
+        card["links"] = 0
+    assert accept(server, f"--hw-gpus={cards}", "-k", "test_links or test_card", profile="h100-sxm").verdict == verdict

@@ -148,6 +148,8 @@ def test_overrides(load):
         ("extends=cpu", "cannot be overridden"),
         ("limits.gemm.bf16={min=70%}", "not valid TOML"), ("limits.gemm.bf16.mn=3", "did you mean 'min'"),
         ("limits.gemm.bf16.min=2000", "above the peak"),
+        ("limits.nccl.allreduce.2GiB=3", "did you mean 'nccl.all_reduce.2GiB'"),
+        ("expect.link_type=nvlnk", "did you mean 'nvlink'"), ('workload.nccl.sizes=["3MiB"]', "not a power of two"),
     ],
 )  # fmt: skip
 def test_a_wrong_override_names_itself(override, says):

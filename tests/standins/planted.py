@@ -212,3 +212,12 @@ def flip_in_a_weight():
 
 def nothing_is_learnt():
     torch.optim.AdamW.step = lambda optimizer: None
+
+
+def as_small_as_a_z100():
+    """15.5 GiB left, and attention that keeps every score."""
+    from pytest_gpuaccept.workloads import device
+
+    device.ballast = torch.empty(torch.cuda.mem_get_info()[0] - 31 * 2**29, dtype=torch.uint8, device="cuda")
+    for kernel in ("flash", "mem_efficient", "cudnn"):
+        getattr(torch.backends.cuda, f"enable_{kernel}_sdp")(False)

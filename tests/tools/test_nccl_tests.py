@@ -4,6 +4,7 @@ import pytest
 
 from pytest_gpuaccept.commands.main import main
 from pytest_gpuaccept.tools.nccl_tests import read_nccl_tests
+from running import TESTS
 
 MIB_256 = 2**28
 # Rows in each run; a size, with its bus bandwidth out of place and in place; whether results were checked.
@@ -102,3 +103,11 @@ def test_other_forms_of_a_row(parse, old, new):
 def test_a_wrong_or_damaged_run_never_passes(parse, old, new, says):
     status, read = parse(OURS.replace(old, new))
     assert (status, says in read["problems"][0]) == (1, True)
+
+
+def test_three_cycles_of_version_2_19_on_two_ranks(parse):
+    status, read = parse((TESTS / "data/nccl-tests-two-ranks.txt").read_text())
+    (run,) = read["runs"]
+    assert (status, run["collective"], run["ranks"]) == (0, "all_reduce", 2)
+    assert [row["size"] for row in run["rows"]] == [2**20, 2**26] * 3
+    assert min(row["out_of_place"]["bus_bandwidth"] for row in run["rows"][1::2]) == 1.86

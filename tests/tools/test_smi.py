@@ -68,6 +68,7 @@ def test_no_sample_is_left_out(samples):
         'WARNING: x\n{"card2": {"Average Graphics Package Power (W)": "140.5" "": "7" "Temperature (Sensor edge) (C)": "51"}}',
         "device,Temperature (Sensor edge) (C),Average Graphics Package Power (W)\ncard2,51.0,140.5\n",
         '{"gpu_data": [{"gpu": 2, "power": {"socket_power": {"value": 140.5, "unit": "W"}}, "temperature": {"edge": 51}}]}',
+        '[{"power": {"socket_power": "140.5 W"}, "gpu": 2, "temperature": {"edge": "51 C"}}]',
         "GPU: 2\n    POWER:\n        SOCKET_POWER: 140.5 W\n    TEMPERATURE:\n        EDGE: 51 °C\n        MEM: N/A\n",
     ],
 )

@@ -6,7 +6,6 @@ from pytest_gpuaccept.model.faults import NotApplicable, Unavailable
 from pytest_gpuaccept.model.interconnect import SWITCH, Interconnect
 from pytest_gpuaccept.plugin.handles import Gpu
 from pytest_gpuaccept.plugin.judge import Judge
-from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.rig.readings import Reading
 from pytest_gpuaccept.rig.rig import Rig
 
@@ -17,9 +16,9 @@ _SAME_SPEED = 0.98
 _UNTOLD = "neither sysfs nor the vendor's tool tells of links"
 
 
-def test_links(gpu: Gpu, gpus: list[Gpu], rig: Rig, hw_profile: Profiles, judge: Judge) -> None:
+def test_links(gpu: Gpu, gpus: list[Gpu], rig: Rig, judge: Judge) -> None:
     """Each card has all its links, at full speed, and is part of the fabric."""
-    own, promised = gpu.station.health().interconnect, hw_profile.of(gpu).expect.links
+    own = gpu.station.health().interconnect
     if own is None:
         judge("nvlink.active", None, on=gpu, detail=_UNTOLD)
         raise Unavailable(_UNTOLD)
@@ -27,7 +26,7 @@ def test_links(gpu: Gpu, gpus: list[Gpu], rig: Rig, hw_profile: Profiles, judge:
     alike = [rig.interconnects[g.name] for g in gpus if g.card.make == gpu.card.make and g.name in rig.interconnects]
     # A card whose bridge is simply not fitted has no links up. One that should be on a switch has no such excuse.
     switched = any(link.far_end == SWITCH for other in alike for link in other.active)
-    if not (own.active or promised or switched):
+    if not (own.active or switched or judge.would_fail(Reading("nvlink.active", gpu.name, 0))):
         raise NotApplicable("the card has no links to other cards")
     judge.readings(
         [Reading("nvlink.active", gpu.name, len(own.active), _links_down(own), max(len(one.active) for one in alike))]

@@ -57,8 +57,9 @@ def cannot_write(where: object, error: OSError) -> Problem:
 def nearest_hint(word: str, known: Iterable[str]) -> str:
     """The tail of an error message, naming the nearest valid spelling."""
     choices = sorted(known)
+    spelt = {choice.lower(): choice for choice in choices}
     # h100 is one letter from z100, but means h100-sxm.
-    completions = [choice for choice in choices if word and choice.startswith(word.lower())]
-    if nearest := completions or get_close_matches(word.lower(), choices, n=1, cutoff=0.5):
-        return f"; did you mean '{nearest[0]}'?"
+    completions = [choice for choice in spelt if word and choice.startswith(word.lower())]
+    if nearest := completions or get_close_matches(word.lower(), spelt, n=1, cutoff=0.5):
+        return f"; did you mean '{spelt[nearest[0]]}'?"
     return f"; choose from {', '.join(choices)}" if 0 < len(choices) <= 20 else ""

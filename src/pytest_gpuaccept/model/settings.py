@@ -130,7 +130,7 @@ def _collective_size(typed: Any) -> str:
     """Kept as the name that its metrics bear."""
     size = parse_quantity(typed, "MiB") * MIB
     if size not in SIZE_NAMES:
-        raise ValueError(f"{typed!r} is not a power of two from 1 KiB to 16 GiB")
+        raise ValueError(f"{typed!r} is not a power of two from 1 KiB to 16 GiB; a bare number is in MiB")
     return SIZE_NAMES[int(size)]
 
 

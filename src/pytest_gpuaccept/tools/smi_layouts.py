@@ -135,7 +135,7 @@ def _indented(text: str) -> Iterator[Entry]:
 
 def _gpu_list(text: str) -> Iterator[Entry]:
     """amd-smi's JSON: a list in older versions, and under "gpu_data" in newer."""
-    if not (start := re.search(r'\[\s*\{\s*"(gpu|cpu)"|\{\s*"(gpu|gpu_data|cpu_data)"', text)):
+    if not (re.search(r'"(gpu|gpu_data)"\s*:', text) and (start := re.search(r'(\[\s*)?\{\s*"', text))):
         return
     try:
         data = json.JSONDecoder().raw_decode(text, start.start())[0]

@@ -1,5 +1,6 @@
 """The six collectives on torch.distributed, sized and checked as nccl-tests does."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 from pytest_gpuaccept.model.collectives import Collective
+from pytest_gpuaccept.model.faults import Unavailable
 from pytest_gpuaccept.model.names import Level
 from pytest_gpuaccept.model.results import CollectiveTimes
 from pytest_gpuaccept.model.settings import Workload
@@ -134,6 +136,7 @@ def measure(rank: Rank, settings: Workload, level: Level, collective: Collective
         exchange, seconds = Exchange(rank, collective, size), []
         calls = settings.nccl.iterations.at(level) * (1 if size >= _LARGE else _MORE_WHEN_SMALL)
         exchange.reset()
+        _refuse_if_lacking(rank, exchange, collective)
         for _ in range(settings.nccl.repeats):
             rank.barrier()
             seconds.append(exchange.time(calls))
@@ -144,3 +147,14 @@ def measure(rank: Rank, settings: Workload, level: Level, collective: Collective
         sizes[size] = (exchange.bytes, seconds)
         del exchange
     return CollectiveTimes(method=METHOD, sizes=sizes, wrong=wrong.count, wrong_detail=wrong.detail)
+
+
+def _refuse_if_lacking(rank: Rank, exchange: Exchange, collective: Collective) -> None:
+    """Older builds of gloo lack some collectives, and say so on every rank before anything is sent."""
+    try:
+        rank.step()
+        exchange.call()
+    except RuntimeError as error:
+        if current().collectives == "gloo" and re.search("no support for|does not support", str(error)):
+            raise Unavailable(f"torch {torch.__version__} has no {collective} on the CPU") from None
+        raise

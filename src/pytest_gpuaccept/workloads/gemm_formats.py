@@ -109,6 +109,8 @@ def plain_multiply(form: Format, size: Dimensions) -> tuple[str, Multiply]:
         return "torch.bmm", lambda a, b, out: torch.bmm(a, b, out=out)
     if form.name == "bf16" and not has_native_bf16():
         return _probed(EMULATED_MM, lambda a, b, out: torch.mm(a, b, out=out))
+    if form.name == "fp16" and current().architecture == "cpu":
+        return _probed("torch.mm", lambda a, b, out: torch.mm(a, b, out=out))
     return "torch.mm", lambda a, b, out: torch.mm(a, b, out=out)
 
 

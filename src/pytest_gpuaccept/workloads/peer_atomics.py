@@ -58,8 +58,9 @@ def _add(adder: Device, owner: Device) -> tuple[float, int]:
     with adder.own_stream():
         # A copy makes torch turn peer access on.
         counters.copy_(torch.zeros_like(counters, device=adder.where))
-        adder.synchronize()
         owner.synchronize()
+        # Last, so that the driver's current context is this card's.
+        adder.synchronize()
         # Fails unless this card can reach the address, which a kernel would find out by a page fault.
         _call("cuPointerGetAttribute", byref(c_void_p()), _POINTER_ATTRIBUTE_DEVICE_POINTER, address)
         _launch(adder, address, 1)

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -58,7 +59,7 @@ class _Trainer:
     def step(self) -> _Step:
         began = current().mark()
         self._rank.milestone()
-        with torch.autocast(current().where.type, torch.float16, enabled=self._mixed):
+        with torch.autocast(current().where.type, torch.float16) if self._mixed else nullcontext():
             loss, embedded = self._shared(counting_text(self._size, self._generator))
         step = _Step(began, loss.detach())
 
