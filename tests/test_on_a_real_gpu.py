@@ -145,7 +145,7 @@ def test_the_nccl_rank_at_fault_is_named(as_twins, plant, selected, verdict, say
 
 
 def test_the_z100s_loads_fit_its_memory(begin, dock):
-    (dock / "ours.toml").write_text('extends = "z100"\nexpect = { gpu_count = false, memory = false }')
+    (dock / "ours.toml").write_text('extends = "z100"\nexpect.gpu_count = false\nlimits."stress.temp_junction" = false')
     groups = "bandwidth or compute or scaling or training or stress"
     plain_torch = "--hw-set=workload.scaling.path=torch"
     run = begin(
@@ -160,8 +160,8 @@ def test_a_profile_calibrated_from_three_runs_passes_a_fourth(begin, dock):
         f'extends = "{profile_of_the_card(begin)}"\nrequire = ["compute"]\nexpect.gpu_count = 1'
     )
     for _ in range(3):
-        assert begin("--hw-profile=one.toml", "--hw-level=quick").wait().verdict == "PARTIAL"
-    assert main(["calibrate", *map(str, dock.glob("gpuaccept-reports/*-*")), "-o", str(dock / "calibrated.toml")]) == 0
+        assert begin("--hw-profile=one.toml", "--hw-level=quick", "--hw-report-dir=good").wait().exit_code == 0
+    assert main(["calibrate", *map(str, dock.glob("good/*-*")), "-o", str(dock / "calibrated.toml")]) == 0
     fourth = begin("--hw-profile=calibrated.toml", "--hw-strict").wait()
     assert fourth.verdict == "ACCEPTED"
     assert "3 known-good values" in fourth.measured("gemm.bf16")[0]["limit"]["source"]

@@ -62,6 +62,12 @@ def test_refusals(saved, tmp_path, capsys, figures, change, says):
     assert not (tmp_path / "ours.toml").exists()
 
 
+def test_the_rest_of_the_profile_is_the_newest_runs(saved, tmp_path):
+    runs = [saved(1), saved(9, change=lambda record: record["profile"].update(require=["compute"])), saved(2)]
+    assert main(["calibrate", *runs, "-o", str(tmp_path / "ours.toml")]) == 0
+    assert load_profile(str(tmp_path / "ours.toml")).require == ["compute"]
+
+
 def test_an_existing_file_is_kept(saved, tmp_path):
     (tmp_path / "ours.toml").write_text("mine")
     assert main(["calibrate", saved(1), "-o", str(tmp_path / "ours.toml")]) == 4

@@ -31,3 +31,11 @@ def blamed(is_slow):
 )
 def test_who_is_blamed(is_slow, subjects):
     assert blamed(is_slow) == subjects
+
+
+def test_a_straggler_is_put_down_to_what_slows_that_card():
+    def case(subject, cause):
+        return Case(id="", findings=[Finding(subject=subject, kind="hardware", text="", cause=cause)])
+
+    cases = [case("gpu1", "straggler"), case("gpu2", "straggler"), case("gpu1", "low_clock")]
+    assert [finding.cause for _, finding in attribute(cases)] == ["low_clock", "straggler", "low_clock"]

@@ -30,17 +30,18 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     runs = _known_good(arguments.runs)
-    first = next(iter(runs.values()))
-    card = first.tested_cards[0]
-    profile = _for_the_next_machine(first.profile_of(card.name), card, list(runs.values()))
+    newest = max(runs.values(), key=lambda one: one.started.timestamp())
+    card = newest.tested_cards[0]
+    profile = _for_the_next_machine(newest.profile_of(card.name), card, list(runs.values()))
     found = list(calibrate(runs, profile))
     if not found:
         raise BadInput("these runs measured no speed, so there is nothing to calibrate; run more groups")
     parent = load_profile(profile.name if profile.name in shipped_names() else profile_name(card))
     heading = [
-        f"Written by `gpuaccept calibrate` from {len(runs)} known-good runs at level {first.level}:",
+        f"Written by `gpuaccept calibrate` from {len(runs)} known-good runs at level {newest.level}:",
         *(f"  {name}: {one.host}, {one.started:%Y-%m-%d %H:%M}, {one.verdict}" for name, one in runs.items()),
         "Each limit lies a margin from the median, and further where the values scatter.",
+        f"All else is as in '{profile.name}', the profile of the newest run.",
     ]
     _write(calibrated_toml(profile, parent, found, heading).encode(), arguments.output)
     for outlier in (outlier for one in found for outlier in one.outliers):

@@ -10,6 +10,7 @@ Failure = tuple[Case, Finding]
 
 # Causes, found on one card, that slow or cut whatever it does with others.
 _OF_A_LINK = ("link_down", "slow_link", "card_link_errors", "narrow_link", "link_errors", "bad_row")
+_OF_A_SLOW_CARD = ("heat", "power_brake", "power_cap", "clock_setting", "low_clock")
 _FOLLOW_A_LINK = ("pair_speed", "team_speed", "peer_access", "link_type")
 _ONE_PAIR = {"pair_speed": "is slow", "pair_wrong": "changes data", "peer_access": "has no peer access"}
 _ROW_REMEDY = "Reseat the card, and look at its links; replace it if that does not mend it."
@@ -21,7 +22,16 @@ def attribute(cases: list[Case]) -> list[Failure]:
     failures = [(case, blamed.get(id(finding), finding)) for case, finding in failures]
     # Rows last, so that a link which is known to be down explains its card's row too.
     of_links = sorted((f for _, f in failures if f.cause in _OF_A_LINK), key=lambda f: f.cause == "bad_row")
-    return [(case, _explained_by_a_link(case, finding, of_links)) for case, finding in failures]
+    slowed = {finding.subject: finding for _, finding in failures if finding.cause in _OF_A_SLOW_CARD}
+    return [
+        (
+            case,
+            _put_down_to(slowed.get(f.subject), f)
+            if f.cause == "straggler"
+            else _explained_by_a_link(case, f, of_links),
+        )
+        for case, f in failures
+    ]
 
 
 def _rows(cases: list[Case], failures: list[Failure]) -> dict[int, Finding]:
@@ -72,7 +82,10 @@ def _explained_by_a_link(case: Case, finding: Finding, of_links: list[Finding]) 
         cards = [finding.subject]
     else:
         cards = [] if finding.cause and finding.subject == ALL_GPUS else case.cards
-    known = next((one for one in of_links if one.subject in cards), None)
+    return _put_down_to(next((one for one in of_links if one.subject in cards), None), finding)
+
+
+def _put_down_to(known: Finding | None, finding: Finding) -> Finding:
     if known is None or known.cause == finding.cause:
         return finding
     return finding.model_copy(update=known.model_dump(include={"subject", "cause", "explanation", "remedy"}))

@@ -22,6 +22,10 @@ Count = Annotated[StrictInt, Field(gt=0)]
 Side = Annotated[StrictInt, Field(ge=32, le=2**17, multiple_of=16)]
 
 
+# Points along each edge of one card's cube. HPCG takes multiples of 8.
+GridSide = Annotated[StrictInt, Field(ge=16, le=1024, multiple_of=8)]
+
+
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -150,8 +154,9 @@ class Collectives(Table):
 
 
 class Scaling(Table):
-    # Points along each edge of one card's cube. HPCG takes multiples of 8.
-    side: Annotated[StrictInt, Field(ge=16, le=1024, multiple_of=8)] = 256
+    # Large enough that an iteration takes a fast card longer than it takes the host to launch.
+    side: GridSide = 384
+    hpcg_side: GridSide = 256
     duration: Durations = _levels(0.5, 3, 20)
     path: Literal["auto", "torch"] = "auto"
     hpcg_duration: Durations = _levels(10, 60, 60)

@@ -73,7 +73,7 @@ def _run_hpcg(together: Together, stations: Sequence[Station]) -> HpcgResult:
     ]
     with tempfile.TemporaryDirectory(prefix="gpuaccept-hpcg-") as name:
         folder = Path(name)
-        (folder / "hpcg.dat").write_text(hpcg_input(settings.side, seconds))
+        (folder / "hpcg.dat").write_text(hpcg_input(settings.hpcg_side, seconds))
         output = together.program("hpcg", command, stations, _FOR_MPI | mpirun.env, folder=folder, works_for=seconds)
         files = sorted(file for file in folder.iterdir() if file.name.upper().startswith("HPCG-") and file.is_file())
         report = "".join(decode_text(file.read_bytes(), errors="replace") for file in files)

@@ -35,7 +35,8 @@ def summary_rows(run: Run) -> list[Row]:
     alike: dict[tuple[str, ...], list[Measurement]] = {}
     for measured in filter(lambda measured: _is_notable(run, measured), run.measurements):
         alone = measured.subject if measured.outcome in ("failed", "warned") else ""
-        alike.setdefault((measured.metric, measured.outcome, alone, repr(measured.limit)), []).append(measured)
+        limit = measured.limit.model_dump_json(exclude={"when"}) if measured.limit else ""
+        alike.setdefault((measured.metric, measured.outcome, alone, limit), []).append(measured)
     return [row(run, group) for group in alike.values()]
 
 
@@ -76,7 +77,7 @@ def card_rows(run: Run) -> list[list[str]]:
         memory = card.memory_bytes and format_quantity(card.memory_bytes / GIB, "GiB")
         cells = (
             card.name,
-            card.model,
+            card.model or card.pci_id,
             memory,
             card.bus_id,
             card.slot,
@@ -90,7 +91,9 @@ def card_rows(run: Run) -> list[list[str]]:
 
 
 def software(run: Run) -> dict[str, str]:
-    seen = {o.fact: o.value for o in run.observations if o.fact in ("driver", "runtime", "torch") and o.value}
+    seen = {
+        o.fact: o.value for o in run.observations if o.fact in ("driver", "toolkit", "runtime", "torch") and o.value
+    }
     return run.software | seen
 
 
