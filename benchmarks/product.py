@@ -36,7 +36,11 @@ def run_product(gpu: str, *options: str) -> ProductRun:
             sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-4000:]}{done.stderr}")
         latest = Path(folder, "gpuaccept-reports/latest")
         measurements = json.loads((latest / "run.json").read_text())["measurements"]
-        lines = map(json.loads, (latest / "evidence/workloads.jsonl").read_text().splitlines())
+        lines = [
+            json.loads(line)
+            for file in latest.glob("evidence/workloads.jsonl")
+            for line in file.read_text().splitlines()
+        ]
         return ProductRun(
             seconds,
             {m["metric"]: m["value"] for m in measurements},

@@ -23,6 +23,9 @@ PEER_COPIES = (SOME, "-k", "test_peer_copy")
 ALL_REDUCE = (SOME, "-k", "all_reduce")
 SCALING = (SOME, "-m", "scaling")
 TRAINING = (SOME, "-m", "training")
+PORTS = ("-k", "test_port")
+WRITES = ("-k", "test_port or (test_loopback and write_bw and not gpu_)")
+DCGM = (SOME, "-m", "dcgm", "--hw-level=standard")
 ON_ALL_THREE = "gpu2 gpu3 gpu4"
 
 
@@ -63,6 +66,18 @@ def later(call, value):
     return card(once_loaded={"calls": {f"nvmlDevice{call}": {"value": value}}})
 
 
+def port(**files):
+    return lambda server: server.set_port(1, **files)
+
+
+def programs(**quirks):
+    return lambda server: server.spec["programs"].update(quirks)
+
+
+def file(name, text):
+    return lambda server: server.write(name, text)
+
+
 def logged(*lines):
     return lambda server: server.log(*lines)
 
@@ -97,6 +112,7 @@ IDLE, ERRORS, SETTINGS, LOG, LINK = (
 )
 BF16, BURN = "test_gemm[{}-bf16]", "test_stress[{}]"
 LINKS, SUM = "test_links[{}]", "test_collective[all_reduce]"
+PORT, WRITE, COUNTERS, PORT_1 = "test_port[{}]", "test_loopback[{}-write_bw]", "test_port_counters[{}]", "mlx5_1:1"
 SLOW_TO_ALL = {"peer_speeds": {"2": 0.5, "4": 0.5}}
 
 
@@ -183,6 +199,21 @@ FAULTS = [
     Planted("A gradient is NaN", card(plant="nan_gradient"), TRAINING, "test_training", "REJECTED", "wrong_arithmetic", "first in step 5"),
     Planted("One rank's weights drift", card(plant="flip_in_a_weight"), TRAINING, "test_training", "REJECTED", "team_wrong", "training.diverged is 1"),
     Planted("The loss does not fall", every_card(plant="nothing_is_learnt"), ("--hw-gpus=3", "-m", "training"), "test_training", "REJECTED", "team_wrong", "training.loss_fall", "gpus"),
+    Planted("The processors are of another model", file("proc/cpuinfo", "model name : Intel(R) Xeon(R) Gold 6430"), ("-k", "test_processors"), "test_processors", "REJECTED", "cpu_model", "Gold 6430", "host"),
+    Planted("A DIMM of 16 is missing", file("proc/meminfo", "MemTotal: 1981808000 kB"), ("-k", "test_processors"), "test_processors", "REJECTED", "host_parts", "host.memory is 1890 GiB", "host"),
+    Planted("A NUMA node is slow", host(node_speeds={"1": 0.6}), ("-m", "host"), "test_numa_nodes", "REJECTED", "slow_node", "numa.triad_of_best is 60%", "numa1"),
+    Planted("A NUMA node's memory is wrong", host(spoilt_node="0"), ("-k", "test_numa_nodes"), "test_numa_nodes", "REJECTED", "host_memory", "stream_wrong is", "numa0"),
+    Planted("An RDMA port is down", both(port(state="1: DOWN", phys_state="2: Polling"), file("sys/class/infiniband/mlx5_2/board_id", "other")), WRITES, f"{PORT} {WRITE}", "REJECTED", "port_down", "DOWN, Polling), which explains these 2 failures", PORT_1),
+    Planted("An RDMA port is at half rate", both(port(rate="200 Gb/sec (2X NDR)"), file("sys/class/infiniband/mlx5_2/board_id", "other")), PORTS, PORT, "REJECTED", "port_rate", "rdma.rate is 200 Gb/s, below the minimum of 400", PORT_1),
+    Planted("No subnet manager runs", both(port(state="2: INIT"), file("sys/class/infiniband/mlx5_2/board_id", "other")), PORTS, PORT, "INCOMPLETE", "subnet_manager", "Start a subnet manager", PORT_1),
+    Planted("An adapter's PCIe link is at x8", lambda server: server.set_pci("0000:2b:00.0", "current_link_width", "8"), PORTS, PORT, "REJECTED", "port_pcie", "Gen5 x8 at 0000:2b:00.0", PORT_1),
+    Planted("An RDMA link flaps", programs(mlx5_1={"counts": {"link_downed": 5}}), WRITES, COUNTERS, "REJECTED", "flapping_link", "link_downed +2", PORT_1),
+    Planted("One adapter is slow", programs(mlx5_1={"ib_write_bw": 210}), WRITES, WRITE, "REJECTED", "slow_port", "rdma_loopback.write_bw_of_rate is 52.5%", PORT_1),
+    Planted("An RDMA transfer fails after good rows", programs(mlx5_1={"error": " Completion with error at client"}), WRITES, WRITE, "REJECTED", "port_errors", "Completion with error", PORT_1),
+    Planted("DCGM fails a card", programs(dcgm={"targeted_power 13": ["Fail", "Max power of 224.1 did not reach the minimum"]}), DCGM, "test_dcgm[{}]", "REJECTED", "dcgm", "targeted_power: Max power of 224.1"),
+    Planted("DCGM finds a wrong setting", programs(dcgm={"software 13": ["Fail", "Persistence mode for GPU 13 is disabled"]}), DCGM, "test_dcgm[{}]", "INCOMPLETE", "dcgm_setup", "Persistence mode"),
+    Planted("DCGM skips every hardware test", programs(skips=True), DCGM, "test_dcgm[{}]", "INCOMPLETE", "dcgm_skipped", "DCGM did not run memory, pcie, targeted_stress, targeted_power", ON_ALL_THREE),
+    Planted("DCGM's host engine is down", programs(no_engine=True), DCGM, "test_dcgm[{}]", "INCOMPLETE", "unsupported", "systemctl start nvidia-dcgm", ON_ALL_THREE),
     Planted("A card is lost under load", card(once_loaded={"lost": True}), STRESS, BURN, "REJECTED", "lost", "GPU is lost"),
     Planted("The sampler stalls", card(once_loaded={"nvml_hangs": True}), (*GEMM, *SHORT_DEADLINES), BF16, "INCOMPLETE", "sampler_stalled", "sensors stopped answering"),
     Planted("One bit flips in one product of a burn", card(plant="flip_in_one_product"), STRESS, BURN, "REJECTED", "wrong_arithmetic", "bit 0 flipped"),

@@ -51,7 +51,8 @@ def faults_table():
     for fault in FAULTS:
         checks = ", ".join(dict.fromkeys(f"`{case.partition('[')[0]}`" for case in fault.fails.split()))
         one = "that pair" if ">" in fault.subjects else "every card" if " " in fault.subjects else "that card"
-        subject = {"host": "the host", "gpus": "the cards together"}.get(fault.subjects, one)
+        parts = {"host": "the host", "gpus": "the cards together", "numa": "that node", "mlx": "that port"}
+        subject = next((words for start, words in parts.items() if fault.subjects.startswith(start)), one)
         lines.append(f"| {fault.name} | {checks} | {subject} | {fault.verdict} | `{fault.cause}` |")
     return lines
 

@@ -18,7 +18,7 @@ def test_eight_healthy_cards_are_accepted(server, accept):
     assert run.verdict == "ACCEPTED"
     assert not [m for m in run.record["measurements"] if m["outcome"] == "warned"]
     groups = list(dict.fromkeys(case.get("classname") for case in run.junit_cases()))
-    assert groups == [f"gpuaccept.test_{group}" for group in GROUPS if group not in ("host", "rdma", "dcgm")]
+    assert groups == [f"gpuaccept.test_{group}" for group in GROUPS]
     seen = {(o["subject"], o["fact"]): o["value"] for o in run.record["observations"]}
     assert [seen[f"gpu{n}", "torch_index"] for n in range(8)] == ["0", "4", "1", "5", "2", "6", "3", "7"]
     assert [seen["gpu5", fact] for fact in ("slot", "numa_node", "bus_id")] == ["6", "1", bus_id(5)]

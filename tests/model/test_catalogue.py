@@ -21,4 +21,14 @@ def test_the_check_that_owes_a_metric_exists():
 
 
 def test_every_fact_can_be_expected():
-    assert set(Expect.model_fields) == {*FACTS, "gpu_count", "memory", "links"}
+    assert set(Expect.model_fields) == {
+        *FACTS,
+        "gpu_count",
+        "memory",
+        "links",
+        "sockets",
+        "numa_nodes",
+        "host_memory",
+        "rdma_ports",
+        "rdma_rate",
+    }

@@ -94,6 +94,14 @@ def test_the_figures_of_eight_cards_ask_nothing_of_four():
     assert outcome("h200-x8", "nccl.all_reduce.2GiB", 363, count=4) == "recorded"
 
 
+@pytest.mark.parametrize("name", ["h100-sxm-x8", "h200-x8"])
+def test_the_production_acceptance_requires_its_ten_modules_and_another_host(name):
+    modules = {"inventory", "health", "bandwidth", "compute", "nvlink", "dcgm", "nccl", "stress", "rdma", "training"}
+    assert set(load_profile(name).require) >= {*modules, "p2p", "rdma_peer"}
+    for prefix in ("rdma_loopback", "rdma_peer"):
+        assert [outcome(name, f"{prefix}.write_bw", rate) for rate in (381.41, 381.41 * 2 / 3)] == ["passed", "failed"]
+
+
 def test_z100_rejects_on_little_and_its_floors_are_provisional():
     limits = load_profile("z100").limits
     rejecting = {name: one for name, each in limits.items() for one in each if one.severity == "fail"}

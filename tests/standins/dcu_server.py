@@ -38,7 +38,6 @@ class DcuServer(Server):
         super().__init__(folder, cards=0)
         self.sysfs_sensors = sysfs_sensors
         (self.root / "dev/kmsg").unlink()
-        shutil.rmtree(self.root / "sys/class/infiniband")
         self.write("sys/module/hycu/version", "6.2.26\n")
         self.write("dtk/.info/rocm_version", "26.04\n")
         # A bridge of a Hygon processor, which is no card.

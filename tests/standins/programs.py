@@ -1,10 +1,13 @@
-"""nccl-tests, mpirun and HPCG, as programs: `programs.py NAME QUIRKS ARGS...`."""
+"""nccl-tests, mpirun, HPCG, perftest, ibping and dcgmi, as programs: `programs.py NAME QUIRKS ARGS...`."""
 
 import json
 import os
+import socket
 import sys
 import time
 from pathlib import Path
+
+OF_A_SERVER = ("ib_write_bw", "ib_read_bw", "ib_write_lat", "ib_read_lat", "ibping", "dcgmi")
 
 
 def install(folder, names, **quirks):
@@ -52,6 +55,77 @@ def xhpcg(_name, quirks, _args):
     )
 
 
+def perftest(name, quirks, args):
+    if args == ["--help"]:
+        print("--bind_source_ip --report_gbits", "--use_cuda=<id>" * quirks.get("cuda", True))
+        sys.exit(1)
+    device, where = args[args.index("-d") + 1], ("127.0.0.1", int(args[args.index("-p") + 1]))
+    if "--bind_source_ip" in args:
+        with socket.create_server((args[args.index("--bind_source_ip") + 1], where[1])) as listener:
+            print("* Waiting for client to connect... *", flush=True)
+            listener.accept()
+        return
+    socket.create_connection((args[-1], where[1]))
+    own = quirks.get(device, {})
+    print(f" Device : {device}\n card: {os.environ.get('CUDA_VISIBLE_DEVICES')}\n{'-' * 80}")
+    for counter, count in own.get("counts", {}).items():
+        Path(quirks["root"], f"sys/class/infiniband/{device}/ports/1/counters/{counter}").write_text(f"{count}\n")
+    if name.endswith("_bw"):
+        print(" #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]")
+        print(f" 1048576 5000 395.00 {own.get(name, 390)} 0.046")
+    else:
+        print(" #bytes #iterations t_min[usec] t_max[usec] t_typical[usec] t_avg[usec]\n 2 5000 1.0 9.0 1.5 1.6")
+    if "error" in own:
+        sys.exit(own["error"])
+    print("-" * 80)
+
+
+def ibping(_name, quirks, args):
+    time.sleep(600 * ("-S" in args))
+    print(f"100 packets transmitted, {quirks.get('pongs', 100)} received, 0% packet loss, time 3 ms")
+    print("rtt min/avg/max = 0.010/0.020/0.030 ms")
+
+
+def dcgmi(_name, quirks, args):
+    """As in a container, it numbers the cards from 10."""
+    if quirks.get("no_engine"):
+        sys.exit("Error: Unable to connect to host engine.")
+    if args[0] == "discovery":
+        for card in quirks["cards"]:
+            print(f"| {card['index'] + 10} | Name: stand-in |\n|    | Device UUID: {card['uuid']} |")
+        return
+    workers = [file.suffix[1:] for file in Path(quirks["state"]).glob("context-*")]
+    busy = any(Path("/proc", pid).exists() for pid in workers)
+    level, ids = int(args[args.index("-r") + 1]), list(map(int, args[args.index("-i") + 1].split(",")))
+
+    def result(test, gpu):
+        status, message = quirks.get("dcgm", {}).get(
+            f"{test} {gpu}", ("Skip" if quirks.get("skips") and test != "software" else "Pass", "")
+        )
+        status, message = ("Fail", "a process holds the card") if busy else (status, message)
+        return {"entity_group": "GPU", "entity_id": gpu, "status": status, "warnings": [{"warning": message}]}
+
+    categories = {
+        "Deployment": ["software"],
+        "Hardware": ["memory", "pcie", "targeted_stress", "targeted_power"] * (level > 1),
+    }
+    listed = [
+        {
+            "category": category,
+            "tests": [{"name": test, "results": [result(test, gpu) for gpu in ids]} for test in tests],
+        }
+        for category, tests in categories.items()
+    ]
+    print(text := json.dumps({"DCGM Diagnostic": {"test_categories": listed}}))
+    sys.exit(226 * ('"Fail"' in text))
+
+
 if __name__ == "__main__":
     name, quirks, *args = sys.argv[1:]
-    (nccl_tests if name.endswith("_perf") else globals()[name])(name, json.loads(quirks), args)
+    quirks = json.loads(quirks)
+    if "server" in quirks:
+        server = json.loads(Path(quirks["server"]).read_text())
+        quirks = server | server["programs"] | {"root": Path(server["kmsg"]).parents[1]}
+    (nccl_tests if name.endswith("_perf") else perftest if name.startswith("ib_") else globals()[name])(
+        name, quirks, args
+    )

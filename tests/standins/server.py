@@ -1,7 +1,10 @@
 """A server on the dock: its sysfs tree, its kernel log, and what NVML and torch will say of it."""
 
 import json
+import os
 from pathlib import Path
+
+from standins import programs
 
 BUSES = (0x18, 0x2A, 0x3A, 0x9D, 0xAB, 0xBA, 0xCA, 0xDB)
 PROFILE = Path(__file__).with_name("server.toml")
@@ -36,17 +39,25 @@ class Server:
             "init": {"value": None} if cards else {"error": "NVMLError_LibraryNotFound"},
             "shm_bytes": 2**36,
             "cards": [],
+            "programs": {},
         }
         self.write("dev/kmsg", "6,1,1000,-;NVRM: loading NVIDIA UNIX Open Kernel Module\n")
         self.write("proc/uptime", "86400.0 0\n")
         self.write("proc/meminfo", "MemTotal:       2113928744 kB\n")
         self.write("proc/self/limits", "Max locked memory         unlimited            unlimited            bytes\n")
         self.write("sys/class/dmi/id/chassis_serial", "CH-0042\n")
-        self.write("sys/class/infiniband/mlx5_0/fw_ver", "28.39\n")
+        self.add_processors()
         # The BMC's display, which is no compute card.
         self.add_pci_device(["0000:03:00.0"], vendor="0x1a03", **{"class": "0x030000"})
         for index in range(cards):
             self.add_card(index, model)
+        if cards:
+            self.add_port(0)
+            self.add_port(1)
+            # For management, and not plugged in.
+            self.add_port(2, state="1: DOWN", phys_state="3: Disabled", rate="40 Gb/sec (4X QDR)")
+            programs.install(folder / "bin", programs.OF_A_SERVER, server=str(self.file))
+            self.env["PATH"] = f"{folder / 'bin'}:{os.environ['PATH']}"
 
     def write(self, name, text):
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -60,6 +71,39 @@ class Server:
         (self.root / "sys/bus/pci/devices").mkdir(parents=True, exist_ok=True)
         (self.root / "sys/bus/pci/devices" / path[-1]).symlink_to(Path("../../..", *folder.parts[1:]))
 
+    def add_processors(self):
+        """Two sockets, each a NUMA node of two cores with two threads."""
+        self.write("proc/cpuinfo", "model name\t: Intel(R) Xeon(R) Platinum 8480+\n" * 8)
+        self.write("sys/devices/system/cpu/online", "0-7\n")
+        for cpu in range(8):
+            self.write(f"sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id", f"{cpu // 4}\n")
+            self.write(f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list", f"{cpu & ~1}-{cpu | 1}\n")
+        for node in range(2):
+            self.write(f"sys/devices/system/node/node{node}/cpulist", f"{4 * node}-{4 * node + 3}\n")
+            self.write(f"sys/devices/system/node/node{node}/meminfo", f"Node {node} MemTotal: 1056964372 kB\n")
+
+    def add_port(self, index, **files):
+        """Its adapter shares a switch with the card of the same index."""
+        bus, name = BUSES[index], f"sys/class/infiniband/mlx5_{index}"
+        path = [root_port(index), f"0000:{bus - 2:02x}:00.0", f"0000:{bus + 1:02x}:00.0"]
+        self.add_pci_device(path, vendor="0x15b3", numa_node=index // 4, **{"class": "0x020700"})
+        guid = f"a088:c203:{hash(self.root) % 2**16:04x}:000{index}"
+        for file, text in {"fw_ver": "28.39.1002", "board_id": "MT_0000000838", "node_guid": guid}.items():
+            self.write(f"{name}/{file}", f"{text}\n")
+        (self.root / name / "device").symlink_to(self.root / "sys/bus/pci/devices" / path[-1])
+        up = {
+            "state": "4: ACTIVE",
+            "phys_state": "5: LinkUp",
+            "rate": "400 Gb/sec (4X NDR)",
+            "link_layer": "InfiniBand",
+        }
+        addresses = {"lid": hex(0x20 + index), "gids/0": f"fe80:0000:0000:0000:{guid}"}
+        self.set_port(index, **up | addresses | {"counters/link_downed": 3, "counters/symbol_error": 14} | files)
+
+    def set_port(self, index, **files):
+        for file, text in files.items():
+            self.write(f"sys/class/infiniband/mlx5_{index}/ports/1/{file}", f"{text}\n")
+
     def add_card(self, index, model):
         bus = BUSES[index]
         path = [root_port(index), f"0000:{bus - 2:02x}:00.0", f"0000:{bus - 1:02x}:00.0", bus_id(index)]
@@ -71,7 +115,7 @@ class Server:
             vendor="0x10de",
             device=hex(product),
             numa_node=index // 4,
-            local_cpulist="0-4095",
+            local_cpulist=f"{index // 4 * 4}-4095",
             **{"class": "0x030200"},
         )
         self.write(f"sys/bus/pci/slots/{index + 1}/address", bus_id(index)[:-2])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pytest_gpuaccept import __version__
-from pytest_gpuaccept.commands import calibrate, parse, profiles
+from pytest_gpuaccept.commands import calibrate, parse, profiles, serve_rdma
 from pytest_gpuaccept.model.faults import BadInput
 
 _BAD_INPUT = 4
@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     profiles.add_to(commands.add_parser("profiles", help="list the profiles, or validate one and print it resolved"))
     parse.add_to(commands.add_parser("parse", help="print as JSON what is read from a tool's saved output"))
     calibrate.add_to(commands.add_parser("calibrate", help="write a profile from known-good runs"))
+    serve_rdma.add_to(commands.add_parser("serve-rdma", help="be the other end of another host's RDMA checks"))
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.command(arguments))

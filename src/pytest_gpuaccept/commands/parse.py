@@ -12,9 +12,11 @@ from pytest_gpuaccept.model.device import READINGS
 from pytest_gpuaccept.model.faults import BadInput
 from pytest_gpuaccept.model.plausibility import implausible
 from pytest_gpuaccept.model.text import decode_text
+from pytest_gpuaccept.tools.dcgmi import read_dcgmi, untested
 from pytest_gpuaccept.tools.hpcg import read_hpcg
 from pytest_gpuaccept.tools.kernel_log import FAULTS, LogParser
 from pytest_gpuaccept.tools.nccl_tests import read_nccl_tests
+from pytest_gpuaccept.tools.perftest import read_ibping, read_perftest
 from pytest_gpuaccept.tools.smi import read_smi
 
 # gzip, xz, zstd, bzip2, zip and the journal, in which no event would be seen.
@@ -57,6 +59,39 @@ def _hpcg(text: str) -> Parsed:
     return asdict(result), not result.problems
 
 
+def _perftest(text: str) -> Parsed:
+    run = read_perftest(text)
+    problem = run.why_incomplete()
+    return {
+        "test": run.test,
+        "device": run.device,
+        "rows": run.rows,
+        "problems": [problem] * bool(problem),
+    }, not problem
+
+
+def _ibping(text: str) -> Parsed:
+    if not (pings := read_ibping(text)):
+        return {"problems": ["no evidence: it holds no result"]}, False
+    problems = [] if 0 < pings.sent <= pings.received else ["packets were lost"]
+    return asdict(pings) | {"problems": problems}, not problems
+
+
+def _dcgmi(text: str) -> Parsed:
+    report = read_dcgmi(text)
+    problems = [
+        f"{one.name} failed"
+        + (f" on GPU {one.gpu}" if one.gpu is not None else "")
+        + (f": {one.message}" if one.message else "")
+        for one in report.results
+        if one.status == "Fail"
+    ]
+    problems += [f"GPU {gpu} has {links['down']} NVLinks down" for gpu, links in report.links.items() if links["down"]]
+    problems += [f"no evidence: {name} was skipped" for name in untested(report.results)] + report.errors
+    read = {"version": report.version, "results": list(map(asdict, report.results)), "links": report.links}
+    return read | {"problems": problems}, not problems
+
+
 _TOOLS: dict[str, Callable[[str], Parsed]] = {
     "hy-smi": _smi,
     "rocm-smi": _smi,
@@ -64,6 +99,9 @@ _TOOLS: dict[str, Callable[[str], Parsed]] = {
     "kernel-log": _kernel_log,
     "nccl-tests": _nccl_tests,
     "hpcg": _hpcg,
+    "perftest": _perftest,
+    "ibping": _ibping,
+    "dcgmi": _dcgmi,
 }
 
 

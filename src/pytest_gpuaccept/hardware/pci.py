@@ -35,6 +35,11 @@ def read_text(path: Path) -> str | None:
         return None
 
 
+def cpu_list(text: str | None) -> set[int]:
+    spans = re.findall(r"(\d+)(?:-(\d+))?", text or "")
+    return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+
+
 @dataclass(frozen=True)
 class PciBus:
     sysroot: Path
@@ -61,8 +66,7 @@ class PciBus:
         return int(node) if node.isdigit() else None
 
     def local_cpus(self, bus_id: str) -> set[int]:
-        spans = re.findall(r"(\d+)(?:-(\d+))?", read_text(self.folder(bus_id) / "local_cpulist") or "")
-        return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+        return cpu_list(read_text(self.folder(bus_id) / "local_cpulist"))
 
     def socket(self, bus_id: str) -> int | None:
         cpu = min(self.local_cpus(bus_id), default=None)

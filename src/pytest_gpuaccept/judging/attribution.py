@@ -1,4 +1,4 @@
-"""Put the failures of pairs, and of all cards together, down to the card behind them."""
+"""Put the failures of many cases down to the card, port or node behind them."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ Failure = tuple[Case, Finding]
 # Causes, found on one card, that slow or cut whatever it does with others.
 _OF_A_LINK = ("link_down", "slow_link", "card_link_errors", "narrow_link", "link_errors", "bad_row")
 _OF_A_SLOW_CARD = ("heat", "power_brake", "power_cap", "clock_setting", "low_clock")
+_OF_A_PART = ("port_down", "port_rate", "flapping_link", "port_pcie", "port_errors", "slow_port", "slow_node")
 _FOLLOW_A_LINK = ("pair_speed", "team_speed", "peer_access", "link_type")
 _ONE_PAIR = {"pair_speed": "is slow", "pair_wrong": "changes data", "peer_access": "has no peer access"}
 _ROW_REMEDY = "Reseat the card, and look at its links; replace it if that does not mend it."
@@ -19,7 +20,7 @@ _ROW_REMEDY = "Reseat the card, and look at its links; replace it if that does n
 def attribute(cases: list[Case]) -> list[Failure]:
     failures = [(case, finding) for case in cases for finding in case.findings]
     blamed = _rows(cases, failures)
-    failures = [(case, blamed.get(id(finding), finding)) for case, finding in failures]
+    failures = _of_ports([(case, blamed.get(id(finding), finding)) for case, finding in failures])
     # Rows last, so that a link which is known to be down explains its card's row too.
     of_links = sorted((f for _, f in failures if f.cause in _OF_A_LINK), key=lambda f: f.cause == "bad_row")
     slowed = {finding.subject: finding for _, finding in failures if finding.cause in _OF_A_SLOW_CARD}
@@ -32,6 +33,19 @@ def attribute(cases: list[Case]) -> list[Failure]:
         )
         for case, f in failures
     ]
+
+
+def _of_ports(failures: list[Failure]) -> list[Failure]:
+    """All that fails on one port, or one NUMA node, has one cause: the most basic."""
+    first: dict[str, Finding] = {}
+    for finding in sorted(
+        (f for _, f in failures if f.symptom in _OF_A_PART), key=lambda f: _OF_A_PART.index(f.symptom)
+    ):
+        explanation = f"{finding.subject}: {finding.text}"
+        first.setdefault(
+            finding.subject, finding.model_copy(update={"cause": finding.symptom, "explanation": explanation})
+        )
+    return [(case, _put_down_to(first.get(f.subject), f) if f.symptom in _OF_A_PART else f) for case, f in failures]
 
 
 def _rows(cases: list[Case], failures: list[Failure]) -> dict[int, Finding]:

@@ -12,7 +12,7 @@ from pytest_gpuaccept.model.names import ALL_GPUS, HOST
 from pytest_gpuaccept.model.record import Case, Finding, Measurement, Observation, Run
 
 # Causes that mean "this check cannot run here", which a group that is not required may skip for.
-_CANNOT_RUN = ("no_sensors", "unsupported")
+_CANNOT_RUN = ("no_sensors", "unsupported", "dcgm_skipped", "subnet_manager")
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ def judge_case(run: Run, case: Case, more_problems: Sequence[Problem] = ()) -> J
     measurements = [measurement for measurement, _ in measured]
     observations = [observation for observation, _ in observed]
     problems = [*case.problems, *more_problems]
-    required = case.site or case.group in run.profile.require or not case.group
+    required = case.site or not case.group or not case.requirements.isdisjoint(run.profile.require)
 
     skip = case.not_applicable and f"does not apply: {case.not_applicable}"
     if problems and not required and all(problem.cause in _CANNOT_RUN for problem in problems):
-        skip, problems = f"not required, and cannot run: {problems[0].message}", []
+        skip, problems = f"not required, and cannot run: {problems[0].message}. {problems[0].remedy}".rstrip(". "), []
     findings = [finding for _, finding in [*measured, *observed] if finding]
     findings += [_from_problem(case, problem) for problem in problems]
     if case.finished and required and not skip and not findings:
@@ -59,7 +59,7 @@ def judge_case(run: Run, case: Case, more_problems: Sequence[Problem] = ()) -> J
 def _subject(case: Case) -> str:
     if len(case.cards) == 2 and f"[{(pair := '>'.join(case.cards))}" in case.id:
         return pair
-    return case.cards[0] if len(case.cards) == 1 else ALL_GPUS if case.cards else HOST
+    return case.cards[0] if len(case.cards) == 1 else ALL_GPUS if case.cards else case.port or HOST
 
 
 def _from_problem(case: Case, problem: Problem) -> Finding:

@@ -18,9 +18,9 @@ def not_covered(run: Run) -> list[str]:
             gaps.append(f"{how}: {', '.join(cards)}")
     if left_out := Counter(case.group for case in run.cases if not case.selected):
         gaps.append("deselected cases: " + ", ".join(f"{count} of {group}" for group, count in left_out.items()))
-    planned = {case.group for case in run.cases}
-    if run.cards and (absent := [group for group in profile.require if group not in planned]):
-        gaps.append(f"required, but this version has no checks for: {', '.join(absent)}")
+    planned = {word for case in run.cases for word in case.requirements}
+    if run.cards and (absent := [word for word in profile.require if word not in planned]):
+        gaps.append(f"required, but the run had no checks of: {', '.join(absent)}")
     if LEVELS.index(run.level) < LEVELS.index(profile.level):
         gaps.append(f"the level is {run.level}, below the profile's {profile.level}")
     if changed := [override for override in run.overrides if override_key(override)[0] != "site"]:

@@ -1,5 +1,7 @@
 """Hold a measurement against its limit, and say how it fell short."""
 
+from collections.abc import Callable
+
 from pytest_gpuaccept.judging.expectations import memory_range
 from pytest_gpuaccept.model.metric import Metric
 from pytest_gpuaccept.model.names import Level, pair_of
@@ -7,16 +9,26 @@ from pytest_gpuaccept.model.profile import Limit, Profile
 from pytest_gpuaccept.model.record import Finding, Measurement, Outcome, Run
 from pytest_gpuaccept.model.units import format_number, format_quantity, format_span
 
+_FROM_EXPECT: dict[str, tuple[str, Callable[[float], tuple[float, float | None]]]] = {
+    "inventory.gpu_count": ("gpu_count", lambda count: (count, count)),
+    "inventory.memory": ("memory", memory_range),
+    "host.sockets": ("sockets", lambda count: (count, count)),
+    "host.numa_nodes": ("numa_nodes", lambda count: (count, count)),
+    # The kernel keeps 2 to 3% for itself, and one DIMM of 16 is 6%; TB is often meant as TiB.
+    "host.memory": ("host_memory", lambda size: (0.95 * size, 1.10 * size)),
+    "nvlink.active": ("links", lambda count: (count, None)),
+    "rdma.ports": ("rdma_ports", lambda count: (count, None)),
+    "rdma.rate": ("rdma_rate", lambda rate: (rate, None)),
+}
+
 
 def stated_limits(profile: Profile, metric: str) -> list[Limit] | None:
     """What the profile itself says; None where it is silent."""
-    if metric == "inventory.gpu_count" and (count := profile.expect.gpu_count):
-        return [Limit(min=count, max=count, source="expect.gpu_count")]
-    if metric == "inventory.memory" and profile.expect.memory:
-        low, high = memory_range(profile.expect.memory)
-        return [Limit(min=low, max=high, source="expect.memory")]
-    if metric == "nvlink.active" and profile.expect.links:
-        return [Limit(min=profile.expect.links, source="expect.links")]
+    if metric in _FROM_EXPECT:
+        key, bounds = _FROM_EXPECT[metric]
+        if expected := getattr(profile.expect, key):
+            low, high = bounds(expected)
+            return [Limit(min=low, max=high, source=f"expect.{key}")]
     return profile.limits.get(metric)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from pytest_gpuaccept.model import catalogue_server as server
 from pytest_gpuaccept.model import catalogue_together as together
 from pytest_gpuaccept.model import names
 from pytest_gpuaccept.model.metric import EVERY_LOAD, Metric
@@ -217,6 +218,7 @@ METRICS: dict[str, Metric] = {
     for part in (
         _inventory,
         _health,
+        server.host,
         _bandwidth,
         _memory,
         _compute,
@@ -225,6 +227,8 @@ METRICS: dict[str, Metric] = {
         together.nccl,
         together.scaling,
         together.training,
+        server.rdma,
+        server.dcgm,
         _stress,
         _every_load,
     )

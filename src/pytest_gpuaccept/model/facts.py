@@ -57,6 +57,9 @@ FACTS = {
         remedy="Carry that out and test again; replace the card if the driver asks again.",
         default="none",
     ),
+    "cpu_model": Fact("The processors' name"),
+    "rdma_link_layer": Fact("InfiniBand or Ethernet", "evidence", "Set the adapter's link type with mlxconfig."),
+    "rdma_firmware": Fact("The adapter's firmware version", remedy="Have the vendor flash the expected version."),
     "fabric": Fact("The card's state in the NVLink fabric", "evidence", START_FABRIC_MANAGER, "completed"),
     "link_type": Fact("The path between two cards", remedy="Look at the cards' slots, bridges and links."),
     "peer_access": Fact(

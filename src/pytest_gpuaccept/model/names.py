@@ -9,7 +9,9 @@ Group = Literal[
 Level = Literal["quick", "standard", "burn-in"]
 Dtype = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
 Kind = Literal["hardware", "evidence"]
-ToolName = Literal["hy-smi", "rocm-smi", "amd-smi", "nccl-tests", "hpcg", "mpirun"]
+ToolName = Literal[
+    "hy-smi", "rocm-smi", "amd-smi", "nccl-tests", "hpcg", "mpirun", "perftest", "ibping", "ethtool", "dcgmi"
+]
 Verdict = Literal["REJECTED", "INCOMPLETE", "PARTIAL", "ACCEPTED"]
 
 GROUPS: tuple[Group, ...] = get_args(Group)
@@ -21,6 +23,7 @@ ELEMENTWISE = ("int32", "int8", "int4_unpack")
 PINNED_COPIES = ("h2d", "d2h", "bidirectional")
 HOST_COPIES = (*PINNED_COPIES, *(f"{copy}_pageable" for copy in PINNED_COPIES))
 DEVICE_COPIES = ("device", "device_read", "device_write", "device_triad")
+STREAM_KERNELS = ("copy", "scale", "add", "triad")
 MEMORY_PATTERNS = ("own_address", "moving_inversions", "walking_bits", "random", "retention")
 
 SITE_GROUP = "site"

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, model_validator
 
 from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.model.faults import nearest_hint
@@ -161,6 +161,14 @@ class Expect(Table):
     peer_access: Annotated[PairPatterns, _one_of("yes", "no")] = None
     acs: CardPatterns = None
     iommu: CardPatterns = None
+    cpu_model: Patterns = None
+    sockets: Count | None = None
+    numa_nodes: Count | None = None
+    host_memory: Gibibytes | None = None
+    rdma_ports: Count | None = None
+    rdma_rate: Annotated[float, in_unit("Gb/s")] | None = None
+    rdma_link_layer: Annotated[Patterns, _one_of("infiniband", "ethernet")] = None
+    rdma_firmware: Patterns = None
 
 
 class Tool(Table):
@@ -174,7 +182,11 @@ class Tool(Table):
 class Site(Table):
     """This installation. `values` is free for the site's own checks."""
 
+    rdma_ports: Patterns = None
     rdma_peer: str | None = None
+    # The peer's adapter or port; by default, the one with the same name as ours.
+    rdma_peer_device: str | None = None
+    rdma_peer_port: Annotated[StrictInt, Field(ge=1, le=65535)] = 18514
     env: dict[str, str] = {}
     tools: dict[ToolName, Tool] = {}
     values: dict[str, Any] = {}

@@ -10,13 +10,14 @@ from pytest_gpuaccept.model.device import Card
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.names import Kind, Level, Verdict
 from pytest_gpuaccept.model.profile import Limit, Profile
+from pytest_gpuaccept.model.rdma import CROSS_NODE_CHECK, Port
 
 RECORD_FORMAT = 1
 # Holds what belongs to no check: an interruption, an empty selection, an event after the last load.
 WHOLE_RUN = "gpuaccept/test_run.py::test_whole_run"
 GPU_COUNT = "gpuaccept/test_inventory.py::test_gpu_count"
 
-_CARDS_IN_AN_ID = re.compile(r"\[[gc]pu\d+(>[gc]pu\d+)?-?")
+_SUBJECT_IN_AN_ID = re.compile(r"\[([gc]pu\d+(>[gc]pu\d+)?|[\w.-]+:\d+)-?")
 
 Outcome = Literal["passed", "failed", "warned", "recorded", "unknown"]
 
@@ -43,7 +44,7 @@ class Measurement(BaseModel):
     @property
     def phase(self) -> str:
         """The check and its variant, whatever the card: test_gemm[fp16]."""
-        return _CARDS_IN_AN_ID.sub("[", self.check.rpartition("::")[2]).removesuffix("[]")
+        return _SUBJECT_IN_AN_ID.sub("[", self.check.rpartition("::")[2]).removesuffix("[]")
 
 
 class Observation(BaseModel):
@@ -73,6 +74,7 @@ class Case(BaseModel):
     check: str = ""
     variant: str = ""
     cards: list[str] = []
+    port: str = ""
     site: bool = False
     selected: bool = True
     finished: bool = False
@@ -85,6 +87,11 @@ class Case(BaseModel):
     kind: Kind | None = None
     findings: list[Finding] = []
     message: str = ""
+
+    @property
+    def requirements(self) -> set[str]:
+        """The words of a profile's `require` that bind it."""
+        return {CROSS_NODE_CHECK: {"rdma_peer"}, "test_port_count": {"rdma", "rdma_peer"}}.get(self.check, {self.group})
 
     @property
     def phase(self) -> str:
@@ -119,6 +126,7 @@ class Run(BaseModel):
     profile: Profile
     card_profiles: dict[str, Profile] = {}
     cards: list[Card] = []
+    ports: list[Port] = []
     cases: list[Case] = []
     measurements: list[Measurement] = []
     observations: list[Observation] = []

@@ -121,3 +121,10 @@ class Trained(Result):
     losses: list[float | None]
     peak_bytes: int | None
     digest: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream(Result):
+    # GB/s, by kernel.
+    rates: dict[str, float]
+    threads: int

@@ -179,6 +179,34 @@ class Training(Table):
         return self
 
 
+class StreamRounds(ByLevel[Annotated[StrictInt, Field(ge=1, le=200)]]):
+    """STREAM's values grow fifteenfold a round, and must stay finite."""
+
+
+class HostMemory(Table):
+    # None derives it from the caches and the free memory.
+    array_size: Mebibytes | None = None
+    rounds: StreamRounds = _levels(3, 9, 45)
+
+
+class RdmaIterations(ByLevel[Annotated[StrictInt, Field(ge=5, le=10**7)]]):
+    pass
+
+
+class Rdma(Table):
+    iterations: RdmaIterations = _levels(5000, 20000, 100000)
+
+
+class DcgmLevels(ByLevel[Annotated[StrictInt, Field(ge=1, le=4)]]):
+    pass
+
+
+class Dcgm(Table):
+    level: DcgmLevels = _levels(1, 3, 3)
+    # Beyond program_deadline, from level 2 on.
+    allowance: Seconds = 3 * 3600
+
+
 class Workload(Table):
     deadline: Seconds = 120
     sensor_deadline: Seconds = 15
@@ -187,6 +215,7 @@ class Workload(Table):
     sample_period: SamplePeriods = _levels(0.05, 0.1, 0.25)
     abort_temperature: Annotated[float, in_unit("°C"), Field(gt=0)] | None = None
     cpu_memory: Mebibytes = 64
+    host: HostMemory = HostMemory()
     gemm: Gemm = Gemm()
     batched: Batched = Batched()
     elementwise: Elementwise = Elementwise()
@@ -196,4 +225,6 @@ class Workload(Table):
     nccl: Collectives = Collectives()
     scaling: Scaling = Scaling()
     training: Training = Training()
+    rdma: Rdma = Rdma()
+    dcgm: Dcgm = Dcgm()
     stress: Stress = Stress()

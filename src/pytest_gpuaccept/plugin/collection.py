@@ -17,6 +17,7 @@ from pytest_gpuaccept.model.record import Case
 
 _SHIPPED = Path(checks.__file__).resolve().parent
 _SHIPPED_PREFIX, _SITE_PREFIX = "gpuaccept/", "site/"
+_NOT_WITHOUT_CARDS = (f"{_SHIPPED_PREFIX}test_host.py", f"{_SHIPPED_PREFIX}test_rdma.py")
 _CARD_FIXTURES = {"gpu", "gpus", "gpu_pair"}
 
 
@@ -35,6 +36,7 @@ class _ShippedChecks(_Checks):
 class Collection:
     def __init__(self, config: pytest.Config) -> None:
         self.cards: list[Card] = []
+        self.ports: list[str] = []
         self._ids = {file: _SHIPPED_PREFIX + file.name for file in sorted(_SHIPPED.glob("test_*.py"))}
         for folder in config.option.hw_checks:
             self._add_site_checks(Path(folder).expanduser())
@@ -75,14 +77,15 @@ class Collection:
             metafunc.parametrize("gpu", names, indirect=True)
         if "gpu_pair" in metafunc.fixturenames:
             metafunc.parametrize("gpu_pair", list(map(">".join, permutations(names, 2))) or names, indirect=True)
+        if "rdma_port" in metafunc.fixturenames:
+            metafunc.parametrize("rdma_port", self.ports, indirect=True)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
         made = yield
         if not isinstance(made, list):
             return made
-        # With no card there is one cause to report, not a page of them.
-        made = [item for item in made if self.cards or not _CARD_FIXTURES & set(getattr(item, "fixturenames", ()))]
+        made = list(filter(self._has_its_hardware, made))
         for item in made:
             if isinstance(item, pytest.Item):
                 case = self._planned[item.nodeid] = self._case(item)
@@ -105,6 +108,13 @@ class Collection:
             return order.index(cases[item].group), self._rank.get(_load_of(cases[item]), 0)
 
         items[:] = sorted(set(items) - set(dropped), key=lambda item: (*place(item), _natural(item.nodeid)))
+
+    def _has_its_hardware(self, item: pytest.Item | pytest.Collector) -> bool:
+        """With no card, or no port, there is one cause to report, not a page of them."""
+        fixtures = set(getattr(item, "fixturenames", ()))
+        if not self.cards and (_CARD_FIXTURES & fixtures or item.nodeid.startswith(_NOT_WITHOUT_CARDS)):
+            return False
+        return bool(self.ports) or "rdma_port" not in fixtures
 
     def _add_site_checks(self, given: Path) -> None:
         folder = given.resolve()
@@ -140,8 +150,10 @@ class Collection:
         cards = [name for key in ("gpu", "gpu_pair") if key in parameters for name in parameters.pop(key).split(">")]
         if not cards and "gpus" in getattr(item, "fixturenames", ()):
             cards = [card.name for card in self.cards if card.selection == "selected"]
+        port = parameters.pop("rdma_port", "")
         return Case(
             id=item.nodeid,
+            port=port,
             group=next((mark.name for mark in item.iter_markers() if mark.name in GROUPS), SITE_GROUP),
             check=getattr(item, "originalname", item.name),
             variant="-".join(map(str, parameters.values())),

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 from pytest_gpuaccept.model.collectives import SIZE_NAMES, Collective, bus_bandwidth
 from pytest_gpuaccept.model.faults import Fault, missing_evidence
@@ -11,7 +10,7 @@ from pytest_gpuaccept.model.profile import Tool
 from pytest_gpuaccept.plugin.together import Together
 from pytest_gpuaccept.rig.rank_faults import LOOK_AT_NCCL
 from pytest_gpuaccept.tools.nccl_tests import Sweep, read_nccl_tests
-from pytest_gpuaccept.tools.program import Output, Runner, find_program
+from pytest_gpuaccept.tools.program import Output, Runner, find_in_suite
 
 _USUAL_FOLDERS = ("/opt/nccl-tests/build", "/opt/nccl_tests/build", "/opt/rccl-tests/build")
 INSTALL = "Build {0} with `make`, and put its build folder on PATH or in site.tools.nccl-tests.path."
@@ -33,12 +32,10 @@ def measure_collective(together: Together, collective: Collective) -> Bandwidths
         return _built_in(together, collective)
     name = "nccl-tests" if vendor == "nvidia" else "rccl-tests"
     site = together.profile.site.tools.get("nccl-tests", Tool())
-    # One of the programs stands for its folder; it must not stand for the other five.
-    folder = str(given.parent) if site.path and (given := Path(site.path).expanduser()).is_file() else site.path
-    if program := find_program(f"{collective}_perf", folder, _USUAL_FOLDERS):
+    if program := find_in_suite(f"{collective}_perf", site.path, _USUAL_FOLDERS):
         return _with_nccl_tests(together, name, program, site)
-    if source == "nccl-tests" or folder is not None:
-        message = f"{name} was not found" + (f" in {folder}" if folder else "")
+    if source == "nccl-tests" or site.path is not None:
+        message = f"{name} was not found" + (f" at {site.path}" if site.path else "")
         raise missing_evidence("unsupported", message, INSTALL.format(name))
     return _built_in(
         together, collective, f"{name} was not found, so the built-in collectives ran. {INSTALL.format(name)}"
@@ -65,9 +62,10 @@ def _with_nccl_tests(together: Together, name: str, program: str, site: Tool) ->
     cycles = "run_cycles" in Runner(site).run([program, "--help"], settings.sensor_deadline).stdout
     flags |= {"-N": wanted} if cycles else {}
     command = [program, *(str(word) for flag in flags.items() for word in flag), *site.args]
+    env = together.environment(together.stations, {"NCCL_DEBUG_FILE": "/dev/stderr"}, site)
     repeats: dict[int, list[float]] = {size: [] for size in sizes}
     for _ in range(1 if cycles else wanted):
-        output = together.program("nccl-tests", command, together.stations, {"NCCL_DEBUG_FILE": "/dev/stderr"})
+        output = together.program("nccl-tests", command, together.stations, env)
         sweeps = read_nccl_tests(output.stdout)
         if wrong := sum(sweep.wrong for sweep in sweeps):
             return Bandwidths(name, {}, {ALL_GPUS: (wrong, "see evidence/nccl-tests.txt")})

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import pytest
 
 from pytest_gpuaccept.model.faults import NotApplicable
+from pytest_gpuaccept.model.rdma import Port
 from pytest_gpuaccept.model.results import Result
 from pytest_gpuaccept.plugin.handles import Gpu, GpuPair, Telemetry
 from pytest_gpuaccept.plugin.judge import Judge
 from pytest_gpuaccept.plugin.loads import Loads
+from pytest_gpuaccept.plugin.rdma_traffic import RdmaTraffic
 from pytest_gpuaccept.plugin.running import Running
 from pytest_gpuaccept.plugin.timings import report_timings
 from pytest_gpuaccept.plugin.together import Together
@@ -84,3 +86,15 @@ def loads(request: pytest.FixtureRequest) -> Iterator[Loads]:
 def together(pytestconfig: pytest.Config, loads: Loads) -> Together:
     """Internal to the shipped checks: one piece of work on several cards."""
     return pytestconfig.stash[RUNNING].together
+
+
+@pytest.fixture
+def rdma_port(request: pytest.FixtureRequest, rig: Rig) -> Port:
+    """Internal to the shipped checks: each port of the fabric in turn."""
+    return next(port for port in rig.ports if port.name == request.param)
+
+
+@pytest.fixture(scope="session")
+def rdma(pytestconfig: pytest.Config, rig: Rig) -> RdmaTraffic:
+    """Internal to the shipped checks: traffic on one port."""
+    return RdmaTraffic(rig, pytestconfig.stash[RUNNING].recorder.folder.keep_evidence)

@@ -147,6 +147,10 @@ class Loads:
                         reading.metric, reading.value, reading.subject, method=method, detail=reading.detail
                     )
             self._record_wrong_results(load)
+        for reading in self._rig.port_counters.last_look():
+            self._recorder.measure(
+                reading.metric, reading.value, reading.subject, method="by the end of the run", detail=reading.detail
+            )
         told = {(finding.subject, finding.symptom) for case in self._recorder.run.cases for finding in case.findings}
         for name, station in self._rig.stations.items():
             if station.broken and (name, station.broken.cause) not in told:

@@ -56,9 +56,13 @@ class Running:
         if run.profile.expect.gpu_count and all(case.id != GPU_COUNT for case in selected):
             self.recorder.measure("inventory.gpu_count", len(run.cards), HOST)
         loading = {item.nodeid for item in session.items if "loads" in getattr(item, "fixturenames", ())}
-        need_torch = [case for case in selected if case.site or (case.id in loading and case.group != "health")]
+        need_torch = [
+            case for case in selected if case.site or (case.id in loading and case.group not in ("health", "dcgm"))
+        ]
         for name in {card for case in need_torch for card in case.cards}:
             self.rig.stations[name].start_worker()
+        if any(case.port for case in selected):
+            self.rig.port_counters.start(self.rig.ports)
         self.recorder.save()
 
     @pytest.hookimpl(wrapper=True)

@@ -13,7 +13,7 @@ from pytest_gpuaccept.model.text import decode_text
 from pytest_gpuaccept.plugin.together import Together
 from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.tools.hpcg import HpcgResult, hpcg_input, read_hpcg
-from pytest_gpuaccept.tools.program import find_program
+from pytest_gpuaccept.tools.program import need_program
 
 # Open MPI refuses root, which is who a container's user is.
 _FOR_MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
@@ -74,7 +74,8 @@ def _run_hpcg(together: Together, stations: Sequence[Station]) -> HpcgResult:
     with tempfile.TemporaryDirectory(prefix="gpuaccept-hpcg-") as name:
         folder = Path(name)
         (folder / "hpcg.dat").write_text(hpcg_input(settings.hpcg_side, seconds))
-        output = together.program("hpcg", command, stations, _FOR_MPI | mpirun.env, folder=folder, works_for=seconds)
+        env = together.environment(stations, _FOR_MPI, mpirun, tools["hpcg"])
+        output = together.program("hpcg", command, stations, env, folder=folder, works_for=seconds)
         files = sorted(file for file in folder.iterdir() if file.name.upper().startswith("HPCG-") and file.is_file())
         report = "".join(decode_text(file.read_bytes(), errors="replace") for file in files)
     together.keep_evidence("hpcg.txt", report)
@@ -91,7 +92,4 @@ def _run_hpcg(together: Together, stations: Sequence[Station]) -> HpcgResult:
 
 
 def _command(name: ToolName, program: str, tool: Tool) -> list[str]:
-    if not (path := find_program(program, tool.path)):
-        message = f"{program} was not found" + (f" at {tool.path}" if tool.path else "")
-        raise missing_evidence("unsupported", message, f"Install it, and give its path as site.tools.{name}.path.")
-    return [path, *tool.args]
+    return [need_program(program, name, tool, "Put it on PATH"), *tool.args]

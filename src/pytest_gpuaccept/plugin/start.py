@@ -16,6 +16,7 @@ import pytest
 
 from pytest_gpuaccept import __version__
 from pytest_gpuaccept.hardware.errors import HIDING_FROM_TORCH
+from pytest_gpuaccept.hardware.infiniband import Adapters, choose_fabric
 from pytest_gpuaccept.hardware.pci import PciBus
 from pytest_gpuaccept.model.faults import BadInput
 from pytest_gpuaccept.model.names import GROUPS
@@ -68,7 +69,9 @@ def _start(config: pytest.Config) -> None:
         sysroot,
         Logbook(folder.evidence / "discovery.log", folder.keep_evidence) if folder else Logbook(),
     )
-    collection.cards = machine.cards
+    machine.ports = Adapters(PciBus(sysroot)).ports()
+    choose_fabric(machine.ports, profiles.host.site.rdma_ports, profiles.host.expect)
+    collection.cards, collection.ports = machine.cards, [port.name for port in machine.ports if port.in_fabric]
     timings.place_storage(config, reports)
     config.pluginmanager.register(collection, "gpuaccept-collection")
     config.pluginmanager.register(fixtures, "gpuaccept-fixtures")
@@ -88,6 +91,7 @@ def _start(config: pytest.Config) -> None:
         profile=profiles.host,
         card_profiles=profiles.cards,
         cards=machine.cards,
+        ports=machine.ports,
         notes=list(
             dict.fromkeys(
                 [*(note for one in (profiles.host, *profiles.cards.values()) for note in one.notes), *machine.notes]

@@ -1,10 +1,10 @@
 """The `together` fixture, through which the shipped checks put one piece of work on several cards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 from pytest_gpuaccept.hardware.topology import Route, in_rounds
 from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem
@@ -16,12 +16,12 @@ from pytest_gpuaccept.rig.jobs import raise_any_error
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.pairs import Mishaps, Pair, PairJob
 from pytest_gpuaccept.rig.programs import ProgramJob, only_these_cards
-from pytest_gpuaccept.rig.rank_faults import LOOK_AT_NCCL
 from pytest_gpuaccept.rig.rig import Rig
 from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.rig.team import ON_THIS_HOST
 from pytest_gpuaccept.tools.program import Output
 
+T = TypeVar("T")
 Method = Literal["peer", "staged"]
 
 
@@ -53,6 +53,7 @@ class Together:
         self.profile, self.level, self.stations = rig.team.profile, rig.level, rig.team.stations
         self.keep_evidence = recorder.folder.keep_evidence
         self._pair_runs: dict[str, dict[frozenset[str], PairRun]] = {}
+        self._done: dict[object, object] = {}
         self._mishaps: Mishaps = {}
         self._hung_programs: dict[str, Problem] = {}
 
@@ -88,22 +89,43 @@ class Together:
                 raise Fault(replace(fault.problem, subject=station.card.name)) from None
         return devices[1].index in devices[0].peers
 
+    def environment(self, stations: Sequence[Station], defaults: Mapping[str, str], *tools: Tool) -> dict[str, str]:
+        """For a program that works on just these cards, within this host."""
+        of_tools = {name: value for tool in tools for name, value in tool.env.items()}
+        return {**ON_THIS_HOST, **defaults, **self.profile.site.env, **of_tools, **only_these_cards(stations)}
+
+    def clear_the_cards(self) -> None:
+        """The next load gets fresh workers."""
+        self._rig.team.disband()
+        for station in self.stations:
+            station.retire_worker()
+
+    def once(self, work: Callable[["Together"], T]) -> T:
+        """The first case that asks has it done; the others get the same result, or fault."""
+        if work not in self._done:
+            try:
+                self._done[work] = work(self)
+            except Fault as fault:
+                self._done[work] = fault
+        if isinstance(outcome := self._done[work], Fault):
+            raise outcome
+        return cast(T, outcome)
+
     def program(
         self, name: ToolName, command: Sequence[str], stations: Sequence[Station], env: Mapping[str, str],
         *, folder: Path | None = None, works_for: float = 0,
     ) -> Output:  # fmt: skip
-        """Raises if it hangs, and from then on at once. `env` gives way to the site's."""
+        """Raises if it hangs, and from then on at once."""
         if name in self._hung_programs:
             raise Fault(self._hung_programs[name])
-        site, deadline = self.profile.site, self.profile.workload.program_deadline + works_for
-        env = {**ON_THIS_HOST, **env, **site.env, **site.tools.get(name, Tool()).env, **only_these_cards(stations)}
+        deadline = self.profile.workload.program_deadline + works_for
         keep = partial(self.keep_evidence, f"{name}.txt")
         self._recorder.save()
         job = ProgramJob(self._recorder.case.phase, command, env, deadline, keep, folder)
         output: Output = self._claimed(self._rig.run(job, stations))[0].result
         if output.timed_out:
             message = f"{name} {output.ending} during {job.phase}, and was not run again"
-            self._hung_programs[name] = Problem("evidence", "stalled", message, LOOK_AT_NCCL, ALL_GPUS)
+            self._hung_programs[name] = Problem("evidence", "stalled", message, f"Read evidence/{name}.txt.", ALL_GPUS)
             raise Fault(self._hung_programs[name])
         return output
 

@@ -10,6 +10,7 @@ from pytest_gpuaccept.model.record import Measurement, Run
 from pytest_gpuaccept.model.units import GIB, format_quantity, format_span
 
 COLUMNS = ("Metric", "Subject", "Measured", "Limit", "Of peak", "Outcome")
+PORT_COLUMNS = ("Port", "State", "Rate", "Link layer", "Firmware", "LID", "GID", "Slowest PCIe hop", "NUMA")
 CARD_COLUMNS = ("Card", "Model", "Memory", "Bus id", "Slot", "NUMA", "Serial", "VBIOS", "UUID")
 
 
@@ -48,9 +49,7 @@ def row(run: Run, group: list[Measurement]) -> Row:
     percents = [round(m.percent_of_peak) for m in group if m.percent_of_peak is not None]
     return Row(
         metric=first.metric + (f" ({first.method})" if metric.by_method else ""),
-        subject=", ".join(subjects)
-        if len(subjects) <= 2
-        else f"{len(subjects)} {'pairs' if pair_of(first.subject) else 'cards'}",
+        subject=", ".join(subjects) if len(subjects) <= 2 else f"{len(subjects)} {_kind_of(first.subject)}",
         measured=format_span(values, first.unit) if values else "-",
         limit=first.limit.describe(first.unit) if first.limit else "",
         of_peak=format_span(percents, "%") if percents else "",
@@ -59,6 +58,10 @@ def row(run: Run, group: list[Measurement]) -> Row:
         meaning=metric.meaning,
         source=first.limit.source if first.limit else "",
     )
+
+
+def _kind_of(subject: str) -> str:
+    return "pairs" if pair_of(subject) else "ports" if ":" in subject else "nodes" if "numa" in subject else "cards"
 
 
 def warnings(run: Run) -> list[str]:
@@ -88,6 +91,18 @@ def card_rows(run: Run) -> list[list[str]]:
         )
         rows.append(["-" if cell is None else str(cell) for cell in cells])
     return rows
+
+
+def port_rows(run: Run) -> list[list[str]]:
+    rows = (
+        (
+            port.name + ("" if port.in_fabric else " (not tested)"), port.state,
+            port.rate and format_quantity(port.rate, "Gb/s"), port.link_layer, port.firmware, port.lid or None,
+            port.gid, port.pcie, port.numa_node,
+        )
+        for port in run.ports
+    )  # fmt: skip
+    return [["-" if cell is None else str(cell) for cell in cells] for cells in rows]
 
 
 def software(run: Run) -> dict[str, str]:

@@ -7,6 +7,7 @@ from pytest_gpuaccept.hardware.monitor import Monitor
 from pytest_gpuaccept.hardware.sifter import Keep
 from pytest_gpuaccept.hardware.smi_source import SmiSource
 from pytest_gpuaccept.model.device import Card
+from pytest_gpuaccept.model.rdma import Port
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Machine:
     cards: list[Card]
     monitors: dict[str, Monitor] = field(default_factory=dict)
     shared: list[SmiSource] = field(default_factory=list)
+    ports: list[Port] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def close(self) -> None:

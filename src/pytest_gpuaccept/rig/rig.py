@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from pytest_gpuaccept.hardware.host import Host
+from pytest_gpuaccept.hardware.infiniband import Adapters
 from pytest_gpuaccept.hardware.kmsg import KernelLog
 from pytest_gpuaccept.hardware.pci import PciBus
+from pytest_gpuaccept.hardware.processors import Processors
 from pytest_gpuaccept.hardware.topology import Topology
 from pytest_gpuaccept.model.device import Card, Sample
 from pytest_gpuaccept.model.faults import Fault
@@ -17,9 +19,11 @@ from pytest_gpuaccept.model.names import HOST, Level
 from pytest_gpuaccept.model.units import format_span
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.rig.events import Events
+from pytest_gpuaccept.rig.host_memory import HostMemory
 from pytest_gpuaccept.rig.jobs import Job, Meeting
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.machine import Machine
+from pytest_gpuaccept.rig.port_counters import PortCounters
 from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.rig.team import Team
 
@@ -33,6 +37,7 @@ class Notebook(Protocol):
     evidence: Path
 
     def keep_sample(self, phase: str, card: Card, sample: Sample) -> None: ...
+    def keep_evidence(self, name: str, text: str) -> None: ...
     def keep_result(self, phase: str, card: Card, result: object) -> None: ...
 
 
@@ -61,6 +66,9 @@ class Rig:
         }
         self.bus, self.topology = bus, Topology(bus, machine.cards, self.interconnects)
         self.team = Team(list(self.stations.values()), profiles.host)
+        self.processors, self.adapters, self.ports = Processors(sysroot), Adapters(bus), machine.ports
+        self.host_memory = HostMemory(self.processors, profiles.host, level, notebook.evidence)
+        self.port_counters = PortCounters(self.adapters, profiles.host, notebook.keep_evidence)
 
     def run(self, job: Job, stations: Sequence[Station], *, at_once: bool = True) -> list[Load]:
         loads = [Load(station, job.phase) for station in stations]
@@ -91,6 +99,7 @@ class Rig:
 
     def stop(self) -> None:
         self._stopped = True
+        self.host_memory.close()
         for station in self.stations.values():
             station.stop()
 

@@ -5,11 +5,14 @@ import shlex
 import shutil
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from pytest_gpuaccept.model.faults import missing_evidence
+from pytest_gpuaccept.model.names import ToolName
 from pytest_gpuaccept.model.profile import Tool
 from pytest_gpuaccept.model.text import decode_text
 from pytest_gpuaccept.workers.wire import Target
@@ -18,6 +21,8 @@ from pytest_gpuaccept.workers.worker import Worker, WorkerDied, WorkerHung, Work
 _CAPTURE = Target("pytest_gpuaccept.workers.capture", "capture")
 # For the worker itself to start and to answer.
 _GRACE_SECONDS = 10
+# For a program that is about to be ended to say what went wrong.
+_MOMENT = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Output:
     def ending(self) -> str:
         if self.timed_out:
             return f"gave no answer for {self.ended - self.started:.0f} s"
-        return "did not run" if self.status is None else f"exited with status {self.status}"
+        return "did not run to its end" if self.status is None else f"exited with status {self.status}"
 
     @property
     def last_words(self) -> str:
@@ -57,6 +62,22 @@ def find_program(name: str, configured: str | None = None, usual_folders: Sequen
     return shutil.which(str((path / name if path.is_dir() else path).absolute()))
 
 
+def find_in_suite(name: str, configured: str | None, usual_folders: Sequence[str] = ()) -> str | None:
+    """Where a tool is several programs, a path to one stands for its folder, and never for another of them."""
+    folder = str(given.parent) if configured and (given := Path(configured).expanduser()).is_file() else configured
+    return find_program(name, folder, usual_folders)
+
+
+def need_program(program: str, name: ToolName, tool: Tool, install: str) -> str:
+    find = find_in_suite if name == "perftest" else find_program
+    if not (path := find(program, tool.path, ("/usr/sbin",))):
+        message = f"{'perftest' if name == 'perftest' else program} was not found" + (
+            f" at {tool.path}" if tool.path else ""
+        )
+        raise missing_evidence("unsupported", message, f"{install}, or give its path as site.tools.{name}.path.")
+    return path
+
+
 class Runner:
     """Each program runs under a worker of its own, which takes it down too if pytest is killed."""
 
@@ -66,18 +87,20 @@ class Runner:
         self._closed = False
         self._lock = threading.Lock()
 
-    def run(self, command: Sequence[str], deadline: float, folder: Path | None = None) -> Output:
+    def run(
+        self, command: Sequence[str], deadline: float, folder: Path | None = None, cpus: Set[int] = frozenset()
+    ) -> Output:
         started, worker = time.time(), None
         try:
             with self._lock:
                 if self._closed:
                     return Output(tuple(command), started, started)
                 self._running.add(worker := Worker())
-            arguments = (list(command), self._env, folder, deadline)
+            arguments = (list(command), self._env, folder, deadline, set(cpus))
             started, stdout, stderr, status = worker.call(_CAPTURE, arguments, timeout=deadline + _GRACE_SECONDS)
         except (OSError, WorkerDied, WorkerHung, WorkerRaised) as error:
-            hung = isinstance(error, WorkerHung)
-            return Output(tuple(command), started, time.time(), stderr=str(error), timed_out=hung)
+            why, hung = "it was ended" if self._closed else str(error), isinstance(error, WorkerHung)
+            return Output(tuple(command), started, time.time(), stderr=why, timed_out=hung)
         finally:
             if worker:
                 worker.close()
@@ -90,3 +113,27 @@ class Runner:
             self._closed = True
             for worker in list(self._running):
                 worker.kill()
+
+
+class Background:
+    """A program that runs beside the caller, and no longer than its `with` block."""
+
+    def __init__(self, tool: Tool, command: Sequence[str], deadline: float, cpus: Set[int] = frozenset()) -> None:
+        self.deadline, self._runner, pool = deadline, Runner(tool), ThreadPoolExecutor(1)
+        self._output = pool.submit(self._runner.run, command, deadline, None, cpus)
+        pool.shutdown(wait=False)
+
+    def __enter__(self) -> "Background":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._runner.close()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended."""
+        return bool(wait([self._output], seconds).done)
+
+    def finish(self, *, ends_by_itself: bool) -> Output:
+        self.wait(_GRACE_SECONDS if ends_by_itself else _MOMENT)
+        self._runner.close()
+        return self._output.result()

@@ -11,9 +11,11 @@ _CUT = b"\n[the rest of the output was cut]\n"
 
 
 def capture(
-    command: list[str], env: dict[str, str], folder: Path | None, deadline: float
+    command: list[str], env: dict[str, str], folder: Path | None, deadline: float, cpus: set[int]
 ) -> tuple[float, bytes, bytes, int | None]:
     """When it started, its two outputs, and its status: None if it is still running at the deadline."""
+    if allowed := cpus & os.sched_getaffinity(0):
+        os.sched_setaffinity(0, allowed)
     started, end = time.time(), time.monotonic() + deadline
     pipe = subprocess.PIPE
     process = subprocess.Popen(command, env=os.environ | env, cwd=folder, stdout=pipe, stderr=pipe)

@@ -35,6 +35,7 @@ elif SERVER.get("real_gpu"):
     patches = {"pytest_gpuaccept.workloads.opening": "planted"}
 else:
     patches = {"pynvml": "nvml", "pytest_gpuaccept.workloads.opening": "torch_cards"}
+    patches["pytest_gpuaccept.workloads.host_memory"] = "host_cpus"
     real_statvfs = os.statvfs
     shm = os.statvfs_result((4096, 4096, SERVER["shm_bytes"] // 4096, 0, 0, 0, 0, 0, 0, 255))
     os.statvfs = lambda path: shm if path == "/dev/shm" else real_statvfs(path)

@@ -1,0 +1,48 @@
+"""RDMA ports, and the tests that run on them."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, get_args
+
+RdmaTest = Literal["write_bw", "read_bw", "write_lat", "read_lat", "gpu_write_bw", "gpu_read_bw", "ping"]
+RDMA_TESTS: tuple[RdmaTest, ...] = get_args(RdmaTest)
+CROSS_NODE_CHECK = "test_cross_node"
+# Nothing that begins with a dash, which a program would take for an option.
+PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+
+@dataclass
+class Port:
+    device: str
+    number: int
+    state: str | None = None
+    physical_state: str | None = None
+    # Gb/s.
+    rate: float | None = None
+    link_layer: str | None = None
+    firmware: str | None = None
+    board: str | None = None
+    guid: str | None = None
+    lid: int | None = None
+    gid: str | None = None
+    bus_id: str | None = None
+    pcie: str | None = None
+    numa_node: int | None = None
+    interface: str | None = None
+    # False for one that is not tested, such as a management port.
+    in_fabric: bool = True
+
+    @property
+    def name(self) -> str:
+        return f"{self.device}:{self.number}"
+
+    @property
+    def active(self) -> bool:
+        return self.state == "ACTIVE"
+
+    def is_named(self, pattern: str) -> bool:
+        return fnmatchcase(self.name, pattern) or fnmatchcase(self.device, pattern)
+
+    def __str__(self) -> str:
+        return self.name

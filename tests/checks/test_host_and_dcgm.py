@@ -1,0 +1,99 @@
+import pytest
+
+from fault_table import SOME
+from pytest_gpuaccept.hardware.processors import Allowance, Processors
+from pytest_gpuaccept.model.faults import Fault
+from pytest_gpuaccept.rig.host_memory import array_bytes
+from running import Acceptance
+
+MIB, GIB = 2**20, 2**30
+
+
+def test_stream_counts_bytes_as_stream_does_on_one_thread_of_each_core(server, accept):
+    run = accept(server, "-m", "host")
+    (copy,), nodes = run.measured("stream.copy"), run.measured("stream_numa.copy")
+    threads = int(copy["detail"].split()[0])
+    assert threads == min(4, Allowance().cpus() or 4)
+    # A stand-in thread makes two passes in the time that one array takes at 1 GB/s.
+    rates = [run.measured(f"stream.{kernel}")[0]["value"] / threads for kernel in ("copy", "scale", "add", "triad")]
+    assert rates == pytest.approx([4, 4, 6, 6])
+    assert [m["subject"] for m in nodes] == ["numa0", "numa1"]
+
+
+def test_a_node_on_which_this_process_may_not_run_is_not_measured(server, accept):
+    server.spec["allowed_cpus"] = [0, 1, 2]
+    run = accept(server, "-k", "test_numa_nodes")
+    assert (run.verdict, run.measured("stream_numa.triad", "numa1")[0]["value"]) == ("PARTIAL", None)
+    assert accept(server, "-k", "test_numa_nodes", "--hw-set=limits.stream_numa.triad=1").verdict == "INCOMPLETE"
+
+
+def test_a_node_that_other_work_slowed_for_a_moment_is_measured_again(server, accept):
+    server.spec["disturbed_node"] = "1"
+    run = accept(server, "-k", "test_numa_nodes")
+    assert [m["value"] for m in run.measured("numa.triad_of_best")] == pytest.approx([100, 100])
+
+
+def test_the_real_loads_on_this_machine(dock):
+    run = Acceptance(dock, "--hw-profile=cpu", "-k", "test_stream").wait()
+    assert (run.verdict, run.measured("stream_wrong")[0]["outcome"]) == ("PARTIAL", "passed")
+
+
+def test_the_arrays_get_past_the_caches_and_stay_within_the_room():
+    assert array_bytes(caches=768 * MIB, threads=8, room=1024 * GIB) == 3 * GIB
+    assert array_bytes(caches=105 * MIB, threads=112, room=10 * GIB) == 2 * GIB
+    with pytest.raises(Fault, match="too little"):
+        array_bytes(caches=768 * MIB, threads=8, room=4 * GIB)
+
+
+def test_shared_caches_count_once(server):
+    for cpu in range(8):
+        for index, (level, size, shared) in enumerate(
+            [(1, "48K", cpu), (2, "2048K", cpu // 2), (3, "102400K", cpu // 4)]
+        ):
+            for name, text in (("level", level), ("size", size), ("shared_cpu_list", shared)):
+                server.write(f"sys/devices/system/cpu/cpu{cpu}/cache/index{index}/{name}", str(text))
+    assert Processors(server.root).cache_bytes(range(8)) == 208 * MIB
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/pod/job",
+            "sys/fs/cgroup/pod/job/memory.max": "max",
+            "sys/fs/cgroup/pod/memory.max": 8 * GIB,
+            "sys/fs/cgroup/pod/memory.current": 5 * GIB,
+            "sys/fs/cgroup/pod/memory.stat": f"anon 1\nfile {2 * GIB}",
+            "sys/fs/cgroup/pod/cpu.max": "350000 100000",
+        },
+        {
+            "proc/self/cgroup": "4:memory:/docker/x\n3:cpu,cpuacct:/docker/x",
+            "sys/fs/cgroup/memory/memory.limit_in_bytes": 8 * GIB,
+            "sys/fs/cgroup/memory/memory.usage_in_bytes": 3 * GIB,
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": 300000,
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": 100000,
+        },
+    ],
+)
+def test_a_containers_allowance(server, files):
+    for name, text in (files | {"proc/meminfo": "MemAvailable: 1000000000 kB"}).items():
+        server.write(name, f"{text}\n")
+    assert (Allowance(server.root).memory_bytes(), Allowance(server.root).cpus()) == (5 * GIB, 3)
+
+
+def test_dcgm_runs_once_with_our_workers_off_the_cards_and_the_burn_gets_fresh_ones(server, accept):
+    server.spec["programs"]["dcgm"] = {"pcie 12": ["Warn", "replays"]}
+    selected = ("-k", "test_launch_latency or dcgm or (test_stress and not balance)")
+    run = accept(server, SOME, *selected, "--hw-set=workload.dcgm.level=3")
+    assert run.verdict == "PARTIAL"
+    assert (run.latest / "evidence/dcgmi.txt").read_text().count("diag -r 3 -i 12,13,14 -j") == 1
+    results = [(m["subject"], m["method"]) for m in run.measured("dcgm.failed") + run.measured("dcgm.setup_failed")]
+    assert len(set(results)) == 3 * 5
+    assert [(m["subject"], m["detail"]) for m in run.measured("dcgm.warned")] == [("gpu2", "pcie: replays")]
+    assert len(run.measured("stress.wrong")) == 3
+
+
+def test_a_quick_run_is_level_1(server, accept):
+    run = accept(server, SOME, "-m", "dcgm")
+    assert (run.verdict, {m["method"] for m in run.measured("dcgm.setup_failed")}) == ("PARTIAL", {"software"})
+    assert not run.measured("dcgm.failed")
