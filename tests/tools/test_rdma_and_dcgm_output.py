@@ -177,6 +177,8 @@ def test_each_versions_way_to_name_cards(result, failed):
         ("dcgmi", '{"DCGM Diagnostic": {"test_categories": []}}', 1),
         ("dcgmi", TABLE_4.replace("Fail", "Pass"), 0),
         ("dcgmi", TABLE_4.replace("Fail", "Fine"), 1),
+        ("dcgmi", TABLE_4.replace("| Fail", "| Pass").replace("1: Fail           |", "1: Fa"), 1),
+        ("dcgmi", '{"DCGM Diagnostic": {"test_categories": [{"category": "x", "tests": [{"name": null}]}]}}', 1),
         ("dcgmi", TABLE_4.replace("| Fail", "| Pass").replace("1: Fail", "1: Fine"), 1),
         ("dcgmi", "NvLink Link Status\n gpuId 0:\n  U U D _\nKey: Up=U", 1),
     ],

@@ -94,16 +94,14 @@ def _read_json(report: DcgmReport, text: str) -> None:
 
 
 def _json_results(category: str, test: dict[str, Any]) -> list[Subtest]:
-    found: list[Subtest] = []
+    found, name = list[Subtest](), test["name"].strip()
     for result in test.get("results") or ():
         if result.get("entity_group", "GPU") == "GPU":
             ids = next((result[key] for key in ("entity_id", "gpu_id", "gpu_ids") if key in result), "")
-            found += _for_cards(
-                Subtest(category, test["name"], None, _status(result["status"]), _message(result)), str(ids)
-            )
+            found += _for_cards(Subtest(category, name, None, _status(result["status"]), _message(result)), str(ids))
     summary = test.get("test_summary")
     return (
-        _with_summary(found, Subtest(category, test["name"], None, _status(summary["status"]), _message(summary)))
+        _with_summary(found, Subtest(category, name, None, _status(summary["status"]), _message(summary)))
         if summary
         else found
     )
@@ -156,6 +154,8 @@ def _read_table(report: DcgmReport, text: str) -> None:
                 tests.append((category, label, [["", row[2]]]))
             elif tests:
                 tests[-1][2].append([label, row[2]])
+        elif tests and not closed and line:
+            report.errors.append(f"a row cannot be read: {line[:200]}")
     for category, name, rows in tests:
         if not (results := _table_results(category, name, rows)):
             report.errors.append(f"the result of {name} cannot be read")

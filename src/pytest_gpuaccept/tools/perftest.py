@@ -1,6 +1,7 @@
 """Read what perftest and ibping print."""
 
 import json
+import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -120,7 +121,7 @@ def _read_json(run: PerftestRun, text: str) -> None:
             by_rate = results["MsgRate"] * results["MsgSize"] * 8 / 1e3
             (scale,) = {s for s in _GIGABITS.values() if 0.9 < results["BW_average"] * s / by_rate < 1.1}
             row = {"peak": results["BW_peak"] * scale, "average": results["BW_average"] * scale}
-        if 0 < row["average"] < float("inf"):
+        if row["average"] > 0 and all(map(math.isfinite, results.values())):
             run.test, run.device = str(data["test_info"]["test"]), str(data["test_info"]["Device"])
             run.rows, run.closed = [{"bytes": results["MsgSize"], **row}], True
             return
