@@ -105,8 +105,9 @@ def test_the_peer_refuses_a_request_that_is_no_test_and_serves_on(peer, serve):
 
 
 def test_a_hosts_name_cannot_become_an_option(server, accept):
-    run = accept(server, "--hw-set=site.rdma_peer=-oProxyCommand=x")
-    assert (run.exit_code, "is not a host's name" in run.output) == (4, True)
+    run = accept(server, *CROSS_NODE, "--hw-set=site.rdma_peer=--run_infinitely")
+    assert (run.verdict, "is not a host's name" in run.record["causes"][0]["text"]) == ("INCOMPLETE", True)
+    assert not (run.latest / "evidence/rdma-peer.txt").exists()
 
 
 def test_a_missing_adapter(server, accept):

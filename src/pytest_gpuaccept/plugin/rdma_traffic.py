@@ -2,7 +2,7 @@
 
 from pytest_gpuaccept.hardware.sifter import Keep
 from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem, Unavailable, hardware_fault, missing_evidence
-from pytest_gpuaccept.model.rdma import Port, RdmaTest
+from pytest_gpuaccept.model.rdma import PLAIN_NAME, Port, RdmaTest
 from pytest_gpuaccept.rig.programs import only_these_cards
 from pytest_gpuaccept.rig.rdma_ends import LOOPBACK, Ends, GpuMemory, Traffic
 from pytest_gpuaccept.rig.rdma_peer import remote_end
@@ -35,6 +35,10 @@ class RdmaTraffic:
         site = self._profile.site
         if not site.rdma_peer:
             raise missing_evidence("unsupported", "no other host is named", "Give one as site.rdma_peer.")
+        # Here and not in the loader, since profiles that hold any text there must go on loading.
+        if not PLAIN_NAME.fullmatch(site.rdma_peer):
+            message = f"site.rdma_peer: '{site.rdma_peer}' is not a host's name or IPv4 address"
+            raise missing_evidence("peer_unreachable", message)
         if self._peer_is_gone:
             raise Fault(self._peer_is_gone)
         traffic, gpu = self._traffic(port, test), self._gpu_memory(port, test)

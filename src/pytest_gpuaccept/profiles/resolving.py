@@ -9,7 +9,6 @@ from pytest_gpuaccept.model.faults import nearest_hint
 from pytest_gpuaccept.model.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.model.names import LEVELS
 from pytest_gpuaccept.model.profile import CUSTOM_PREFIX, Limit, Profile
-from pytest_gpuaccept.model.rdma import PLAIN_NAME
 from pytest_gpuaccept.model.units import PERCENT, format_quantity, parse_quantity, split_quantity
 from pytest_gpuaccept.profiles.layers import Key, Layers
 
@@ -18,10 +17,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def resolve(layers: Layers, name: str) -> Profile:
     table = layers.table | {"name": name, "peak": {}, "limits": {}}
-    bare = _validate(Profile, table, layers, ())
-    if bare.site.rdma_peer and not PLAIN_NAME.fullmatch(bare.site.rdma_peer):
-        raise layers.error(("site", "rdma_peer"), f"'{bare.site.rdma_peer}' is not a host's name or IPv4 address")
-    catalogue = bare.catalogue
+    catalogue = _validate(Profile, table, layers, ()).catalogue
     peaks = {
         metric: _peak(layers, catalogue[metric], typed)
         for metric, typed in layers.table["peak"].items()

@@ -60,8 +60,8 @@ def remote_end(peer: str, tcp_port: int, port: str, traffic: Traffic, deadline: 
             yield (end := RemoteEnd(connection.getpeername()[0], answer.number, answer.guids))
             connection.sendall(b"\n")
             end.output = _Answer.model_validate_json(lines.readline(_LONGEST_LINE)).output
-    except (OSError, ValidationError) as error:
-        why = "it gave no answer that can be read" if isinstance(error, ValidationError) else error.strerror or error
+    except (OSError, UnicodeError, ValidationError) as error:
+        why = "it gave no answer that can be read" if isinstance(error, ValidationError) else error
         raise missing_evidence(
             "peer_unreachable", f"{peer} does not serve on port {tcp_port} ({why})", _SERVE
         ) from None
