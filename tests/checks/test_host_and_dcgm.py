@@ -97,3 +97,19 @@ def test_a_quick_run_is_level_1(server, accept):
     run = accept(server, SOME, "-m", "dcgm")
     assert (run.verdict, {m["method"] for m in run.measured("dcgm.setup_failed")}) == ("PARTIAL", {"software"})
     assert not run.measured("dcgm.failed")
+
+
+@pytest.mark.parametrize(
+    ("required", "verdict", "outcome"), [("dcgm", "INCOMPLETE", "failed"), ("host", "PARTIAL", "skipped")]
+)
+def test_a_card_on_which_dcgm_skips_every_subtest_does_not_pass(server, accept, required, verdict, outcome):
+    server.spec["programs"]["dcgm"] = {"software 12": ["Skip", ""]}
+    run = accept(server, SOME, "-m", "dcgm", f'--hw-set=require=["{required}"]')
+    cases = {case["cards"][0]: case for case in run.record["cases"] if case["group"] == "dcgm" and case["selected"]}
+    assert {card: case["outcome"] for card, case in cases.items()} == {
+        "gpu2": outcome,
+        "gpu3": "passed",
+        "gpu4": "passed",
+    }
+    assert "DCGM did not run any subtest" in cases["gpu2"]["message"]
+    assert run.verdict == verdict

@@ -28,7 +28,8 @@ def test_dcgm(gpu: Gpu, together: Together, judge: Judge) -> None:
             judge("dcgm.warned", 1, on=gpu, method=one.name, detail=detail)
     if any(one.status == "Fail" for one in results):
         return
-    if missing := untested(results, run.level) or ([] if results else ["any subtest"]):
+    ran_any = any(one.status != "Skip" for one in results)
+    if missing := untested(results, run.level) or ([] if ran_any else ["any subtest"]):
         remedy = "Read evidence/dcgmi.txt: this version of DCGM may not support the card."
         raise missing_evidence("dcgm_skipped", f"DCGM did not run {', '.join(missing)}", remedy)
     if run.report.errors:
