@@ -32,22 +32,22 @@ def test_port_count(rig: Rig, judge: Judge) -> None:
 
 def test_port(rdma_port: Port, rig: Rig, judge: Judge) -> None:
     """It is active at its rate, behind a PCIe link that can carry that."""
-    port, has_link = rdma_port, rdma_port.active or rdma_port.physical_state == "LinkUp"
+    port = rdma_port
     judge.fact("rdma_link_layer", port.link_layer, on=port)
     judge.fact("rdma_firmware", port.firmware, on=port)
-    judge.readings([Reading("rdma.link_up", port.name, has_link, f"{port.state}, {port.physical_state}", 1)])
-    if not has_link:
+    judge.readings([Reading("rdma.link_up", port.name, port.has_link, f"{port.state}, {port.physical_state}", 1)])
+    if not port.has_link:
         return
     judge("rdma.rate", port.rate, on=port)
     if port.rate and (hop := rig.adapters.slowest_hop(port)):
         judge.readings([Reading("rdma.pcie_of_rate", port.name, 100 * hop[0] / port.rate, hop[1], 100)])
-    _needs_to_be_active(port, has_link)
+    _needs_to_be_active(port)
 
 
 @pytest.mark.parametrize("test", RDMA_TESTS)
 def test_loopback(rdma_port: Port, test: RdmaTest, rdma: RdmaTraffic, judge: Judge) -> None:
     """The adapter moves data to itself, through its PCIe link, fast enough."""
-    _needs_to_be_active(rdma_port, rdma_port.physical_state == "LinkUp")
+    _needs_to_be_active(rdma_port)
     for name, value in rdma.loopback(rdma_port, test).items():
         judge(f"rdma_loopback.{name}", value, on=rdma_port)
 
@@ -55,7 +55,7 @@ def test_loopback(rdma_port: Port, test: RdmaTest, rdma: RdmaTraffic, judge: Jud
 @pytest.mark.parametrize("test", RDMA_TESTS)
 def test_cross_node(rdma_port: Port, test: RdmaTest, rdma: RdmaTraffic, judge: Judge) -> None:
     """And to another host, through its cable and the switch."""
-    _needs_to_be_active(rdma_port, rdma_port.physical_state == "LinkUp")
+    _needs_to_be_active(rdma_port)
     for name, value in rdma.cross_node(rdma_port, test).items():
         judge(f"rdma_peer.{name}", value, on=rdma_port)
 
@@ -67,9 +67,9 @@ def test_port_counters(rdma_port: Port, rig: Rig, judge: Judge) -> None:
         judge.note(f"{rdma_port} has counted all that {' and '.join(stuck)} can hold; clear them with `perfquery -R`.")
 
 
-def _needs_to_be_active(port: Port, has_link: bool) -> None:
+def _needs_to_be_active(port: Port) -> None:
     if port.active:
         return
-    if has_link:
+    if port.has_link:
         raise missing_evidence("subnet_manager", "the port has a link, but is not active", "Start a subnet manager.")
     raise missing_evidence("port_down", "the port is down, so it carried nothing")

@@ -41,6 +41,10 @@ class Port:
     def active(self) -> bool:
         return self.state == "ACTIVE"
 
+    @property
+    def has_link(self) -> bool:
+        return self.active or self.physical_state == "LinkUp"
+
     def is_named(self, pattern: str) -> bool:
         return fnmatchcase(self.name, pattern) or fnmatchcase(self.device, pattern)
 
