@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from pytest_gpuaccept.judging.expectations import memory_range
 from pytest_gpuaccept.model.metric import Metric
-from pytest_gpuaccept.model.names import Level, pair_of
+from pytest_gpuaccept.model.names import Level
 from pytest_gpuaccept.model.profile import Limit, Profile
 from pytest_gpuaccept.model.record import Finding, Measurement, Outcome, Run
 from pytest_gpuaccept.model.units import format_number, format_quantity, format_span
@@ -130,7 +130,7 @@ def describe(run: Run, judged: Measurement) -> str:
     side = "below the minimum" if too_low else "above the maximum"
     asides = [f"{judged.percent_of_peak:.0f}% of peak" if judged.percent_of_peak is not None else ""]
     if judged.others:
-        asides.append(f"{'like pairs' if pair_of(judged.subject) else 'the other cards'}: {format_span(judged.others)}")
+        asides.append(f"the other cards: {format_span(judged.others)}")
     asides += [judged.detail, "a provisional limit" if limit.provisional else ""]
     measured, allowed = (format_quantity(number, unit, digits) for number in (value, bound))
     return f"{metric} is {measured}, {side} of {allowed}{_aside(asides)}"

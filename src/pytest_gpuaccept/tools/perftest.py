@@ -39,7 +39,6 @@ class PerftestRun:
     device: str | None = None
     # Each with "bytes", and "average" and "peak" in Gb/s or the latencies in microseconds.
     rows: list[dict[str, float]] = field(default_factory=list)
-    remote_lid: int | None = None
     closed: bool = False
     errors: list[str] = field(default_factory=list)
 
@@ -85,8 +84,6 @@ def read_perftest(text: str) -> PerftestRun:
             run.test = test[1]
         elif device := re.search(r"\bDevice\s*: (\S+)", line):
             run.device = run.device or device[1]
-        elif lid := re.match(r"remote address: LID (0x[0-9a-f]+|0+)\b", line):
-            run.remote_lid = int(lid[1], 16)
     return run
 
 
