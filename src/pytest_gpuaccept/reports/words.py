@@ -1,70 +1,121 @@
-"""The reports' own words in each language."""
+"""Put a report's finished English into its language, so that the record stays the same in every language.
 
+chinese/*.toml map English to Chinese. In a key, `{}` is any text, which is translated in turn. A key with few words
+of its own would catch a tool's output with that, and so takes `{name}` (one word) or `{number}` (a number or a range,
+with its unit). A value takes them all by position, as `{0}` and `{1}`. What no key covers stays as it is.
+"""
+
+import re
+import sys
 from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
 
-_CHINESE = {
-    "GPU acceptance": "GPU 验收",
-    "REJECTED": "拒收 (REJECTED)",
-    "INCOMPLETE": "证据不足 (INCOMPLETE)",
-    "PARTIAL": "部分通过 (PARTIAL)",
-    "ACCEPTED": "验收通过 (ACCEPTED)",
-    "Host": "主机",
-    "Profile": "验收配置",
-    "Level": "级别",
-    "Started": "开始时间",
-    "Causes": "原因",
-    "Not covered": "未覆盖的内容",
-    "Warnings": "警告",
-    "Overrides": "临时修改的配置",
-    "Notes": "说明",
-    "Cards": "显卡",
-    "Card": "显卡",
-    "Model": "型号",
-    "Memory": "显存",
-    "Bus id": "总线地址",
-    "Slot": "插槽",
-    "Serial": "序列号",
-    "RDMA ports": "RDMA 端口",
-    "Port": "端口",
-    "State": "状态",
-    "Rate": "速率",
-    "Link layer": "链路层",
-    "Firmware": "固件",
-    "Slowest PCIe hop": "最慢的 PCIe 链路",
-    "Software": "软件",
-    "Measurements": "测量结果",
-    "Every measurement": "全部测量值",
-    "Skipped": "已跳过",
-    "Metric": "指标",
-    "Subject": "对象",
-    "Measured": "实测值",
-    "Limit": "限值",
-    "Of peak": "峰值占比",
-    "Outcome": "结果",
-    "passed": "通过",
-    "failed": "未通过",
-    "warned": "警告",
-    "recorded": "仅记录",
-    "unknown": "未知",
-    "provisional": "暂定",
-    "Power, temperature and utilisation": "功耗、温度与利用率",
-    "Means over the cards; in brackets, the highest that any card reached.": (
-        "各卡的平均值；括号内为任一张卡达到的最大值。"
-    ),
-    "Load": "负载",
-    "idle": "空闲",
-    "Power, W": "功耗 (W)",
-    "Between cards, W": "卡间功耗差 (W)",
-    "All cards, W": "全部卡总功耗 (W)",
-    "Edge, °C": "边缘温度 (°C)",
-    "Junction, °C": "结温 (°C)",
-    "Memory, °C": "显存温度 (°C)",
-    "Clock, MHz": "核心频率 (MHz)",
-    "Memory clock, MHz": "显存频率 (MHz)",
-    "GPU busy, %": "GPU 利用率 (%)",
-    "Memory busy, %": "显存带宽利用率 (%)",
-}
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_NUMBER = r"-?\d[^\s,;]*(?: to -?\d[^\s,;]*)?(?: (?:[A-Z°%][^\s,;]*|[mun]?s|million|\w+/s))?"
+_HOLES = {"{}": "(.+?)", "{name}": r"(\S+)", "{number}": f"({_NUMBER})"}
+_HOLE = re.compile(r"(\{(?:name|number)?\})")
+_ENCLOSED = re.compile(r"`[^`]*`|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
+_SUBJECT = re.compile(r"((?:[a-z\d][\w.:>/-]*, )*[a-z\d][\w.:>/-]*(?: \([\w.:]+\))?): (.+)")
+_TAIL = re.compile(r"(.+), (which explains these \d+ failures)")
+# No sentence of ours is so long, asides apart, and the bound keeps backtracking and recursion small.
+_LONGEST = 1000
 
 
 def translator(language: str) -> Callable[[str], str]:
-    return (lambda word: _CHINESE.get(word, word)) if language == "zh" else str
+    return _chinese if language == "zh" else str
+
+
+@cache
+def _table() -> dict[str, str]:
+    files = sorted((Path(__file__).parent / "chinese").glob("*.toml"))
+    return {key: value for file in files for key, value in tomllib.loads(file.read_text("utf-8")).items()}
+
+
+@cache
+def _patterns() -> list[tuple[str, re.Pattern[str], str]]:
+    """Each with its longest literal, which rules most texts out far sooner than the pattern does."""
+    keys = sorted(filter(_HOLE.search, _table()), key=lambda key: -len(_HOLE.sub("", key)))
+    sources = ("".join(_HOLES.get(piece) or re.escape(piece) for piece in _HOLE.split(key)) for key in keys)
+    return [(max(_HOLE.split(k)[::2], key=len), re.compile(s), k) for k, s in zip(keys, sources, strict=True)]
+
+
+@lru_cache(maxsize=1 << 14)
+def _chinese(text: str) -> str:
+    return re.sub(r"\S.*", lambda line: _sentences(line[0]), text)
+
+
+def _sentences(line: str) -> str:
+    *whole, last = _split(line, ". ")
+    said = [f"{known}。" if (known := _sentence(one)) else f"{one}. " for one in whole]
+    known = _sentence(last.removesuffix("."))
+    return "".join(said) + (known + "。" * last.endswith(".") if known else last)
+
+
+def _sentence(text: str) -> str | None:
+    if (tail := _TAIL.fullmatch(text)) and (known := _known(tail[2])):
+        return f"{_phrase(tail[1]) or tail[1]}，{known}"
+    return _phrase(text)
+
+
+def _phrase(text: str) -> str | None:
+    if text in _table():
+        return _table()[text]
+    subject = ""
+    while (found := _SUBJECT.fullmatch(text[len(subject) :])) and len(subject) < _LONGEST:
+        subject += f"{found[1]}: "
+    if subject and (known := _with_aside(text[len(subject) :])):
+        return subject.replace(": ", "：").replace(", ", "、") + known
+    return _with_aside(text)
+
+
+def _with_aside(text: str) -> str | None:
+    *before, last = _split(text, " ")
+    head = " ".join(before)
+    if text not in _table() and last[:1] == "(" and _ENCLOSED.fullmatch(last) and (known := _known(head)):
+        parts = _split(last[1:-1], "; ")
+        said = [_phrase(part) or part for part in parts]
+        # After a tool's own words, the brackets are the tool's too.
+        foreign = said == parts and known[-1] == head[-1] and head[-1].islower()
+        return f"{known} {last}" if foreign else f"{known}（{'；'.join(said)}）"
+    return _known(text)
+
+
+@lru_cache(maxsize=1 << 14)
+def _known(text: str) -> str | None:
+    if text in _table() or len(text) > _LONGEST:
+        return _table().get(text)
+    for literal, pattern, key in _patterns():
+        if literal in text and (found := pattern.fullmatch(text)):
+            return _fill(key, found.groups())
+    # A list counts only if all of it is known: one familiar word does not make a tool's output ours.
+    for separator, chinese in (("; ", "；"), (", ", "，")):
+        if len(parts := _split(text, separator)) > 1:
+            said = list(filter(None, map(_phrase, parts)))
+            return chinese.join(said) if len(said) == len(parts) else None
+    return None
+
+
+def _fill(key: str, caught: tuple[str, ...]) -> str:
+    holes = zip(_HOLE.findall(key), caught, strict=True)
+    said = [_phrase(text) or text if hole == "{}" else text.replace(" to ", "～") for hole, text in holes]
+
+    def put(place: re.Match[str]) -> str:
+        # The spaces round a placeholder are for Latin text; Chinese takes none.
+        text = said[int(place[2])]
+        return place[1] * (text[0] < "\u2e80") + text + place[3] * (text[-1] < "\u2e80")
+
+    return re.sub(r"( ?)\{(\d)\}( ?)", put, _table()[key])
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Only outside brackets and backticks."""
+    parts, start = [], 0
+    for piece in _ENCLOSED.sub(lambda enclosed: "_" * len(enclosed[0]), text).split(separator):
+        parts.append(text[start : start + len(piece)])
+        start += len(piece) + len(separator)
+    return parts
