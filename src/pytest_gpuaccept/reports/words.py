@@ -40,8 +40,13 @@ def _table() -> dict[str, str]:
 def _patterns() -> list[tuple[str, re.Pattern[str], str]]:
     """Each with its longest literal, which rules most texts out far sooner than the pattern does."""
     keys = sorted(filter(_HOLE.search, _table()), key=lambda key: -len(_HOLE.sub("", key)))
-    sources = ("".join(_HOLES.get(piece) or re.escape(piece) for piece in _HOLE.split(key)) for key in keys)
-    return [(max(_HOLE.split(k)[::2], key=len), re.compile(s), k) for k, s in zip(keys, sources, strict=True)]
+    return [(max(_HOLE.split(key)[::2], key=len), _compile(key), key) for key in keys]
+
+
+def _compile(key: str) -> re.Pattern[str]:
+    source = "".join(_HOLES.get(piece) or re.escape(piece) for piece in _HOLE.split(key))
+    # One command must not stretch from the first of two to the second.
+    return re.compile(source.replace("`(.+?)`", "`([^`]+)`"))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -79,8 +84,9 @@ def _with_aside(text: str) -> str | None:
     if text not in _table() and last[:1] == "(" and _ENCLOSED.fullmatch(last) and (known := _known(head)):
         parts = _split(last[1:-1], "; ")
         said = [_phrase(part) or part for part in parts]
-        # After a tool's own words, the brackets are the tool's too.
-        foreign = said == parts and known[-1] == head[-1] and head[-1].islower()
+        # After a tool's own words, which a quantity is not, the brackets are the tool's too.
+        ending = " ".join(before[-2:])
+        foreign = said == parts and known.endswith(ending) and not ending[:1].isdigit()
         return f"{known} {last}" if foreign else f"{known}（{'；'.join(said)}）"
     return _known(text)
 
