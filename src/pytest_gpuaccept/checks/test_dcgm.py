@@ -26,11 +26,9 @@ def test_dcgm(gpu: Gpu, together: Together, judge: Judge) -> None:
         judge(metric, None if one.status == "Skip" else one.status == "Fail", on=gpu, method=one.name, detail=detail)
         if one.status == "Warn":
             judge("dcgm.warned", 1, on=gpu, method=one.name, detail=detail)
-    if any(one.status == "Fail" for one in results):
-        return
     ran_any = any(one.status != "Skip" for one in results)
     if missing := untested(results, run.level) or ([] if ran_any else ["any subtest"]):
         remedy = "Read evidence/dcgmi.txt: this version of DCGM may not support the card."
         raise missing_evidence("dcgm_skipped", f"DCGM did not run {', '.join(missing)}", remedy)
-    if run.report.errors:
+    if run.report.errors and not any(one.status == "Fail" for one in results):
         raise missing_evidence("no_result", f"DCGM's result is not whole: {run.report.errors[0]}")

@@ -56,7 +56,7 @@ def _rows(cases: list[Case], failures: list[Failure]) -> dict[int, Finding]:
             alike.setdefault((case.check, finding.symptom), []).append(finding)
     replaced = {}
     for (check, symptom), findings in alike.items():
-        tested = {(c.cards[0], c.cards[1]) for c in cases if c.check == check and c.outcome in ("passed", "failed")}
+        tested = {(c.cards[0], c.cards[1]) for c in cases if c.check == check and c.was_judged}
         failed = {pair for finding in findings if (pair := pair_of(finding.subject))}
         cards = _cards_with_a_row(tested, failed)
         everywhere = 2 * len(cards) > len({card for pair in tested for card in pair})

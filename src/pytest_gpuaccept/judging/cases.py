@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from pytest_gpuaccept.judging.diagnosis import Evidence, diagnose, held_back_by_the_host
 from pytest_gpuaccept.judging.expectations import judge_observation
 from pytest_gpuaccept.judging.limits import is_owed, judge_measurement
+from pytest_gpuaccept.judging.settings import other_settings
+from pytest_gpuaccept.judging.waivers import waiver_for
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.metric import EVERY_LOAD
 from pytest_gpuaccept.model.names import ALL_GPUS, HOST
-from pytest_gpuaccept.model.record import Case, Finding, Measurement, Observation, Run
+from pytest_gpuaccept.model.record import Case, Finding, Measurement, Observation, Run, Waived
+
+Judged = TypeVar("Judged", Measurement, Observation)
 
 # Causes that mean "this check cannot run here", which a group that is not required may skip for.
 _CANNOT_RUN = ("no_sensors", "unsupported", "dcgm_skipped", "subnet_manager")
@@ -22,38 +27,80 @@ class JudgedCase:
     observations: list[Observation]
 
 
-def judge_case(run: Run, case: Case, more_problems: Sequence[Problem] = ()) -> JudgedCase:
-    measured = [judge_measurement(run, m) for m in run.measurements if m.check == case.id]
+def judge_case(
+    run: Run, case: Case, more_problems: Sequence[Problem] = (), taken: Sequence[Measurement] | None = None
+) -> JudgedCase:
+    """`taken` are its measurements, where the caller has them sorted out already."""
+    taken = [m for m in run.measurements if m.check == case.id] if taken is None else taken
+    differing = other_settings(run, case) if taken else []
+    measured = [judge_measurement(run, m, comparable=not differing) for m in taken]
     observed = [judge_observation(run, o) for o in run.observations if o.check == case.id]
     measurements = [measurement for measurement, _ in measured]
-    observations = [observation for observation, _ in observed]
-    problems = [*case.problems, *more_problems]
-    required = case.site or not case.group or not case.requirements.isdisjoint(run.profile.require)
+    waivers = _Waivers(run, case)
+    judged_measurements = [waivers.mark(*one) for one in measured]
+    judged_observations = [waivers.mark(*one) for one in observed]
 
+    problems = [*case.problems, *more_problems]
+    if waivers.standing:
+        # DCGM skips what follows a failure.
+        problems = [problem for problem in problems if problem.cause != "dcgm_skipped"]
+    if differing:
+        message = f"it ran with other settings than the profile's ({'; '.join(differing)})"
+        problems.append(Problem("evidence", "other_settings", message, "Run again under this profile."))
+    required = case.site or not case.group or not case.requirements.isdisjoint(run.profile.require)
     skip = case.not_applicable and f"does not apply: {case.not_applicable}"
     if problems and not required and all(problem.cause in _CANNOT_RUN for problem in problems):
         skip, problems = f"not required, and cannot run: {problems[0].message}. {problems[0].remedy}".rstrip(". "), []
-    findings = [finding for _, finding in [*measured, *observed] if finding]
-    findings += [_from_problem(case, problem) for problem in problems]
+    for problem in problems:
+        waivers.covers(_from_problem(case, problem))
+    findings = waivers.standing
     if case.finished and required and not skip and not findings:
         findings += _unmeasured(run, case, measurements)
     if case.unavailable:
         skip = f"not required, and cannot run: {case.unavailable}"
-    elif not skip and {one.outcome for one in measurements} | {one.outcome for one in observations} == {"unknown"}:
+    elif not skip and {one.outcome for one in measurements} | {one.outcome for one, _ in observed} == {"unknown"}:
         skip = "not required, and cannot run: the machine tells nothing of what this check reads"
+    # A waived fault still explains what else it spoils.
     findings = [_diagnosed(run, case, finding, measurements) for finding in findings]
 
+    waived = [_waived_line(run, one) for one in waivers.waived]
     if findings:
         kind = "hardware" if any(finding.kind == "hardware" for finding in findings) else "evidence"
-        update = {"outcome": "failed", "kind": kind, "message": _message(run, findings)}
+        update = {"outcome": "failed", "kind": kind, "message": "\n".join([_message(run, findings), *waived])}
     elif not case.selected:
         update = {"outcome": "deselected", "message": ""}
     elif not case.finished:
         update = {"outcome": "not run", "message": ""}
+    elif waived:
+        update = {"outcome": "waived", "message": "\n".join(waived)}
     else:
         update = {"outcome": "skipped" if skip else "passed", "message": skip or ""}
-    judged = case.model_copy(update={"kind": None, "findings": findings, **update})
-    return JudgedCase(judged, measurements, observations)
+    judged = case.model_copy(update={"kind": None, "findings": findings, "waived": waivers.waived, **update})
+    return JudgedCase(judged, judged_measurements, judged_observations)
+
+
+class _Waivers:
+    """Sorts one case's findings into those that stand and those that are waived."""
+
+    def __init__(self, run: Run, case: Case) -> None:
+        self._run, self._case = run, case
+        self.standing: list[Finding] = []
+        self.waived: list[Waived] = []
+
+    def covers(self, finding: Finding) -> bool:
+        if waiver := waiver_for(self._run, self._case, finding):
+            self.waived.append(Waived(finding=finding, waiver=waiver))
+        else:
+            self.standing.append(finding)
+        return waiver is not None
+
+    def mark(self, judged: Judged, finding: Finding | None) -> Judged:
+        return judged.model_copy(update={"outcome": "waived"}) if finding and self.covers(finding) else judged
+
+
+def _waived_line(run: Run, one: Waived) -> str:
+    text = one.finding.text.splitlines()[0]
+    return f"{run.label(one.finding.subject)}: {text}\n  Waived until {one.waiver.expires}: {one.waiver.reason}"
 
 
 def _subject(case: Case) -> str:

@@ -34,4 +34,5 @@ def _cause(run: Run, failures: list[Failure]) -> Cause:
         subjects=subjects,
         text=f"{text}. {remedies}".strip(),
         cases=cases,
+        remedy=remedies.strip(),
     )

@@ -61,5 +61,6 @@ def describe_observation(run: Run, seen: Observation) -> Finding:
         kind=fact.kind,
         text=f"{seen.fact} is '{seen.value}', where {wanted} is expected",
         symptom=seen.fact,
+        metric=seen.fact,
         remedy=remedy.format(index=card.index if card else 0),
     )

@@ -62,9 +62,19 @@ def _built_in(metric: Metric, reference: float | None) -> list[Limit]:
     return []
 
 
-def judge_measurement(run: Run, measured: Measurement) -> tuple[Measurement, Finding | None]:
+def judge_measurement(
+    run: Run, measured: Measurement, *, comparable: bool = True
+) -> tuple[Measurement, Finding | None]:
+    """A value from another load than the profile's is not `comparable`: only what holds under any load binds it."""
     profile = run.profile_of(measured.card)
     metric = profile.catalogue[measured.metric]
+    if not (comparable or metric.built_in):
+        unjudged = {
+            "limit": None,
+            "percent_of_peak": None,
+            "outcome": "unknown" if measured.value is None else "recorded",
+        }
+        return measured.model_copy(update=unjudged), None
     limits = stated_limits(profile, metric.name)
     removed, limits = limits == [], _concerning(run, limits, measured.phase) if limits else []
     if not (limits or removed) or metric.built_in == "always-zero":
@@ -100,7 +110,9 @@ def judge_measurement(run: Run, measured: Measurement) -> tuple[Measurement, Fin
         )  # fmt: skip
     if limit is None or value is None:
         return judged, Finding(subject=subject, kind="evidence", text=text, symptom="not_measured")
-    return judged, Finding(subject=subject, kind=metric.kind, text=text, symptom=metric.symptom, remedy=metric.advice)
+    return judged, Finding(
+        subject=subject, kind=metric.kind, text=text, symptom=metric.symptom, remedy=metric.advice, metric=metric.name
+    )
 
 
 def _fits(limit: Limit, measured: Measurement, level: Level) -> bool:

@@ -8,12 +8,15 @@ from pytest_gpuaccept.judging.coverage import not_covered
 from pytest_gpuaccept.judging.limits import is_owed
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.names import HOST, Verdict
-from pytest_gpuaccept.model.record import WHOLE_RUN, Case, Run
+from pytest_gpuaccept.model.record import WHOLE_RUN, Case, Measurement, Run
 
 
 def judge_run(run: Run) -> Run:
     """A copy of the record with every outcome, the causes and the verdict worked out afresh."""
-    judged = [judge_case(run, case) for case in run.cases]
+    taken: dict[str, list[Measurement]] = {case.id: [] for case in run.cases}
+    for measured in run.measurements:
+        taken.setdefault(measured.check, []).append(measured)
+    judged = [judge_case(run, case, taken=taken[case.id]) for case in run.cases]
     update = {
         "cases": [one.case for one in judged],
         "measurements": [measurement for one in judged for measurement in one.measurements],
@@ -37,6 +40,15 @@ def conclude(run: Run) -> Run:
     return run.model_copy(update=update)
 
 
+def with_problem(judged: Run, problem: Problem) -> Run:
+    """Of the whole run; the copy has yet to be judged."""
+    cases = [
+        case.model_copy(update={"problems": [*case.problems, problem]}) if case.id == WHOLE_RUN else case
+        for case in judged.cases
+    ]
+    return judged.model_copy(update={"cases": cases})
+
+
 def exit_code(judged: Run) -> int:
     if judged.verdict == "INCOMPLETE" and judged.interrupted:
         return 2
@@ -57,7 +69,7 @@ def _problems_of_the_whole(run: Run, whole: Case, cases: list[Case]) -> Iterator
     if run.ended is None or run.interrupted or waiting:
         how = "was interrupted" if run.interrupted else "did not finish"
         yield Problem("evidence", "unfinished", f"the run {how}: {waiting} selected checks did not run")
-    elif not any(case.outcome in ("passed", "failed") for case in cases):
+    elif not any(case.was_judged for case in cases):
         if not whole.problems and run.cards:
             why = "every selected check was skipped" if any(c.selected for c in cases) else "no check was selected"
             yield Problem(

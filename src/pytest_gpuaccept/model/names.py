@@ -26,6 +26,9 @@ DEVICE_COPIES = ("device", "device_read", "device_write", "device_triad")
 STREAM_KERNELS = ("copy", "scale", "add", "triad")
 MEMORY_PATTERNS = ("own_address", "moving_inversions", "walking_bits", "random", "retention")
 
+LANGUAGES = ("en", "zh")
+REPORT_DIR = "gpuaccept-reports"
+
 SITE_GROUP = "site"
 HOST = "host"
 ALL_GPUS = "gpus"

@@ -14,6 +14,7 @@ from pytest_gpuaccept.model.metric import Metric
 from pytest_gpuaccept.model.names import GROUPS, Group, Level, ToolName, pair_of
 from pytest_gpuaccept.model.settings import Count, Table, Workload, in_unit
 from pytest_gpuaccept.model.units import format_quantity
+from pytest_gpuaccept.model.waiver import Waiver
 
 PROFILE_FORMAT = 1
 CUSTOM_PREFIX = "custom."
@@ -220,6 +221,7 @@ class Profile(Table):
     peak: dict[str, float] = {}
     # An empty list is a limit that the profile removed, which also lifts a built-in one.
     limits: dict[str, list[Limit]] = {}
+    waivers: list[Waiver] = []
 
     @cached_property
     def catalogue(self) -> dict[str, Metric]:

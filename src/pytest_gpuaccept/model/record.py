@@ -8,9 +8,12 @@ from pydantic import BaseModel
 
 from pytest_gpuaccept.model.device import Card
 from pytest_gpuaccept.model.faults import Problem
-from pytest_gpuaccept.model.names import Kind, Level, Verdict
+from pytest_gpuaccept.model.metric import Metric
+from pytest_gpuaccept.model.names import HOST, Kind, Level, Verdict
 from pytest_gpuaccept.model.profile import Limit, Profile
 from pytest_gpuaccept.model.rdma import CROSS_NODE_CHECK, Port
+from pytest_gpuaccept.model.settings import Workload
+from pytest_gpuaccept.model.waiver import Waiver
 
 RECORD_FORMAT = 1
 # Holds what belongs to no check: an interruption, an empty selection, an event after the last load.
@@ -19,7 +22,7 @@ GPU_COUNT = "gpuaccept/test_inventory.py::test_gpu_count"
 
 _SUBJECT_IN_AN_ID = re.compile(r"\[([gc]pu\d+(>[gc]pu\d+)?|[\w.-]+:\d+)-?")
 
-Outcome = Literal["passed", "failed", "warned", "recorded", "unknown"]
+Outcome = Literal["passed", "failed", "waived", "warned", "recorded", "unknown"]
 
 
 class Measurement(BaseModel):
@@ -66,6 +69,13 @@ class Finding(BaseModel):
     cause: str = ""
     explanation: str = ""
     remedy: str = ""
+    # The metric or fact, where one was read and fell short.
+    metric: str = ""
+
+
+class Waived(BaseModel):
+    finding: Finding
+    waiver: Waiver
 
 
 class Case(BaseModel):
@@ -83,10 +93,15 @@ class Case(BaseModel):
     problems: list[Problem] = []
     not_applicable: str | None = None
     unavailable: str | None = None
-    outcome: Literal["passed", "failed", "skipped", "not run", "deselected"] = "not run"
+    outcome: Literal["passed", "failed", "waived", "skipped", "not run", "deselected"] = "not run"
     kind: Kind | None = None
     findings: list[Finding] = []
+    waived: list[Waived] = []
     message: str = ""
+
+    @property
+    def was_judged(self) -> bool:
+        return self.outcome in ("passed", "failed", "waived")
 
     @property
     def requirements(self) -> set[str]:
@@ -106,6 +121,19 @@ class Cause(BaseModel):
     subjects: list[str]
     text: str
     cases: list[str]
+    # The end of `text`, which says what to do.
+    remedy: str = ""
+
+
+class Rejudged(BaseModel):
+    """Where a record came from that was judged again after its run."""
+
+    at: datetime
+    original: str
+    profile: str
+    verdict: Verdict
+    # What really ran, for the host and for each card.
+    workloads: dict[str, Workload]
 
 
 class Run(BaseModel):
@@ -130,9 +158,28 @@ class Run(BaseModel):
     cases: list[Case] = []
     measurements: list[Measurement] = []
     observations: list[Observation] = []
+    rejudged: Rejudged | None = None
 
     def profile_of(self, card: str | None) -> Profile:
         return self.card_profiles.get(card or "", self.profile)
+
+    def workload_of(self, card: str | None) -> Workload:
+        """As it ran, whatever profile judges it now."""
+        if self.rejudged:
+            return self.rejudged.workloads.get(card or HOST) or self.rejudged.workloads[HOST]
+        return self.profile_of(card).workload
+
+    def fact(self, name: str) -> str | None:
+        return next((seen.value for seen in self.observations if seen.fact == name and seen.value), None)
+
+    def metric_of(self, measured: Measurement) -> Metric:
+        return self.profile_of(measured.card).catalogue[measured.metric]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        seen = {name: self.fact(name) for name in ("driver", "toolkit", "runtime", "torch")}
+        seen["driver"] = seen["driver"] or next((card.driver for card in self.cards if card.driver), None)
+        return self.software | {name: version for name, version in seen.items() if version}
 
     @property
     def tested_cards(self) -> list[Card]:

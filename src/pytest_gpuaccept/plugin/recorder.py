@@ -77,7 +77,7 @@ class Recorder:
     def judge_case(self) -> Case:
         """Brings the running case's outcome up to date."""
         judged = judge_case(self.run, self.case).case
-        for field in ("outcome", "kind", "findings", "message"):
+        for field in ("outcome", "kind", "findings", "waived", "message"):
             setattr(self.case, field, getattr(judged, field))
         return self.case
 

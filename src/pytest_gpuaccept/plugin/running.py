@@ -88,12 +88,14 @@ class Running:
             unexpected = None if self._record(error) else error
         case = self._finish()
         # A plain assert, or a bug, keeps pytest's own traceback.
-        if unexpected and len(case.findings) == 1:
+        if unexpected and len(case.findings) == 1 and not case.waived:
             raise unexpected
         if case.outcome == "failed":
             pytest.fail(case.message, pytrace=False)
         if case.outcome == "skipped":
             pytest.skip(case.message)
+        if case.outcome == "waived":
+            pytest.xfail(case.message)
 
     # Outermost, so that it has the last word over xfail and other plugins.
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -38,7 +38,7 @@ def calibrate(runs: Mapping[str, Run], base: Profile) -> Iterator[Calibrated]:
     for name, run in runs.items():
         for measured in run.measurements:
             metric = base.catalogue.get(measured.metric)
-            if metric and metric.margin and measured.value is not None:
+            if metric and metric.margin and measured.value is not None and measured.outcome != "waived":
                 when = When(
                     method=measured.method if metric.by_method else None,
                     gpus=len(run.tested_cards) if metric.by_count else None,

@@ -42,6 +42,8 @@ class Layers:
             raise BadInput(f"{origin}: write it as KEY=VALUE, such as site.rdma_peer=node08")
         if path[0] in ("extends", "name"):
             raise BadInput(f"{origin}: {key} cannot be overridden; name another profile with --hw-profile")
+        if path[0] == "waivers":
+            raise BadInput(f"{origin}: only a profile can hold a waiver")
         try:
             table = parse_value(text.strip())
         except ValueError as error:

@@ -23,6 +23,16 @@ class Profiles:
         return self.cards.get(str(gpu), self.host)
 
 
+def is_auto(reference: str) -> bool:
+    return reference.strip().lower() == "auto"
+
+
+def profiles_for(cards: Sequence[Card], named: Profile | None, overrides: Sequence[str]) -> Profiles:
+    if named:
+        return Profiles(named, {card.name: named for card in cards})
+    return match_profiles([card for card in cards if card.selection == "selected"], overrides)
+
+
 def match_profiles(cards: Sequence[Card], overrides: Sequence[str]) -> Profiles:
     """Under `auto`: each card's own profile, and for the host the one that they share."""
     chosen = {card.name: profile_name(card) for card in cards}

@@ -1,15 +1,19 @@
 """Turn merged layers into a valid profile, or an error that names the file and the key."""
 
+import fnmatch
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from pytest_gpuaccept.judging.waivers import can_be_waived
 from pytest_gpuaccept.model.catalogue import METRICS
+from pytest_gpuaccept.model.facts import FACTS
 from pytest_gpuaccept.model.faults import nearest_hint
 from pytest_gpuaccept.model.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.model.names import LEVELS
 from pytest_gpuaccept.model.profile import CUSTOM_PREFIX, Limit, Profile
 from pytest_gpuaccept.model.units import PERCENT, format_quantity, parse_quantity, split_quantity
+from pytest_gpuaccept.model.waiver import Waiver
 from pytest_gpuaccept.profiles.layers import Key, Layers
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -17,7 +21,10 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def resolve(layers: Layers, name: str) -> Profile:
     table = layers.table | {"name": name, "peak": {}, "limits": {}}
-    catalogue = _validate(Profile, table, layers, ()).catalogue
+    unlimited = _validate(Profile, table, layers, ())
+    catalogue = unlimited.catalogue
+    for waiver in unlimited.waivers:
+        _check_waiver(layers, waiver, catalogue)
     peaks = {
         metric: _peak(layers, catalogue[metric], typed)
         for metric, typed in layers.table["peak"].items()
@@ -28,6 +35,19 @@ def resolve(layers: Layers, name: str) -> Profile:
         for metric, typed in layers.table["limits"].items()
     }
     return Profile.model_validate(table | {"peak": peaks, "limits": limits})
+
+
+def _check_waiver(layers: Layers, waiver: Waiver, catalogue: dict[str, Metric]) -> None:
+    """A check's name is not looked up, since it may be a site's; the report lists a waiver that matched nothing."""
+    if waiver.metric is None:
+        return
+    known = [*catalogue, *FACTS]
+    if not (named := fnmatch.filter(known, waiver.metric)):
+        raise layers.error(("waivers", "metric"), f"unknown metric{nearest_hint(waiver.metric, known)}")
+    if not any(map(can_be_waived, named)):
+        raise layers.error(
+            ("waivers", "metric"), f"{waiver.metric} counts wrong results or cards, and cannot be waived"
+        )
 
 
 def _peak(layers: Layers, metric: Metric, typed: Any) -> float:
@@ -113,6 +133,8 @@ def _validate(model: type[Model], table: dict[str, Any], layers: Layers, above: 
     key = tuple(part for part in error["loc"] if isinstance(part, str) and "[" not in part)
     if error["type"] == "extra_forbidden":
         message = f"unknown key{nearest_hint(key[-1], _keys_at(model, key[:-1]))}"
+    elif key == ("waivers",) and error["type"] == "list_type":
+        message = "is a list of tables; head each waiver [[waivers]]"
     elif key == ("format",):
         message = "should be the number 1, without quotes"
     elif error["type"] == "literal_error" and isinstance(error["input"], str):

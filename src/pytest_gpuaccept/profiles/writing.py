@@ -9,7 +9,7 @@ import tomli_w
 from pytest_gpuaccept.model.profile import Limit, Profile
 from pytest_gpuaccept.profiles.calibration import Calibrated
 
-_OWN_SECTIONS = {"format", "name", "description", "level", "match", "limits"}
+_OWN_SECTIONS = {"format", "name", "description", "level", "match", "limits", "waivers"}
 
 
 def calibrated_toml(profile: Profile, parent: Profile, found: Sequence[Calibrated], heading: Sequence[str]) -> str:

@@ -1,0 +1,36 @@
+"""Find the waiver, if any, that covers a finding."""
+
+from fnmatch import fnmatchcase
+
+from pytest_gpuaccept.model.catalogue import METRICS
+from pytest_gpuaccept.model.record import Case, Finding, Run
+from pytest_gpuaccept.model.waiver import Waiver
+
+
+def can_be_waived(metric: str) -> bool:
+    """Wrong results cannot, and nor can a missing card, on which nothing was tested."""
+    known = METRICS.get(metric)
+    return metric != "inventory.gpu_count" and not (known and known.built_in == "always-zero")
+
+
+def waiver_for(run: Run, case: Case, finding: Finding) -> Waiver | None:
+    """Only what was seen of the machine can be waived, and never a gap in the evidence."""
+    seen = finding.symptom == "peer_access" or (case.site and finding.symptom == "assertion")
+    if not (can_be_waived(finding.metric) if finding.metric else seen):
+        return None
+    names = (case.check, case.phase, case.id, case.id.rpartition("::")[2])
+    for waiver in run.profile.waivers:
+        if (
+            waiver.holds_at(run.started)
+            and waiver.check in (None, *names)
+            and (waiver.metric is None or (finding.metric and fnmatchcase(finding.metric, waiver.metric)))
+            and (waiver.serial is None or waiver.serial.lower() in _serials(run, finding.subject))
+        ):
+            return waiver
+    return None
+
+
+def _serials(run: Run, subject: str) -> set[str]:
+    cards = filter(None, map(run.card, subject.split(">")))
+    own = [serial for card in cards for serial in (card.serial, card.uuid)]
+    return {serial.lower() for serial in (*own, run.fact("chassis_serial")) if serial}
