@@ -14,20 +14,11 @@ import peers
 from product import run_product
 from pytest_gpuaccept.hardware import nvml
 from pytest_gpuaccept.model.settings import Workload
+from rows import Row, ceiling, print_table, ratio
 
-Row = tuple[str, str, str, str, str, str]
 _SUSTAINED_TARGETS = {"bf16": 1.02, "fp16": 1.02, "tf32": 1.02, "fp8": 1.05, "int8": 1.20}
 _COPY_TARGETS = {"h2d": 0.99, "d2h": 0.99, "bidirectional": 0.95, "device": 1.01}
 _BURN_SECONDS = 20
-
-
-def ratio(what: str, ours: float, theirs: float, target: float | None) -> Row:
-    met = "" if target is None else "yes" if ours / theirs >= target else "NO"
-    return what, f"{ours:.4g}", f"{theirs:.4g}", f"{ours / theirs:.3f}", f">= {target}" if target else "", met
-
-
-def ceiling(what: str, value: float, most: float) -> Row:
-    return what, f"{value:.3g}", "", "", f"<= {most}", "yes" if value <= most else "NO"
 
 
 def apart(function: Callable[..., Any], *args: object) -> Any:
@@ -153,10 +144,7 @@ def main() -> None:
     if nvml.count_cards() > 1:
         os.environ["CUDA_VISIBLE_DEVICES"] = card.uuid
     print(f"{card.model}, driver {card.driver}\n")
-    print("| Measurement | Product | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|")
-    for name in given.only:
-        for row in parts[name](given):
-            print(f"| {' | '.join(row)} |", flush=True)
+    print_table(row for name in given.only for row in parts[name](given))
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from compare import ratio
 from product import run_product
 from pytest_gpuaccept.model.names import STREAM_KERNELS
+from rows import print_table, ratio
 
 _TURNS = 9
 
@@ -36,10 +36,15 @@ def main() -> None:
             run = run_product("0", f"--hw-profile={profile.name}", "-k", "test_stream")
             turns.append((run.values, stream_c(given.stream, run.methods["stream.copy"].split()[1])))
     print(f"{run.methods['stream.copy']}\n")
-    print("| GB/s | Product | stream.c | Ratio | Target | Met |\n|---|---|---|---|---|---|")
-    for kernel in STREAM_KERNELS:
-        ours = statistics.median(values[f"stream.{kernel}"] for values, _ in turns)
-        print(f"| {' | '.join(ratio(kernel, ours, statistics.median(peer[kernel] for _, peer in turns), 0.95))} |")
+    print_table(
+        ratio(
+            f"{kernel} against stream.c, GB/s",
+            statistics.median(values[f"stream.{kernel}"] for values, _ in turns),
+            statistics.median(peer[kernel] for _, peer in turns),
+            0.95,
+        )
+        for kernel in STREAM_KERNELS
+    )
 
 
 if __name__ == "__main__":

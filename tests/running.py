@@ -19,6 +19,8 @@ class Acceptance:
     def __init__(self, folder, *options, standin=None, env=None, python=sys.executable, before_exec=None):
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "SLURM_"))}
         environment["COLUMNS"] = "200"
+        # Else each of a run's many processes compiles the package afresh.
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
         if standin:
             paths = (TESTS / "standins/boot", TESTS, *filter(None, [os.environ.get("PYTHONPATH")]))
             environment |= {"GPUACCEPT_STANDIN": str(standin), "PYTHONPATH": os.pathsep.join(map(str, paths))}
@@ -80,6 +82,11 @@ class Acceptance:
 def documented_example():
     page = (ROOT / "docs/site-checks.md").read_text()
     return re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
+
+
+def english_left(text):
+    """Runs of three or more lower-case English words, outside backticks."""
+    return re.findall(r"(?<![\w./-])[a-z']+(?:[,;:]? [a-z']+\b){2,}", re.sub(r"`[^`]*`", "``", text))
 
 
 def wait_until(condition, seconds=120):

@@ -1,6 +1,10 @@
 """The docs' tables and examples are the code's. Run this file as a script to write the tables afresh."""
 
+import os
 import re
+import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -74,6 +78,18 @@ def test_the_documented_profile_loads(tmp_path):
         re.search(r"```toml\n(.*?)```", (DOCS / "profiles.md").read_text(), re.DOTALL)[1]
     )
     assert load_profile(str(tmp_path / "ours.toml")).expect.gpu_count == 8
+
+
+def test_the_jenkinsfile_fails_a_build_that_is_only_partial_and_finds_the_run_folder(tmp_path):
+    pipeline = (ROOT / "Jenkinsfile").read_text().replace("${env.BUILD_NUMBER}", "7")
+    command = re.search(r"sh 'python3(.*)'", pipeline)[1]
+    env = os.environ | {"PROFILE": "cpu", "BUILD_NUMBER": "7", "PYTEST_ADDOPTS": "-k test_processors"}
+    built = subprocess.run(
+        ["sh", "-c", shlex.quote(sys.executable) + command], cwd=tmp_path, env=env, capture_output=True
+    )
+    assert (built.returncode, b"PARTIAL: " in built.stdout) == (1, True)
+    assert len(list(tmp_path.glob(re.search(r'testResults: "(.*?)"', pipeline)[1]))) == 1
+    assert list(tmp_path.glob(re.search(r'artifacts: "(.*?)"', pipeline)[1] + "/report.html"))
 
 
 if __name__ == "__main__":

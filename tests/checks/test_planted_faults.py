@@ -1,6 +1,10 @@
 import pytest
 
 from fault_table import FAULTS
+from pytest_gpuaccept.reports.words import translator
+from running import english_left
+
+IN_A_TOOLS_OWN_WORDS = ("dcgm", "dcgm_setup")
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
@@ -14,3 +18,5 @@ def test_fails_the_right_check_on_the_right_card_with_the_right_cause(fault, ser
     assert {cause["cause"] for cause in causes} == {fault.cause}
     assert {subject for cause in causes for subject in cause["subjects"]} == set(fault.subjects.split())
     assert fault.says in "\n".join([*run.failures().values(), causes[0]["text"]])
+    if fault.cause not in IN_A_TOOLS_OWN_WORDS:
+        assert not english_left(translator("zh")(causes[0]["text"]))

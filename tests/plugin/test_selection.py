@@ -85,7 +85,8 @@ def test_strict_fails_a_partial_run_in_every_report(server, accept, dock):
 
     assert (run.verdict, run.exit_code) == ("PARTIAL", 1)
     assert "deselected cases" in run.failures(dock / "out/results.xml")["test_whole_run"]
-    assert (dock / "out/page.html").read_text() == (run.latest / "report.html").read_text()
+    to_the_run = f"../gpuaccept-reports/{run.latest.resolve().name}/"
+    assert (dock / "out/page.html").read_text().replace(to_the_run, "") == (run.latest / "report.html").read_text()
     assert "1 failed" in run.output
 
 

@@ -11,16 +11,13 @@ from pytest_gpuaccept.model.facts import FACTS
 from pytest_gpuaccept.model.names import GROUPS
 from pytest_gpuaccept.profiles.files import SHIPPED, read_table, shipped_names
 from pytest_gpuaccept.reports import words
+from running import english_left
 
 REPORTS = Path(words.__file__).parent
 TABLES = {file.stem: read_table(file) for file in (REPORTS / "chinese").glob("*.toml")}
 HOLE = re.compile(r"\{(?:name|number)?\}")
+
 chinese = words.translator("zh")
-
-
-def english_left(text):
-    """Runs of three or more lower-case English words, outside backticks."""
-    return re.findall(r"(?<![\w./-])[a-z']+(?:[,;:]? [a-z']+\b){2,}", re.sub(r"`[^`]*`", "``", text))
 
 
 def untranslated(texts):

@@ -1,51 +1,143 @@
 import csv
-from datetime import datetime
+import os
+import re
+import subprocess
+from datetime import date, datetime
 from xml.etree import ElementTree
+
+import pytest
+import xmlschema
 
 from pytest_gpuaccept.judging.verdict import judge_run
 from pytest_gpuaccept.model.device import Card
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.profile import Profile
 from pytest_gpuaccept.model.record import Case, Measurement, Run
+from pytest_gpuaccept.model.waiver import Waiver
 from pytest_gpuaccept.reports.csv_files import measurement_line
-from pytest_gpuaccept.reports.folder import RunFolder
-from pytest_gpuaccept.reports.junit import junit
-from pytest_gpuaccept.reports.pages import html_summary, markdown
+from pytest_gpuaccept.reports.folder import Copies, RunFolder
+from pytest_gpuaccept.reports.junit import junit, unfinished_junit
+from pytest_gpuaccept.reports.pages import HtmlReport, markdown
+from pytest_gpuaccept.reports.states import tally
+from pytest_gpuaccept.reports.text import csv_cell, markdown_text
+from records import accepted_run, save, set_value
+from running import english_left
 
-ODD = "=1+1|<script>x</script>\x1b[0m"
+ODD = "=1+1|<script>x</script>\x1b[0m\u202e"
 NOW = datetime(2026, 1, 1)
 
 
 def odd_run():
     case = Case(
-        id="site/test_a.py::TestB::test_c[x::y.z]", site=True, finished=True, problems=[Problem("hardware", "x", ODD)]
-    )
-    measured = Measurement(metric="gemm.bf16", subject="gpu0", value=-1, unit="TFLOPS", check=case.id, method=ODD)
+        id="site/test_a.py::TestB::test_c[x::y.z]", group="site", site=True, finished=True,
+        problems=[Problem("hardware", "x", ODD)],
+    )  # fmt: skip
+    measured = Measurement(metric="gemm.bf16", subject=ODD, value=-1, unit="TFLOPS", check=case.id, method=ODD)
+    waiver = Waiver(check=ODD, reason=ODD, expires=date(2030, 1, 1))
+    profile = Profile(name=ODD, description=ODD, waivers=[waiver], limits={"gemm.bf16": [{"min": 1, "source": ODD}]})
     return judge_run(
         Run(
-            host=ODD, started=NOW, ended=NOW, level="quick", profile=Profile(description=ODD),
-            cards=[Card("gpu0", 0, "nvidia", model=ODD)], cases=[case], measurements=[measured],
+            host=ODD, started=NOW, ended=NOW, level="quick", profile=profile, notes=[ODD], overrides=[ODD],
+            command=[ODD], cards=[Card("gpu0", 0, "nvidia", model=ODD)], cases=[case], measurements=[measured],
         )
     )  # fmt: skip
 
 
-def test_text_stays_text():
+def rejected_run():
+    run = set_value(set_value(accepted_run(), "gemm.bf16", 512.4), "pcie.width", 8)
+    run.profile.waivers.append(Waiver(metric="pcie.width", reason="R-17", expires=date(2099, 1, 1)))
+    return judge_run(run)
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_text_stays_text(language, tmp_path):
     run = odd_run()
-    assert "<script>" not in html_summary(run, "en")
-    assert r"1+1\|\<script\>" in markdown(run, "en")
+    page, ticket = HtmlReport(run, language, tmp_path).page(tmp_path / "report.html"), markdown(run, language)
+    assert not re.search("<script|[\x1b\u202e]", page + ticket.replace(r"\<", ""))
+    assert r"1+1\|\<script\>" in ticket
     (case,) = ElementTree.fromstring(junit(run)).iter("testcase")
     assert (case.get("classname"), case.get("name")) == ("site.test_a.TestB", "test_c[x::y.z]")
-    assert case.find("failure").get("message").endswith(r"</script>\x1b[0m")
+    assert case.find("failure").get("message").endswith(r"</script>\x1b[0m\u202e")
     (cells,) = csv.reader([measurement_line(run.measurements[0])])
     assert (cells[2], cells[8][:5]) == ("-1.0", "'=1+1")
 
 
-def test_chinese():
-    assert markdown(odd_run(), "zh").startswith("# GPU 验收: 拒收 (REJECTED)")
+@pytest.mark.parametrize("text", ["=A1", "+1", "-1", "@x", "\t1", " =A1", "\n=A1", "＝A1"])
+def test_no_cell_is_a_formula(text):
+    assert csv_cell(text) == f"'{text}"
+
+
+@pytest.mark.parametrize(
+    ("text", "escaped"),
+    [
+        ("# x", r"\# x"), ("- x", r"\- x"), ("1. x", r"1\. x"), ("a\n| b", r"a \| b"), ("~~x~~", r"\~\~x\~\~"),
+        ("![a](b)", r"!\[a\](b)"), ("https://x", r"https\://x"), ("gpu0>gpu1", "gpu0>gpu1"), ("-", "-"),
+    ],
+)  # fmt: skip
+def test_nothing_is_markdown(text, escaped):
+    assert markdown_text(text) == escaped
+
+
+def test_the_ticket_carries_the_verdict_the_part_and_the_tables():
+    run = rejected_run()
+    ticket = markdown(run, "en")
+    assert ticket.startswith("# GPU acceptance: REJECTED (waived: pcie.width)\n")
+    assert f"| gpu0, Serial {run.cards[0].serial}, Bus id {run.cards[0].bus_id} |" in ticket
+    assert "| gemm.bf16 | gpu0 | 512.4 TFLOPS | ≥ 600 TFLOPS | 52% | failed |" in ticket
+    assert "| pcie.width | gpu0 | 8 | ≥ 16 |  | waived |" in ticket
+    for table in re.findall(r"(?:^\|.*\n)+", ticket, re.MULTILINE):
+        assert len({len(re.findall(r"(?<!\\)\|", line)) for line in table.splitlines()}) == 1
+
+
+def test_both_reports_are_wholly_in_chinese(tmp_path):
+    folder = save(rejected_run(), tmp_path, "zh")
+    ticket = (folder / "report.md").read_text()
+    page = re.sub(r"<style.*?</style>|<[^>]*>", "\n", (folder / "report.html").read_text(), flags=re.DOTALL)
+    assert ticket.startswith("# GPU 验收: 拒收 (REJECTED)")
+    assert "gemm.bf16 为 512.4 TFLOPS，低于下限 600 TFLOPS" in page
+    assert not english_left(page) + english_left(ticket.replace("\\`", "`"))
+
+
+def test_the_tally_counts_only_groups_that_were_meant_to_give_a_result():
+    groups = dict(enumerate(["passed"] * 9 + ["warned", "failed", "waived", "not run", "skipped"]))
+    assert tally(groups) == "10 of 13 groups passed; 1 waived; 1 more skipped"
+
+
+def test_junit_gives_value_unit_and_limit_whether_a_case_passes_or_fails():
+    cases = {case.get("name"): case for case in ElementTree.fromstring(junit(rejected_run())).iter("testcase")}
+    assert "512.4 TFLOPS, below the minimum of 600 TFLOPS" in cases["test_gemm[gpu0-bf16]"].find("failure").get(
+        "message"
+    )
+    # Jenkins keeps the first 500 characters.
+    assert re.search(
+        r"gpu0 gemm.fp16 [\d.]+ TFLOPS, limit >= 575 TFLOPS: passed",
+        cases["test_gemm[gpu0-fp16]"].findtext("system-out")[:500],
+    )
+    assert "Waived until 2099-01-01: R-17" in cases["test_pcie_link[gpu0]"].find("skipped").get("message")
+
+
+def test_junit_meets_the_schema_that_pytests_own_does():
+    if not (schema := os.environ.get("JUNIT_XSD")):
+        pytest.skip("JUNIT_XSD does not name junit-10.xsd, which is in pytest's source distribution")
+    for text in (junit(rejected_run()), junit(odd_run()), unfinished_junit()):
+        xmlschema.XMLSchema(schema).validate(text)
+
+
+def test_the_csv_has_a_row_for_each_measurement_and_sha256sum_verifies_the_folder(tmp_path):
+    folder = save(run := accepted_run(), tmp_path)
+    with (folder / "measurements.csv").open() as file:
+        assert [(row["metric"], row["subject"]) for row in csv.DictReader(file)] == [
+            (m.metric, m.subject) for m in run.measurements
+        ]
+    checked = subprocess.run(["sha256sum", "-c", "--strict", "SHA256SUMS"], cwd=folder, capture_output=True, text=True)
+    assert checked.returncode == 0
+    assert {"run.json: OK", "report.html: OK", "junit.xml: OK", "evidence/dcgmi.txt: OK"} <= set(
+        checked.stdout.splitlines()
+    )
 
 
 def test_no_run_overwrites_another(tmp_path):
-    folders = [RunFolder(tmp_path, "../node", NOW, None) for _ in range(2)]
+    folders = [RunFolder(tmp_path, "../node", NOW, Copies()) for _ in range(2)]
     for folder in folders:
         folder.free_reserve()
     assert [folder.path.name for folder in folders] == [".._node-20260101-000000", ".._node-20260101-000000-2"]

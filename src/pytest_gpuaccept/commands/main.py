@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pytest_gpuaccept import __version__
-from pytest_gpuaccept.commands import calibrate, parse, profiles, serve_rdma
+from pytest_gpuaccept.commands import calibrate, compare, judge, parse, profiles, serve_rdma
 from pytest_gpuaccept.model.faults import BadInput
 
 _BAD_INPUT = 4
@@ -23,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     profiles.add_to(commands.add_parser("profiles", help="list the profiles, or validate one and print it resolved"))
+    judge.add_to(commands.add_parser("judge", help="judge a saved run under other limits, into a new run folder"))
+    compare.add_to(commands.add_parser("compare", help="show what changed between two runs, card by card"))
     parse.add_to(commands.add_parser("parse", help="print as JSON what is read from a tool's saved output"))
     calibrate.add_to(commands.add_parser("calibrate", help="write a profile from known-good runs"))
     serve_rdma.add_to(commands.add_parser("serve-rdma", help="be the other end of another host's RDMA checks"))

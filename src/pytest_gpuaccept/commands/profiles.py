@@ -3,15 +3,14 @@
 import argparse
 import sys
 
+from pytest_gpuaccept.commands import options
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("profile", nargs="?", metavar="NAME|PATH")
-    parser.add_argument(
-        "--hw-set", metavar="KEY=VALUE", action="append", default=[], help="override one key, as in a run"
-    )
+    options.add_overrides(parser)
     parser.set_defaults(command=run)
 
 

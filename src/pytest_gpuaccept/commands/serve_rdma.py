@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from pytest_gpuaccept.commands import options
 from pytest_gpuaccept.hardware.infiniband import Adapters
 from pytest_gpuaccept.hardware.pci import PciBus
 from pytest_gpuaccept.model.faults import BadInput
@@ -20,9 +21,7 @@ _IDLE_HOURS = 6
 def add_to(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("address", metavar="ADDRESS", help="this host's name or IPv4 address, on which to listen")
     parser.add_argument("--hw-profile", default="generic", metavar="NAME|PATH", help="for its [site]")
-    parser.add_argument(
-        "--hw-set", metavar="KEY=VALUE", action="append", default=[], help="override one key, as in a run"
-    )
+    options.add_overrides(parser)
     parser.add_argument("--hw-sysroot", metavar="DIR", type=Path, default=Path("/"), help="read sys/ below DIR")
     parser.set_defaults(command=run)
 

@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from html import escape
-from pathlib import Path
 from typing import Any, Literal
 
 import pytest
@@ -15,13 +14,9 @@ from pytest_gpuaccept.judging.verdict import exit_code, judge_run
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.record import Case, Run
 from pytest_gpuaccept.plugin.running import Running
-from pytest_gpuaccept.reports.folder import claim_file
-from pytest_gpuaccept.reports.pages import html_summary
 from pytest_gpuaccept.reports.terminal import summary_lines
-from pytest_gpuaccept.reports.words import translator
 
 _PYTEST_FAILED = (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
-_UNFINISHED_PAGE = "<!DOCTYPE html><title>INCOMPLETE</title><h1>INCOMPLETE</h1><p>The run did not finish.</p>\n"
 
 
 class Ending:
@@ -29,13 +24,10 @@ class Ending:
         self._running, self._recorder, self._folder = running, running.recorder, running.recorder.folder
         self._language: str = config.option.hw_lang
         self._judged: Run = self._recorder.run
-        self._page = self._html = self._folder.path / "report.html"
-        self._has_pytest_html = hasattr(config.option, "htmlpath")
-        if self._has_pytest_html:
-            self._html = Path(config.option.htmlpath or self._page).expanduser().absolute()
-            config.option.htmlpath, config.option.self_contained_html = str(self._html), True
-        for page in {self._page, self._html}:
-            claim_file(page, _UNFINISHED_PAGE, "--html")
+        # pytest-html writes its page here, and the report then takes that page in.
+        self._theirs = self._folder.page if hasattr(config.option, "htmlpath") else None
+        if self._theirs:
+            config.option.htmlpath, config.option.self_contained_html = str(self._theirs), True
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._running.rig.stop()
@@ -51,24 +43,24 @@ class Ending:
             for case in self._judged.cases:
                 if case.outcome == "failed" and case.id in (cut_short, self._recorder.whole.id):
                     _report_failure(session, case)
-            trouble = self._folder.trouble
-            with self._folder.writing(self._html):
+            their_page = ""
+            with self._folder.writing(self._folder.page):
                 yield
-            self._write_reports()
-            if self._folder.trouble and not trouble:
-                self._recorder.add_problem(self._folder.trouble)
-                self._judged, self._has_pytest_html = judge_run(self._recorder.run), False
-                self._write_reports()
+                their_page = self._theirs.read_text(encoding="utf-8") if self._theirs else ""
+            self._judged = self._folder.finish(self._judged, self._language, their_page)
             if exitstatus not in _PYTEST_FAILED:
                 session.exitstatus = exit_code(self._judged)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_report_title(self, report: Any) -> None:
-        report.title = escape(f"{translator(self._language)('GPU acceptance')}: {self._recorder.run.host}")
+        report.title = "pytest"
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_html_results_summary(self, prefix: list[str]) -> None:
-        prefix.append(html_summary(self._judged, self._language))
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_html_results_table_row(self, report: pytest.TestReport, cells: list[str]) -> None:
+        """It puts an id in as markup, and an id can hold a device's name or a site's parameter."""
+        cells[:] = [
+            cell.replace(report.nodeid, escape(report.nodeid)) if "col-testId" in cell else cell for cell in cells
+        ]
 
     # Outermost, so that the verdict comes after pytest's own summaries.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -77,7 +69,7 @@ class Ending:
         terminalreporter.section("GPU acceptance")
         for line, markup in summary_lines(self._judged):
             terminalreporter.line(line, **markup)
-        terminalreporter.line(f"Report: {self._page}")
+        terminalreporter.line(f"Report: {self._folder.page}")
 
     def _close_record(self, exitstatus: int) -> str:
         """Returns the id of the case that was cut short, if any."""
@@ -95,22 +87,14 @@ class Ending:
             self._folder.keep_evidence("kernel-driver.log", f"{line}\n")
         for doubt, cards in rig.doubts().items():
             recorder.note(f"{', '.join(cards)}: {doubt}.")
+        # Now, so that no worker's log grows once it has been summed.
+        rig.close()
         if exitstatus in _PYTEST_FAILED:
             recorder.add_problem(Problem("evidence", "error", "pytest stopped with an error of its own"))
         if self._folder.trouble:
             recorder.add_problem(self._folder.trouble)
         recorder.run.ended = datetime.now().astimezone()
         return running.id
-
-    def _write_reports(self) -> None:
-        if not self._has_pytest_html:
-            page = f'<!DOCTYPE html>\n<meta charset="utf-8">\n{html_summary(self._judged, self._language)}'
-            for path in {self._page, self._html}:
-                self._folder.write(path, page)
-        elif self._html != self._page:
-            with self._folder.writing(self._page):
-                self._folder.write(self._page, self._html.read_text(encoding="utf-8"))
-        self._folder.write_reports(self._judged, self._language)
 
 
 def _report_failure(session: pytest.Session, case: Case) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccept.model.names import GROUPS, LEVELS
+from pytest_gpuaccept.model.names import GROUPS, LANGUAGES, LEVELS, REPORT_DIR
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -35,12 +35,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--hw-report-dir",
         metavar="DIR",
-        default="gpuaccept-reports",
+        default=REPORT_DIR,
         help="Where run folders go (default: %(default)s).",
     )
     add("--hw-checks", metavar="DIR", action="append", default=[], help="The site's own checks. Repeatable.")
     add("--hw-sysroot", metavar="DIR", default="/", help="Read sys/, proc/ and dev/kmsg below DIR.")
-    add("--hw-lang", choices=("en", "zh"), default="en", help="The language of the reports.")
+    add("--hw-lang", choices=LANGUAGES, default="en", help="The language of the reports.")
     parser.addini("hw_profile", "The default for --hw-profile; a path is taken from this file's folder.")
 
 

@@ -28,9 +28,8 @@ from pytest_gpuaccept.plugin.ending import Ending
 from pytest_gpuaccept.plugin.recorder import Recorder
 from pytest_gpuaccept.plugin.running import Running
 from pytest_gpuaccept.profiles.loading import load_profile
-from pytest_gpuaccept.profiles.matching import Profiles, match_profiles
-from pytest_gpuaccept.reports.folder import RunFolder, claim_file
-from pytest_gpuaccept.reports.junit import unfinished_junit
+from pytest_gpuaccept.profiles.matching import Profiles, is_auto, profiles_for
+from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.rig import discovery
 from pytest_gpuaccept.rig.machine import Logbook, Machine
 from pytest_gpuaccept.rig.rig import Rig
@@ -50,7 +49,7 @@ def start_acceptance(config: pytest.Config) -> None:
 def _start(config: pytest.Config) -> None:
     option, started = config.option, datetime.now().astimezone()
     listing = any(getattr(option, name, False) for name in _ONLY_LISTING)
-    junit_copy = None if listing else _take_over_junitxml(config)
+    copies = Copies() if listing else _take_over_copies(config)
     _refuse_conflicts(config)
     named = _named_profile(config)
     collection = Collection(config)
@@ -58,7 +57,7 @@ def _start(config: pytest.Config) -> None:
     if not (sysroot / "sys").is_dir() and sysroot != Path("/"):
         raise BadInput(f"--hw-sysroot: there is no folder {sysroot / 'sys'}")
     reports = Path(option.hw_report_dir).expanduser().absolute()
-    folder = None if listing else RunFolder(reports, socket.gethostname(), started, junit_copy)
+    folder = None if listing else RunFolder(reports, socket.gethostname(), started, copies)
     if folder:
         config.add_cleanup(folder.free_reserve)
         _interrupt_on_signals(config)
@@ -106,14 +105,13 @@ def _start(config: pytest.Config) -> None:
     config.pluginmanager.register(Ending(config, running), "gpuaccept-ending")
 
 
-def _take_over_junitxml(config: pytest.Config) -> Path | None:
-    """pytest's own writer leaves the last run's file on a kill, and a green one on Ctrl-C."""
-    if not (typed := getattr(config.option, "xmlpath", None)):
-        return None
+def _take_over_copies(config: pytest.Config) -> Copies:
+    """pytest's own JUnit writer leaves the last run's file on a kill, and a green one on Ctrl-C."""
+    typed = (getattr(config.option, name, None) for name in ("xmlpath", "htmlpath"))
+    copies = Copies(*(Path(os.path.expandvars(path)).expanduser().absolute() if path else None for path in typed))
     config.option.xmlpath = None
-    path = Path(os.path.expandvars(typed)).expanduser().absolute()
-    claim_file(path, unfinished_junit(), "--junitxml")
-    return path
+    copies.claim()
+    return copies
 
 
 def _refuse_conflicts(config: pytest.Config) -> None:
@@ -135,7 +133,7 @@ def _named_profile(config: pytest.Config) -> Profile | None:
             config.getini("hw_profile") or "auto",
             config.inipath.parent if config.inipath else folder,
         )
-    if reference.strip().lower() == "auto":
+    if is_auto(reference):
         return None
     return load_profile(reference, config.option.hw_set, folder)
 
@@ -156,11 +154,7 @@ def _find_machine(
     config.add_cleanup(machine.close)
     if config.option.hw_gpus is not None:
         discovery.select(machine.cards, config.option.hw_gpus)
-    if named:
-        return machine, Profiles(named, {card.name: named for card in machine.cards})
-    return machine, match_profiles(
-        [card for card in machine.cards if card.selection == "selected"], config.option.hw_set
-    )
+    return machine, profiles_for(machine.cards, named, config.option.hw_set)
 
 
 def _interrupt_on_signals(config: pytest.Config) -> None:

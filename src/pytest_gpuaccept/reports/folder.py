@@ -3,75 +3,64 @@
 import dataclasses
 import json
 import os
-import re
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 
+from pytest_gpuaccept.judging.verdict import judge_run, with_problem
 from pytest_gpuaccept.model.device import Card, Sample
-from pytest_gpuaccept.model.faults import BadInput, Problem, cannot_write
+from pytest_gpuaccept.model.faults import Problem, cannot_write
 from pytest_gpuaccept.model.record import Measurement, Run
 from pytest_gpuaccept.model.results import Result
 from pytest_gpuaccept.model.units import MIB
 from pytest_gpuaccept.reports import csv_files
+from pytest_gpuaccept.reports.checksums import SUMS, files_of, listing
+from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing, replace_file
 from pytest_gpuaccept.reports.junit import junit, unfinished_junit
-from pytest_gpuaccept.reports.pages import markdown
+from pytest_gpuaccept.reports.pages import HtmlReport, markdown
 
 # Held back from the start and freed at the end, so that the reports fit even if the disk has filled.
 _RESERVE_BYTES = 16 * MIB
+_UNFINISHED = "<!DOCTYPE html><title>INCOMPLETE</title><h1>INCOMPLETE</h1><p>The run did not finish.</p>\n"
 
 
-def replace_file(path: Path, text: str) -> None:
-    """A reader, or a power cut, finds the old file or the new, never a part of one."""
-    if path.exists() and not path.is_file():
-        path.write_text(text, encoding="utf-8")
-        return
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+@dataclass(frozen=True)
+class Copies:
+    """Where the user wants the JUnit file and the page as well."""
 
+    junit: Path | None = None
+    page: Path | None = None
 
-def claim_file(path: Path, text: str, option: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, text)
-    except OSError as error:
-        raise BadInput(f"{option}: {cannot_write(path, error).message}") from None
+    def claim(self) -> None:
+        """At once, so that an earlier run's files never stand for this one."""
+        for path, text, option in ((self.junit, unfinished_junit(), "--junitxml"), (self.page, _UNFINISHED, "--html")):
+            if path:
+                with refusing(option, path):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    replace_file(path, text)
 
 
 class RunFolder:
-    def __init__(self, parent: Path, host: str, started: datetime, junit_copy: Path | None) -> None:
+    def __init__(self, parent: Path, host: str, started: datetime, copies: Copies) -> None:
         # The first write that failed. Later ones are still tried.
         self.trouble: Problem | None = None
-        self._appending = threading.Lock()
-        try:
-            self.path = _new_folder(parent, f"{re.sub(r'[^A-Za-z0-9_.-]', '_', host)}-{started:%Y%m%d-%H%M%S}")
-            self.evidence = self.path / "evidence"
+        self._appending, self._finished, self._copies = threading.Lock(), False, copies
+        with refusing("--hw-report-dir", parent):
+            self.path = new_folder(parent, host, started)
+            self.evidence, self.page = self.path / "evidence", self.path / "report.html"
             self.evidence.mkdir()
-            self._junit_files = [self.path / "junit.xml", *filter(None, [junit_copy])]
-            replace_file(self._junit_files[0], unfinished_junit())
+            replace_file(self.path / "junit.xml", unfinished_junit())
+            replace_file(self.page, _UNFINISHED)
             replace_file(self.path / "measurements.csv", csv_files.csv_line(csv_files.MEASUREMENT_COLUMNS))
             replace_file(self.path / "telemetry.csv", csv_files.csv_line(csv_files.TELEMETRY_COLUMNS))
             self._reserve = tempfile.TemporaryFile(dir=self.path, buffering=0)  # noqa: SIM115
-            os.posix_fallocate(self._reserve.fileno(), 0, _RESERVE_BYTES)
-        except OSError as error:
-            raise BadInput(f"--hw-report-dir: {cannot_write(parent, error).message}") from None
-        # Some file systems, such as a USB stick's, have no links.
-        with suppress(OSError):
-            link = parent / f".latest.{os.getpid()}"
-            link.symlink_to(self.path.name)
-            link.replace(parent / "latest")
+            _allocate(self._reserve.fileno())
+        point_latest_at(self.path)
 
     def keep_sample(self, phase: str, card: Card, sample: Sample) -> None:
         self._append("telemetry.csv", csv_files.telemetry_line(phase, card, sample))
@@ -92,19 +81,25 @@ class RunFolder:
     def save_record(self, run: Run) -> None:
         self.write(self.path / "run.json", run.model_dump_json(by_alias=True) + "\n")
 
-    def write_reports(self, run: Run, language: str) -> None:
-        trouble = self.trouble
-        self.save_record(run)
-        lines = (
-            csv_files.csv_line(csv_files.MEASUREMENT_COLUMNS),
-            *map(csv_files.measurement_line, run.measurements),
-        )
-        self.write(self.path / "measurements.csv", "".join(lines))
-        self.write(self.path / "report.md", markdown(run, language))
-        # Last, and only if the verdict has taken all trouble into account.
-        if self.trouble is trouble:
-            for path in self._junit_files:
-                self.write(path, junit(run))
+    def finish(self, judged: Run, language: str, of_pytest_html: str = "") -> Run:
+        """Writes every report. Returns the run as they show it: INCOMPLETE, if not all could be written."""
+        with self._appending:
+            self._finished = True
+        self.free_reserve()
+        if self._write_reports(judged, language, of_pytest_html) or self.trouble is None:
+            return judged
+        troubled = judge_run(with_problem(judged, self.trouble))
+        self._write_reports(troubled, language, "")
+        return troubled
+
+    def write_copy(self, judged: Run, original: Path, language: str) -> Run:
+        """For a record that was judged afresh: the raw data come from its first folder."""
+        for name in files_of(original):
+            if name == "telemetry.csv" or name.startswith("evidence/"):
+                with self.writing(self.path):
+                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(original / name, self.path / name)
+        return self.finish(judged, language)
 
     def free_reserve(self) -> None:
         self._reserve.close()
@@ -120,16 +115,37 @@ class RunFolder:
         except OSError as error:
             self.trouble = self.trouble or cannot_write(where, error)
 
+    def _write_reports(self, run: Run, language: str, of_pytest_html: str) -> bool:
+        """Whether the record tells of all the trouble that there has been."""
+
+        def is_told() -> bool:
+            return self.trouble is None or any(self.trouble in case.problems for case in run.cases)
+
+        self.save_record(run)
+        lines = (csv_files.csv_line(csv_files.MEASUREMENT_COLUMNS), *map(csv_files.measurement_line, run.measurements))
+        self.write(self.path / "measurements.csv", "".join(lines))
+        self.write(self.path / "report.md", markdown(run, language))
+        with self.writing(self.path):
+            report = HtmlReport(run, language, self.path, of_pytest_html)
+            for path in filter(None, (self.page, self._copies.page)):
+                self.write(path, report.page(path))
+        # Last, so that a build is never green beside a report that could not be written.
+        if is_told():
+            for path in filter(None, (self.path / "junit.xml", self._copies.junit)):
+                self.write(path, junit(run))
+            with self.writing(self.path):
+                replace_file(self.path / SUMS, listing(self.path))
+        return is_told()
+
     def _append(self, name: str, text: str) -> None:
-        with self._appending, self.writing(self.path), (self.path / name).open("a", encoding="utf-8") as file:
-            file.write(text)
+        with self._appending, self.writing(self.path):
+            # A sampler's last reading can come after the sums.
+            if not self._finished:
+                with (self.path / name).open("a", encoding="utf-8") as file:
+                    file.write(text)
 
 
-def _new_folder(parent: Path, name: str) -> Path:
-    parent.mkdir(parents=True, exist_ok=True)
-    for number in count(1):
-        path = parent / (name if number == 1 else f"{name}-{number}")
-        with suppress(FileExistsError):
-            path.mkdir()
-            break
-    return path
+def _allocate(descriptor: int) -> None:
+    # A Mac, on which a saved run may be judged, has no such call.
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(descriptor, 0, _RESERVE_BYTES)

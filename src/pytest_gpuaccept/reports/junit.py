@@ -1,79 +1,91 @@
 """JUnit, written from the record so that it cannot disagree with the verdict."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from pytest_gpuaccept.model.metric import EVERY_LOAD
 from pytest_gpuaccept.model.record import WHOLE_RUN, Case, Run
-from pytest_gpuaccept.reports import tables
+from pytest_gpuaccept.reports import overview, tables
 from pytest_gpuaccept.reports.text import printable
 
+HEAD, TAIL = '<?xml version="1.0" encoding="utf-8"?>\n<testsuites>\n', "</testsuites>\n"
 # Jenkins keys a test's history on this name.
 _SUITE = "gpuaccept"
 
 
-def unfinished_junit(reason: str = "the run did not finish") -> str:
+class Result(Protocol):
+    """What JUnit tells of a case."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def outcome(self) -> str: ...
+    @property
+    def kind(self) -> str | None: ...
+    @property
+    def message(self) -> str: ...
+    @property
+    def seconds(self) -> float: ...
+
+
+def unfinished_junit() -> str:
     """Stands in the file's place from the first moment, so that a killed run can never look green."""
-    return _document(
-        [Case(id=WHOLE_RUN, outcome="failed", kind="evidence", message=reason)], {}, {"verdict": "INCOMPLETE"}
-    )
+    case = Case(id=WHOLE_RUN, outcome="failed", kind="evidence", message="the run did not finish")
+    return HEAD + suite(_SUITE, [case], {"verdict": "INCOMPLETE"}, {}) + TAIL
 
 
 def junit(run: Run) -> str:
-    cases = [
-        case
-        for case in run.cases
-        if case.outcome == "failed" or (case.outcome in ("passed", "skipped") and case.id != WHOLE_RUN)
-    ]
     output: dict[str, list[str]] = {}
-    for measured in run.measurements:
-        # Jenkins keeps only 1000 characters of a passing case's output.
-        if run.profile_of(measured.card).catalogue[measured.metric].check != EVERY_LOAD:
-            row = tables.row(run, [measured])
-            limit = f", limit {row.limit}" if row.limit else ""
-            output.setdefault(measured.check, []).append(
-                f"{row.subject} {row.metric} {row.measured}{limit}: {row.outcome}"
-            )
+    rows = [(seen.check, row) for seen in run.observations for row in tables.fact_rows([seen])]
+    # Jenkins keeps only 1000 characters of a passing case's output, so the sensors around each load are left out.
+    rows += [
+        (measured.check, tables.row(run, [measured]))
+        for measured in run.measurements
+        if run.metric_of(measured).check != EVERY_LOAD or measured.outcome in tables.SHORT_OF_A_LIMIT
+    ]
+    for check, row in sorted(rows, key=lambda entry: not entry[1].limit):
+        limit = f", limit {row.limit}" if row.limit else ""
+        output.setdefault(check, []).append(f"{row.subject} {row.metric} {row.measured}{limit}: {row.outcome}")
     properties = {"verdict": run.verdict, "profile": run.profile.name, "level": run.level}
-    return _document(
-        cases,
-        output,
-        properties,
-        hostname=printable(run.host),
-        timestamp=run.started.isoformat(timespec="seconds"),
-    )
+    if beside := overview.beside_the_verdict(run):
+        properties["terms"] = "; ".join(beside)
+    cases = [case for case in run.cases if is_shown(case)]
+    timestamp = run.started.isoformat(timespec="seconds")
+    return HEAD + suite(_SUITE, cases, properties, output, hostname=run.host, timestamp=timestamp) + TAIL
 
 
-def _document(cases: list[Case], output: dict[str, list[str]], properties: dict[str, str], **attributes: str) -> str:
-    root = Element("testsuites")
-    outcomes = [case.outcome for case in cases]
-    counts = {
-        "tests": len(cases),
-        "failures": outcomes.count("failed"),
-        "skipped": outcomes.count("skipped"),
-        "errors": 0,
-    }
-    attributes |= {name: str(count) for name, count in counts.items()}
-    suite = SubElement(root, "testsuite", attributes, name=_SUITE, time=f"{sum(case.seconds for case in cases):.3f}")
-    listed = SubElement(suite, "properties")
-    for name, value in properties.items():
-        SubElement(listed, "property", name=name, value=printable(value))
+def is_shown(case: Result) -> bool:
+    return case.outcome in ("failed", "waived") or (case.outcome in ("passed", "skipped") and case.id != WHOLE_RUN)
+
+
+def suite(
+    name: str, cases: Sequence[Result], properties: Mapping[str, str], output: Mapping[str, list[str]],
+    class_prefix: str = "", **attributes: str,
+) -> str:  # fmt: skip
+    outcomes = Counter(case.outcome for case in cases)
+    counts = {"tests": len(cases), "failures": outcomes["failed"], "skipped": outcomes["skipped"] + outcomes["waived"]}
+    attributes |= {key: str(count) for key, count in counts.items()}
+    attributes |= {"errors": "0", "name": name, "time": f"{sum(case.seconds for case in cases):.3f}"}
+    root = Element("testsuite", attributes)
+    listed = SubElement(root, "properties")
+    for key, value in properties.items():
+        SubElement(listed, "property", name=key, value=value)
     for case in cases:
-        address, bracket, parameters = printable(case.id).partition("[")
-        path, *classes, function = address.split("::")
-        classname = ".".join([path.removesuffix(".py").replace("/", "."), *classes])
+        address, bracket, parameters = case.id.partition("[")
+        path, *classes, function = address.split("::") if "::" in address else (address, "all")
+        classname = class_prefix + ".".join([path.removesuffix(".py").replace("/", "."), *classes])
         element = SubElement(
-            suite,
-            "testcase",
-            classname=classname,
-            name=function + bracket + parameters,
-            time=f"{case.seconds:.3f}",
+            root, "testcase", classname=classname, name=function + bracket + parameters, time=f"{case.seconds:.3f}"
         )
-        message = printable(case.message)
         if case.outcome == "failed":
-            SubElement(element, "failure", message=message, type=case.kind or "partial").text = message
+            SubElement(element, "failure", message=case.message, type=case.kind or "partial").text = case.message
         elif case.outcome == "skipped":
-            SubElement(element, "skipped", message=message)
+            SubElement(element, "skipped", message=case.message)
+        elif case.outcome == "waived":
+            SubElement(element, "skipped", message=case.message, type="waived").text = case.message
         if case.id in output:
-            SubElement(element, "system-out").text = printable("\n".join(output[case.id]))
-    indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+            SubElement(element, "system-out").text = "\n".join(output[case.id])
+    indent(root, level=1)
+    return f"  {printable(tostring(root, encoding='unicode'))}\n"

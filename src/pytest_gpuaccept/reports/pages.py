@@ -1,41 +1,98 @@
-"""report.md, and the summary that heads report.html."""
+"""report.md and report.html."""
+
+import os
+import re
+from datetime import timedelta
+from functools import cache, partial
+from pathlib import Path
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from pytest_gpuaccept.model.record import Measurement, Run
-from pytest_gpuaccept.reports import load_table, tables
+from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.model.units import format_number
+from pytest_gpuaccept.reports import inventory, load_table, overview, states, tables
+from pytest_gpuaccept.reports.charts.figures import figures
+from pytest_gpuaccept.reports.charts.timeline import timelines
+from pytest_gpuaccept.reports.checksums import SUMS, digest, files_of
+from pytest_gpuaccept.reports.sections import sections
 from pytest_gpuaccept.reports.text import markdown_text, printable
+from pytest_gpuaccept.reports.traces import read_traces
 from pytest_gpuaccept.reports.words import translator
+
+_BESIDE_THE_PAGE = ("run.json", "report.md", "junit.xml", "measurements.csv", "telemetry.csv", SUMS)
+_PYTEST_HTML = re.compile(r"(?P<styles><style.*?</style>).*?<body>(?P<body>.*)</body>", re.DOTALL)
 
 
 def markdown(run: Run, language: str) -> str:
-    return _render("report.md.j2", run, language)
+    return render("report.md.j2", language, **_views(run))
 
 
-def html_summary(run: Run, language: str) -> str:
-    by_check: dict[str, list[Measurement]] = {}
-    for measured in run.measurements:
-        by_check.setdefault(measured.check.partition("::")[2], []).append(measured)
-    details = {check: [tables.row(run, [one]) for one in group] for check, group in by_check.items()}
-    return printable(_render("summary.html.j2", run, language, details=details))
+class HtmlReport:
+    """Drawn once, whatever the count of copies."""
+
+    def __init__(self, run: Run, language: str, folder: Path, of_pytest_html: str = "") -> None:
+        """`of_pytest_html` is that plugin's own page. It needs scripts, so it is folded away below the report."""
+        say, theirs = translator(language), _PYTEST_HTML.search(of_pytest_html)
+        evidence = [name for name in files_of(folder) if name.startswith("evidence/")]
+        self._language, self._folder = language, folder
+        self._content = _views(run) | {
+            "figures": partial(figures, run, say=say),
+            "timelines": list(timelines(run, read_traces(folder / "telemetry.csv"), say)),
+            "files": [*_BESIDE_THE_PAGE, *evidence],
+            "digest": digest(folder / "run.json") if (folder / "run.json").is_file() else "",
+            "pytest_styles": theirs["styles"] if theirs else "",
+            # Only its style sheet, which Jenkins drops, would hide the notice that tests are still running.
+            "pytest_body": theirs["body"].replace('class="summary__reload"', "hidden") if theirs else "",
+        }
+
+    def page(self, path: Path) -> str:
+        to_folder = Path(os.path.relpath(self._folder.resolve(), path.parent.resolve()))
+        links = partial(link, to_folder)
+        return render("report.html.j2", self._language, link=links, **self._content)
 
 
-def _render(template: str, run: Run, language: str, **more: object) -> str:
+def link(*parts: str | Path) -> str:
+    """Relative, and never taken for a scheme."""
+    return quote(os.fsencode(Path(*parts)))
+
+
+def render(template: str, language: str, **content: object) -> str:
+    return printable(_environment().get_template(template).render(_=translator(language), language=language, **content))
+
+
+def _views(run: Run) -> dict[str, object]:
+    length = run.ended and timedelta(seconds=round(run.ended.timestamp() - run.started.timestamp()))
+    return {
+        "run": run,
+        "time": run.started.isoformat(" ", "seconds") + (f" ({length})" if length else ""),
+        "groups": states.group_states(run),
+        "sections": sections(run),
+        "lists": {
+            "Not covered": run.not_covered,
+            "Warnings": overview.warnings(run),
+            "Overrides": [f"--hw-set={override}" for override in run.overrides],
+            "Notes": overview.notes(run),
+        },
+    }
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("pytest_gpuaccept.reports"),
         autoescape=select_autoescape(["html.j2"]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
     )
-    environment.filters["text"] = markdown_text
-    lists = {
-        "Causes": [cause.text for cause in run.causes],
-        "Warnings": tables.warnings(run),
-        "Not covered": run.not_covered,
-        "Overrides": run.overrides,
-        "Notes": run.notes,
+    environment.filters |= {
+        "text": markdown_text,
+        "number": format_number,
+        "span": partial(re.sub, r"(?<=\d) to (?=-?\d)", "–"),
     }
-    return environment.get_template(template).render(
-        run=run, tables=tables, load_table=load_table, lists=lists, _=translator(language), **more
-    )
+    environment.globals |= {
+        "inventory": inventory, "load_table": load_table, "overview": overview, "states": states, "tables": tables,
+    }  # fmt: skip
+    return environment

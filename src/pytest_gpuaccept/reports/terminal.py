@@ -1,14 +1,15 @@
 """The last screen of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_gpuaccept.model.record import Run
-from pytest_gpuaccept.reports import tables
+from pytest_gpuaccept.reports import overview, tables
 from pytest_gpuaccept.reports.text import printable
 
 Line = tuple[str, dict[str, bool]]
 _COLOURS = {
     "failed": "red",
+    "waived": "yellow",
     "warned": "yellow",
     "REJECTED": "red",
     "INCOMPLETE": "red",
@@ -19,19 +20,24 @@ _COLOURS = {
 
 def summary_lines(run: Run) -> Iterator[Line]:
     """Each line with its markup. The causes come first, and the verdict last, where the eye lands."""
-    yield from _listed("Causes", [cause.text for cause in run.causes], {"red": True})
+    yield from _marked("Causes", [cause.text for cause in run.causes], {"red": True})
     if rows := tables.summary_rows(run):
-        widths = [max(map(len, column)) for column in zip(tables.COLUMNS, *(row.cells for row in rows), strict=True)]
-        yield _aligned(tables.COLUMNS, widths), {"bold": True}
-        for row in rows:
-            note = " (provisional limit)" if row.provisional else ""
-            yield _aligned(row.cells, widths) + note, _markup(row.outcome)
+        heading, *lines = aligned([tables.COLUMNS, *(row.cells for row in rows)])
+        yield heading, {"bold": True}
+        for row, line in zip(rows, lines, strict=True):
+            yield line + " (provisional limit)" * row.provisional, _markup(row.outcome)
         yield "", {}
-    yield from _listed("Warnings", tables.warnings(run), {"yellow": True})
-    yield from _listed("Notes", run.notes, {})
-    yield from _listed("Not covered", run.not_covered, {})
+    waivers = [
+        f"{row.waiver.scope}, until {row.waiver.expires}: {row.state} ({row.waiver.reason})"
+        for row in overview.waivers(run)
+    ]
+    yield from _marked("Waivers", waivers, {"yellow": True})
+    yield from _marked("Warnings", overview.warnings(run), {"yellow": True})
+    yield from _marked("Notes", overview.notes(run), {})
+    yield from _marked("Not covered", run.not_covered, {})
+    beside = "".join(f" ({words})" for words in overview.beside_the_verdict(run))
     yield (
-        printable(f"{run.verdict}: {run.host}, profile {run.profile.name}, level {run.level}"),
+        printable(f"{run.verdict}: {run.host}, profile {run.profile.name}, level {run.level}{beside}"),
         _markup(run.verdict) | {"bold": True},
     )
     if run.causes and len(rows) > 10:
@@ -39,15 +45,18 @@ def summary_lines(run: Run) -> Iterator[Line]:
         yield printable(f"  {run.causes[0].text}{more}"), {}
 
 
-def _listed(title: str, items: list[str], markup: dict[str, bool]) -> Iterator[Line]:
-    if items:
-        yield f"{title}:", {"bold": True}
-        yield from ((printable(f"  {item}"), markup) for item in items)
-        yield "", {}
+def listed(title: str, items: Sequence[str]) -> list[str]:
+    return [f"{title}:", *(printable(f"  {item}") for item in items), ""] if items else []
 
 
-def _aligned(cells: tuple[str, ...], widths: list[int]) -> str:
-    return printable("  ".join(map(str.ljust, cells, widths)).rstrip())
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [printable("  ".join(map(str.ljust, cells, widths)).rstrip()) for cells in rows]
+
+
+def _marked(title: str, items: list[str], markup: dict[str, bool]) -> Iterator[Line]:
+    for line in listed(title, items):
+        yield line, markup if line.startswith(" ") else {"bold": bool(line)}
 
 
 def _markup(word: str) -> dict[str, bool]:

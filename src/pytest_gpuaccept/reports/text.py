@@ -1,8 +1,15 @@
 """Keep text from a profile, a device or a tool as mere text."""
 
 import re
+from collections.abc import Callable
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+Translate = Callable[[str], str]
+
+# Control characters, those that XML forbids, and those that would turn the rest of a line round.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_FORMULA = re.compile(r"\t|\s*[=+\-@＝＋－＠]")
+# Markup within a line; what starts a block; and what makes a link of an address.
+_MARKDOWN = re.compile(r"[\\`*\[\]<|&~$]|(?<!\w)_|_(?!\w)|(?<!\d)>|^[#+=>-](?!$|\d)|(?<=\w):(?=//)|(?<=www)\.")
 
 
 def printable(text: str) -> str:
@@ -13,8 +20,10 @@ def csv_cell(value: object) -> object:
     """A spreadsheet would run text that begins like a formula."""
     if not isinstance(value, str):
         return value
-    return "'" * value.startswith(("=", "+", "-", "@", "\t")) + printable(value)
+    return "'" * bool(_FORMULA.match(value)) + printable(value)
 
 
 def markdown_text(value: object) -> str:
-    return re.sub(r"([\\`*\[\]<>|&]|(?<!\w)_|_(?!\w))", r"\\\1", printable(str(value))).replace("\n", " ")
+    one_line = " ".join(printable(str(value)).split())
+    signs = one_line.replace("<= ", "≤ ").replace(">= ", "≥ ")
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", signs))

@@ -1,0 +1,26 @@
+// An acceptance of the machine that runs this build. Copy it, and set the label and the profile.
+pipeline {
+    agent { label 'gpu-under-test' }
+    parameters {
+        string(name: 'PROFILE', defaultValue: 'h100-sxm-x8', description: 'A shipped profile, or a path')
+    }
+    options {
+        // Two runs on one machine would spoil each other's measurements.
+        disableConcurrentBuilds()
+        timeout(time: 12, unit: 'HOURS')
+    }
+    stages {
+        stage('Acceptance') {
+            steps {
+                // Under --hw-strict, pytest exits 0 on ACCEPTED alone, and any other status fails the build.
+                sh 'python3 -m pytest --hw-profile="$PROFILE" --hw-strict --hw-report-dir="acceptance/$BUILD_NUMBER"'
+            }
+        }
+    }
+    post {
+        always {
+            archiveArtifacts artifacts: "acceptance/${env.BUILD_NUMBER}/*/**", excludes: '**/latest/**'
+            junit testResults: "acceptance/${env.BUILD_NUMBER}/*-*/junit.xml"
+        }
+    }
+}

@@ -1,0 +1,20 @@
+"""The table that every benchmark prints."""
+
+from collections.abc import Iterable
+
+Row = tuple[str, str, str, str, str, str]
+
+
+def ratio(what: str, ours: float, theirs: float, target: float | None) -> Row:
+    met = "" if target is None else "yes" if ours / theirs >= target else "NO"
+    return what, f"{ours:.4g}", f"{theirs:.4g}", f"{ours / theirs:.3f}", f">= {target}" if target else "", met
+
+
+def ceiling(what: str, value: float, most: float) -> Row:
+    return what, f"{value:.3g}", "", "", f"<= {most}", "yes" if value <= most else "NO"
+
+
+def print_table(rows: Iterable[Row]) -> None:
+    print("| Measurement | Product | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)

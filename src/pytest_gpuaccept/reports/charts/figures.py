@@ -1,0 +1,148 @@
+"""Charts of the measurements: cards against their limits, pairs as heat maps, and curves by size and by count."""
+
+from collections.abc import Iterator, Sequence
+
+from markupsafe import Markup
+
+from pytest_gpuaccept.model.collectives import SIZE_NAMES
+from pytest_gpuaccept.model.names import ALL_GPUS, HOST, pair_of
+from pytest_gpuaccept.model.profile import CUSTOM_PREFIX
+from pytest_gpuaccept.model.record import Measurement, Run
+from pytest_gpuaccept.model.units import format_number
+from pytest_gpuaccept.reports.charts.svg import ALARM, BAR, BLUE, DASHED, FAINT, GREY, INK, Canvas, Scale, round_ticks
+from pytest_gpuaccept.reports.states import SIGNS
+from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT
+from pytest_gpuaccept.reports.text import Translate
+
+_WIDTH, _ROW = 330, 14
+_HEAT_MAPS = ("p2p.bandwidth", "p2p.bidirectional", "p2p.latency", "p2p_staged.bandwidth")
+_CURVES = ("nccl.", "nccl_peer.", "scaling.cg.", "scaling.hpcg.")
+_ALSO_AS_BARS = ("stress.temp_", CUSTOM_PREFIX)
+_PLACE_OF_SIZE = {name: size.bit_length() for size, name in SIZE_NAMES.items()}
+
+
+def figures(run: Run, measurements: Sequence[Measurement], say: Translate) -> Iterator[Markup]:
+    """Of one group's measurements."""
+    bars: dict[str, list[Measurement]] = {}
+    maps: dict[str, list[Measurement]] = {}
+    curves: dict[str, list[Measurement]] = {}
+    for measured in (measured for measured in measurements if measured.value is not None):
+        metric, stem = run.metric_of(measured), measured.metric.rpartition(".")[0]
+        if stem in _HEAT_MAPS:
+            maps.setdefault(stem, []).append(measured)
+        elif metric.name.startswith(_CURVES):
+            curves.setdefault(stem, []).append(measured)
+        elif measured.subject in (HOST, ALL_GPUS) or pair_of(measured.subject):
+            continue
+        elif (metric.margin and metric.headline) or metric.name.startswith(_ALSO_AS_BARS):
+            bars.setdefault(metric.name, []).append(measured)
+    yield from (_bars(run, group, say) for group in bars.values())
+    for stem, group in maps.items():
+        # A pair's speed is mostly judged against its link and against like pairs, and not by the figure drawn.
+        judged = (stem, f"{stem.partition('.')[0]}.of_") if stem.endswith("bandwidth") else stem
+        short = {
+            m.subject: m.outcome for m in measurements if m.outcome in SHORT_OF_A_LIMIT and m.metric.startswith(judged)
+        }
+        yield _heat_map(
+            run, stem, [m.model_copy(update={"outcome": short.get(m.subject, m.outcome)}) for m in group], say
+        )
+    yield from (_curve(stem, group, say) for stem, group in curves.items() if len(group) > 1)
+
+
+def _bars(run: Run, group: list[Measurement], say: Translate) -> Markup:
+    first, top = group[0], 30
+    bottom = top + _ROW * len(group)
+    canvas = Canvas(_WIDTH, bottom + 24, ", ".join(filter(None, (first.metric, first.unit))))
+    canvas.heading()
+    peaks = [run.profile_of(measured.card).peak.get(first.metric) for measured in group]
+    bounds = [_bounds(measured) for measured in group]
+    marks = [0.0, *(m.value or 0 for m in group), *filter(None, peaks), *(at for one in bounds for at in one.values())]
+    x = Scale(min(marks), max(marks), 7 * max(len(m.subject[:12]) for m in group) + 10, _WIDTH - 72)
+    for row, (measured, peak, limit) in enumerate(zip(group, peaks, bounds, strict=True)):
+        y, short = top + _ROW * row, measured.outcome in SHORT_OF_A_LIMIT
+        canvas.text(x.start - 5, y + 10, measured.subject[:12], "end")
+        canvas.box(x.start, y + 2, x.end - x.start, _ROW - 4, "#f1f1f1")
+        canvas.box(x.start, y + 2, x(measured.value or 0) - x.start, _ROW - 4, ALARM if short else BAR)
+        canvas.text(x.end + 6, y + 10, _labelled(measured), font_weight="bold" if short else "normal")
+        for at in limit.values():
+            canvas.line([(x(at), y), (x(at), y + _ROW)], INK, stroke_width=2)
+        if peak:
+            canvas.line([(x(peak), y), (x(peak), y + _ROW)], GREY, stroke_dasharray="3 2")
+    if peaks[0]:
+        canvas.text(x(peaks[0]), top - 3, say(f"peak {format_number(peaks[0])}"), "middle", fill=GREY)
+    for side, at in bounds[-1].items():
+        anchor = "middle" if len(bounds[-1]) == 1 else {"min": "end", "max": "start"}[side]
+        canvas.text(x(at), bottom + 11, say(f"{side} {format_number(at)}"), anchor)
+    return canvas.markup("cards")
+
+
+def _heat_map(run: Run, stem: str, group: list[Measurement], say: Translate) -> Markup:
+    names = [card.name for card in run.tested_cards]
+    cell, left, top = 54, 44, 50
+    canvas = Canvas(max(_WIDTH, left + cell * len(names) + 24), top + 22 * len(names) + 12, f"{stem}, {group[0].unit}")
+    canvas.heading()
+    canvas.text(0, 27, say("From the row's card to the column's; darker is more"), fill=GREY)
+    for place, name in enumerate(names):
+        canvas.text(left + cell * (place + 0.5), top - 5, name, "middle")
+        canvas.text(left - 5, top + 22 * place + 15, name, "end")
+    depth = Scale(0, max(measured.value or 0 for measured in group), 0, 1)
+    for measured in group:
+        if (pair := pair_of(measured.subject)) and set(pair) <= set(names):
+            x, y, share = (
+                left + cell * names.index(pair[1]),
+                top + 22 * names.index(pair[0]),
+                max(0, depth(measured.value or 0)),
+            )
+            shade = "#" + "".join(f"{round(255 - share * (255 - end)):02x}" for end in (0x6F, 0x9A, 0xCB))
+            short = measured.outcome in SHORT_OF_A_LIMIT
+            frame = {"stroke": ALARM, "stroke_width": 2} if short else {}
+            canvas.box(x + 1, y + 1, cell - 2, 20, shade, f"{measured.subject}: {measured.metric}", **frame)
+            canvas.text(
+                x + cell / 2, y + 15, _labelled(measured, 3), "middle", font_weight="bold" if short else "normal"
+            )
+    return canvas.markup("pairs")
+
+
+def _curve(stem: str, group: list[Measurement], say: Translate) -> Markup:
+    by_count = stem.startswith("scaling.")
+    steps = {measured.metric.rpartition(".")[2]: measured for measured in group}
+    places = {step: int(step) if by_count else _PLACE_OF_SIZE[step] for step in steps}
+    ideal = {count: int(count) * (steps["1"].value or 0) for count in steps} if "1" in steps else {}
+    floors = {step: bounds["min"] for step, measured in steps.items() if "min" in (bounds := _bounds(measured))}
+    ticks = round_ticks(0, max(*(m.value or 0 for m in group), *ideal.values(), *floors.values()) * 1.1, 4)
+    x, y = Scale(min(places.values()), max(places.values()), 72, _WIDTH - 50), Scale(0, ticks[-1], 150, 26)
+    canvas = Canvas(_WIDTH, 192, f"{stem}, {group[0].unit}")
+    canvas.heading()
+    for tick in ticks:
+        canvas.line([(46, y(tick)), (_WIDTH - 24, y(tick))], FAINT)
+        canvas.text(42, y(tick) + 4, format_number(tick), "end", fill=GREY)
+    if ideal:
+        canvas.line([(x(places[step]), y(at)) for step, at in ideal.items()], GREY, stroke_dasharray=DASHED)
+    points = {step: (x(places[step]), y(measured.value or 0)) for step, measured in steps.items()}
+    canvas.line(sorted(points.values()), BLUE, stroke_width=1.5)
+    for step, (across, up) in points.items():
+        canvas.dot(across, up, ALARM if steps[step].outcome in SHORT_OF_A_LIMIT else BLUE)
+        canvas.text(across, up - 7, _labelled(steps[step], 3), "middle")
+        canvas.text(across, 164, step, "middle")
+        if step in floors:
+            canvas.line([(across - 9, y(floors[step])), (across + 9, y(floors[step]))], INK, stroke_width=2)
+    legend = (
+        "Cards; dashed is perfect scaling"
+        if by_count
+        else "Message size; a bar is the limit"
+        if floors
+        else "Message size"
+    )
+    canvas.text((x.start + x.end) / 2, 179, say(legend), "middle", fill=GREY)
+    return canvas.markup("curve")
+
+
+def _bounds(measured: Measurement) -> dict[str, float]:
+    sides = {"min": measured.limit.min, "max": measured.limit.max} if measured.limit else {}
+    return {side: at for side, at in sides.items() if at is not None}
+
+
+def _labelled(measured: Measurement, digits: int = 4) -> str:
+    return format_number(measured.value or 0, digits) + (
+        f" {SIGNS[measured.outcome]}" if measured.outcome in SHORT_OF_A_LIMIT else ""
+    )

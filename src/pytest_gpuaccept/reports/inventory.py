@@ -1,0 +1,45 @@
+"""The tables of what the machine holds."""
+
+from collections.abc import Iterable
+
+from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.model.units import GIB, format_quantity
+
+CARD_COLUMNS = ("Card", "Model", "Memory", "Bus id", "Slot", "NUMA", "Serial", "VBIOS", "UUID")
+PORT_COLUMNS = ("Port", "State", "Rate", "Link layer", "Firmware", "LID", "GID", "Slowest PCIe hop", "NUMA")
+
+
+def card_rows(run: Run) -> list[list[str]]:
+    return _as_text(
+        (
+            card.name, card.model or card.pci_id, card.memory_bytes and format_quantity(card.memory_bytes / GIB, "GiB"),
+            card.bus_id, card.slot, card.numa_node, card.serial, card.vbios, card.uuid,
+        )
+        for card in run.cards
+    )  # fmt: skip
+
+
+def port_rows(run: Run) -> list[list[str]]:
+    return _as_text(
+        (
+            port.name + ("" if port.in_fabric else " (not tested)"), port.state,
+            port.rate and format_quantity(port.rate, "Gb/s"), port.link_layer, port.firmware, port.lid or None,
+            port.gid, port.pcie, port.numa_node,
+        )
+        for port in run.ports
+    )  # fmt: skip
+
+
+def host(run: Run) -> dict[str, str]:
+    memory = next((m.value for m in run.measurements if m.metric == "host.memory"), None)
+    found = {
+        "Chassis serial": run.fact("chassis_serial"),
+        "CPU": run.fact("cpu_model"),
+        "Host memory": memory and format_quantity(memory, "GiB"),
+        "Software": ", ".join(f"{name} {version}" for name, version in run.versions.items()),
+    }
+    return {label: text for label, text in found.items() if text}
+
+
+def _as_text(rows: Iterable[Iterable[object]]) -> list[list[str]]:
+    return [["-" if cell is None else str(cell) for cell in cells] for cells in rows]

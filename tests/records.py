@@ -1,0 +1,40 @@
+"""Saved runs for tests that need no live one."""
+
+import shutil
+
+from pytest_gpuaccept.judging.verdict import judge_run
+from pytest_gpuaccept.profiles.loading import as_toml
+from pytest_gpuaccept.reports.folder import Copies, RunFolder
+from pytest_gpuaccept.reports.saved import load_run
+from running import ROOT
+
+EXAMPLE = ROOT / "docs/example"
+
+
+def accepted_run():
+    """A whole acceptance of a real H100."""
+    return load_run(EXAMPLE)
+
+
+def set_value(run, metric, value, subject="gpu0"):
+    for measured in run.measurements:
+        if (measured.metric, measured.subject) == (metric, subject):
+            measured.value = value
+            return run
+    raise LookupError(metric)
+
+
+def save(run, parent, language="en"):
+    """As a live run leaves it."""
+    folder = RunFolder(parent, run.host, run.started, Copies())
+    shutil.copyfile(EXAMPLE / "telemetry.csv", folder.path / "telemetry.csv")
+    folder.keep_evidence("dcgmi.txt", "raw output\n")
+    folder.finish(judge_run(run), language)
+    return folder.path
+
+
+def profile_like(run, folder, more=""):
+    """The option for the run's own profile, with more keys on top."""
+    (folder / "as-run.toml").write_text(as_toml(run.profile))
+    (folder / "other.toml").write_text(f'extends = "as-run.toml"\n{more}\n')
+    return f"--hw-profile={folder / 'other.toml'}"
