@@ -14,6 +14,10 @@ def ceiling(what: str, value: float, most: float) -> Row:
     return what, f"{value:.3g}", "", "", f"<= {most}", "yes" if value <= most else "NO"
 
 
+def floor(what: str, value: float, least: float) -> Row:
+    return what, f"{value:.4g}", "", "", f">= {least}", "yes" if value >= least else "NO"
+
+
 def print_table(rows: Iterable[Row]) -> None:
     print("| Measurement | Product | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|")
     for row in rows:

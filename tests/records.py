@@ -1,6 +1,10 @@
 """Saved runs for tests that need no live one."""
 
+import os
 import shutil
+
+import pytest
+import xmlschema
 
 from pytest_gpuaccept.judging.verdict import judge_run
 from pytest_gpuaccept.profiles.loading import as_toml
@@ -31,6 +35,12 @@ def save(run, parent, language="en"):
     folder.keep_evidence("dcgmi.txt", "raw output\n")
     folder.finish(judge_run(run), language)
     return folder.path
+
+
+def validate_junit(text):
+    if not (schema := os.environ.get("JUNIT_XSD")):
+        pytest.skip("JUNIT_XSD does not name junit-10.xsd, which is in pytest's source distribution")
+    xmlschema.XMLSchema(schema).validate(text)
 
 
 def profile_like(run, folder, more=""):

@@ -15,12 +15,15 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 
 
+def user_environment():
+    # Without bytecode, each of a run's many processes would compile the package afresh.
+    dropped = ("PYTEST_", "SLURM_", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(dropped)} | {"COLUMNS": "200"}
+
+
 class Acceptance:
     def __init__(self, folder, *options, standin=None, env=None, python=sys.executable, before_exec=None):
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "SLURM_"))}
-        environment["COLUMNS"] = "200"
-        # Else each of a run's many processes compiles the package afresh.
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        environment = user_environment()
         if standin:
             paths = (TESTS / "standins/boot", TESTS, *filter(None, [os.environ.get("PYTHONPATH")]))
             environment |= {"GPUACCEPT_STANDIN": str(standin), "PYTHONPATH": os.pathsep.join(map(str, paths))}

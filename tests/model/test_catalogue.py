@@ -17,7 +17,8 @@ def test_toml_can_hold_every_name():
 def test_the_check_that_owes_a_metric_exists():
     for metric in METRICS.values():
         if metric.check not in ("", EVERY_LOAD):
-            assert f"def {metric.check}(" in Path(checks.__file__).with_name(f"test_{metric.group}.py").read_text()
+            module = "between_hosts" if metric.name.startswith(("nccl_peer", "nccl_fleet")) else metric.group
+            assert f"def {metric.check}(" in Path(checks.__file__).with_name(f"test_{module}.py").read_text()
 
 
 def test_every_fact_can_be_expected():

@@ -1,12 +1,10 @@
 import csv
-import os
 import re
 import subprocess
 from datetime import date, datetime
 from xml.etree import ElementTree
 
 import pytest
-import xmlschema
 
 from pytest_gpuaccept.judging.verdict import judge_run
 from pytest_gpuaccept.model.device import Card
@@ -20,7 +18,7 @@ from pytest_gpuaccept.reports.junit import junit, unfinished_junit
 from pytest_gpuaccept.reports.pages import HtmlReport, markdown
 from pytest_gpuaccept.reports.states import tally
 from pytest_gpuaccept.reports.text import csv_cell, markdown_text
-from records import accepted_run, save, set_value
+from records import accepted_run, save, set_value, validate_junit
 from running import english_left
 
 ODD = "=1+1|<script>x</script>\x1b[0m\u202e"
@@ -117,10 +115,8 @@ def test_junit_gives_value_unit_and_limit_whether_a_case_passes_or_fails():
 
 
 def test_junit_meets_the_schema_that_pytests_own_does():
-    if not (schema := os.environ.get("JUNIT_XSD")):
-        pytest.skip("JUNIT_XSD does not name junit-10.xsd, which is in pytest's source distribution")
     for text in (junit(rejected_run()), junit(odd_run()), unfinished_junit()):
-        xmlschema.XMLSchema(schema).validate(text)
+        validate_junit(text)
 
 
 def test_the_csv_has_a_row_for_each_measurement_and_sha256sum_verifies_the_folder(tmp_path):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_gpuaccept.fleet.finding import find_runs
 from pytest_gpuaccept.judging.verdict import judge_run
 from pytest_gpuaccept.model.device import Card
 from pytest_gpuaccept.model.faults import BadInput
@@ -17,13 +18,16 @@ from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import profile_name
 from pytest_gpuaccept.profiles.writing import calibrated_toml
 from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.reports.text import printable
 
 # These name one machine, and the profile is for the next.
 _OF_ONE_MACHINE = ("serial", "uuid", "chassis_serial")
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", metavar="RUN", type=Path, help="a run folder, or its run.json")
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", type=Path, help="a run folder, a fleet's, or a folder of them"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="a new file (default: standard output)")
     parser.set_defaults(command=run)
 
@@ -50,21 +54,27 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _known_good(paths: Sequence[Path]) -> dict[str, Run]:
+    """A run that is named must be good. Of a fleet, the hosts that are not are left out."""
     runs: dict[str, Run] = {}
-    for path in paths:
-        saved = load_run(path)
-        # `latest` points at a folder that a wildcard has matched too.
-        if any((saved.host, saved.started) == (other.host, other.started) for other in runs.values()):
+    origins = set()
+    for found in find_runs(paths):
+        name = found.name or str(found.record).removesuffix("/run.json").removeprefix(f"{Path.cwd()}/")
+        try:
+            if found.trouble or not found.record:
+                raise BadInput(f"{name}: {found.trouble}")
+            saved = _good_run(name, found.record)
+        except BadInput as error:
+            if not found.name:
+                raise
+            print(printable(f"gpuaccept: left out: {error}"), file=sys.stderr)
             continue
-        for judged in (saved, judge_run(saved)):
-            if judged.verdict not in ("ACCEPTED", "PARTIAL"):
-                cause = f" ({judged.causes[0].text})" if judged.causes else ""
-                raise BadInput(f"{path}: this run is {judged.verdict}{cause}; calibrate from good runs only")
-        if not saved.tested_cards:
-            raise BadInput(f"{path}: this run tested no card")
-        runs[str(path)] = saved
+        if (saved.host, saved.started) not in origins:
+            origins.add((saved.host, saved.started))
+            runs[name if name not in runs else str(found.record)] = saved
+    if not runs:
+        raise BadInput("no host has a good run to calibrate from")
     cards = [(name, one, card) for name, one in runs.items() for card in one.tested_cards]
-    _refuse_a_mix("models", {_model(card): f"{card.name} in {name}" for name, _, card in reversed(cards)})
+    _refuse_a_mix("models", {card.kind: f"{card.name} in {name}" for name, _, card in reversed(cards)})
     _refuse_a_mix("levels", {one.level: name for name, one in runs.items()})
     workloads = {one.profile_of(card.name).workload.model_dump_json(): name for name, one, card in cards}
     if len(workloads) > 1:
@@ -72,16 +82,24 @@ def _known_good(paths: Sequence[Path]) -> dict[str, Run]:
     return runs
 
 
+def _good_run(name: str, record: Path) -> Run:
+    """With only what calibration reads, since a fleet's records do not fit in memory."""
+    saved = load_run(record)
+    for judged in (saved, judge_run(saved)):
+        if judged.verdict not in ("ACCEPTED", "PARTIAL"):
+            cause = f" ({judged.causes[0].text})" if judged.causes else ""
+            raise BadInput(f"{name}: this run is {judged.verdict}{cause}; calibrate from good runs only")
+    if not saved.tested_cards:
+        raise BadInput(f"{name}: this run tested no card")
+    speeds = [measured for measured in saved.measurements if saved.metric_of(measured).margin]
+    own = {name: profile for name, profile in saved.card_profiles.items() if profile != saved.profile}
+    return saved.model_copy(update={"measurements": speeds, "card_profiles": own, "cases": [], "observations": []})
+
+
 def _refuse_a_mix(what: str, examples: dict[str, str]) -> None:
     if len(examples) > 1:
         listed = ", ".join(f"{kind} ({where})" for kind, where in examples.items())
         raise BadInput(f"the runs mix {what}: {listed}; calibrate each apart")
-
-
-def _model(card: Card) -> str:
-    """One name can cover several sizes and power limits."""
-    size = f", {card.memory_bytes / GIB:.0f} GiB" if card.memory_bytes else ""
-    return card.make + size + (f", {card.default_power_limit:g} W" if card.default_power_limit else "")
 
 
 def _for_the_next_machine(profile: Profile, card: Card, runs: Sequence[Run]) -> Profile:

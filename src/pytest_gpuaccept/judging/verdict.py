@@ -8,7 +8,7 @@ from pytest_gpuaccept.judging.coverage import not_covered
 from pytest_gpuaccept.judging.limits import is_owed
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.names import HOST, Verdict
-from pytest_gpuaccept.model.record import WHOLE_RUN, Case, Measurement, Run
+from pytest_gpuaccept.model.record import ALL_HOSTS, HOST_PAIR, WHOLE_RUN, Case, Measurement, Run
 
 
 def judge_run(run: Run) -> Run:
@@ -80,8 +80,19 @@ def _problems_of_the_whole(run: Run, whole: Case, cases: list[Case]) -> Iterator
             )
     elif run.cards:
         yield from _unmeasured_site_limits(run, cases)
+        yield from _lack_of_other_hosts(run, cases)
     if not run.cards and not run.profile.expect.gpu_count:
         yield Problem("evidence", "no_gpu", f"no GPU was found, and the profile '{run.profile.name}' is for GPUs")
+
+
+def _lack_of_other_hosts(run: Run, cases: list[Case]) -> Iterator[Problem]:
+    """No run of one host has these cases, so they are owed by any that selects collectives."""
+    owed = "nccl_peer" in run.profile.require and any(
+        case.selected and case.check == "test_collective" for case in cases
+    )
+    if owed and not {HOST_PAIR, ALL_HOSTS} & {case.id for case in cases}:
+        message = "the profile requires collectives with another host, and none ran"
+        yield Problem("evidence", "no_fleet", message, "Use `gpuaccept fleet run` on two good hosts or more.")
 
 
 def _unmeasured_site_limits(run: Run, cases: list[Case]) -> Iterator[Problem]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from pytest_gpuaccept.model.collectives import COLLECTIVES, SIZE_NAMES
 from pytest_gpuaccept.model.interconnect import LINK_TYPES
@@ -16,6 +17,7 @@ _NCCL = "Run with NCCL_DEBUG=INFO. Small messages point to latency, CPU binding 
 _CORRUPT = (
     "Data was changed on its way between cards, or by one. See what the memory, compute, p2p and nvlink groups find."
 )
+_FABRIC = "Look at the adapters, cables and switches, and with NCCL_DEBUG=INFO at whether NCCL uses RDMA."
 _TRAINING = "Look at the other groups' results, NCCL's settings, host load, and the torch and CUDA versions."
 
 
@@ -65,6 +67,13 @@ def nccl() -> Iterator[Metric]:
             yield sourced(f"nccl_mean.{collective}.{size}", "GB/s", "Mean bus bandwidth of the repeats")
             yield sourced(f"nccl_deviation.{collective}.{size}", "GB/s", "Standard deviation of the repeats", better="lower")
         yield wrong(f"nccl_wrong.{collective}", "", "Wrong elements in a result", check="test_collective", variant=collective)
+    # What all the hosts do together is no one host's fault.
+    for prefix, check, whose, kind in (("nccl_peer", "test_host_pair", "this host and one other", "hardware"), ("nccl_fleet", "test_all_hosts", "all the hosts", "evidence")):
+        for collective in COLLECTIVES if prefix == "nccl_peer" else COLLECTIVES[:1]:
+            between: dict[str, Any] = {"check": check, "kind": kind, "advice": _FABRIC}
+            for size in SIZE_NAMES.values():
+                yield metric(f"{prefix}.{collective}.{size}", "GB/s", f"The worst repeat's bus bandwidth over {whose}", headline=True, margin=0.15 if prefix == "nccl_peer" else None, **between)
+            yield wrong(f"{prefix}_wrong.{collective}", "", f"Wrong elements in a result over {whose}", **between)
     overlap = partial(metric, check="test_overlap", headline=True)
     yield overlap("nccl_overlap.gemm", "TFLOPS", "Each card's GEMM rate while an all-reduce runs beside it", margin=0.2)
     yield overlap("nccl_overlap.bandwidth", "GB/s", "That all-reduce's bus bandwidth", margin=0.2)

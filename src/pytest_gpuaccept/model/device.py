@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.interconnect import Interconnect
+from pytest_gpuaccept.model.units import GIB
 
 # By GT/s.
 PCIE_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
@@ -65,6 +66,12 @@ class Card:
         """The same for like cards. One model of DCU goes by several names, or none."""
         names = (self.model, self.pci_id) if self.vendor == "nvidia" else (self.pci_id, self.model)
         return names[0] or names[1] or self.vendor
+
+    @property
+    def kind(self) -> str:
+        """Among many hosts, one name can cover several sizes and power limits."""
+        size = f", {self.memory_bytes / GIB:.0f} GiB" if self.memory_bytes else ""
+        return self.make + size + (f", {self.default_power_limit:g} W" if self.default_power_limit else "")
 
 
 @dataclass(frozen=True)

@@ -212,7 +212,9 @@ class Profile(Table):
     notes: list[str] = []
     device: Literal["gpu", "cpu"] = "gpu"
     level: Level = "standard"
-    require: list[Literal[Group, "rdma_peer"]] = [group for group in GROUPS if group not in ("rdma", "dcgm")]
+    require: list[Literal[Group, "rdma_peer", "nccl_peer"]] = [
+        group for group in GROUPS if group not in ("rdma", "dcgm")
+    ]
     match: Match | None = None
     expect: Expect = Expect()
     site: Site = Site()

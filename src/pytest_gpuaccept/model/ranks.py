@@ -1,10 +1,34 @@
 """What passes between the rig and a worker that is one rank of many."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 # Barriers entered; then milestones that the device has passed, and steps that the host has begun, since the last.
 Progress = tuple[int, int, int]
+
+
+_SEAT = "GPUACCEPT_SEAT"
+
+
+@dataclass(frozen=True)
+class Seat:
+    """This host's place in a process group that spans hosts. A fleet run hands it to pytest."""
+
+    # Of the first host, on which the ranks find each other.
+    address: str
+    port: int
+    other_host: str
+    first_rank: int
+    size: int
+
+    def as_environment(self) -> dict[str, str]:
+        return {_SEAT: json.dumps(asdict(self))}
+
+    @staticmethod
+    def of(environment: Mapping[str, str]) -> "Seat | None":
+        return Seat(**json.loads(environment[_SEAT])) if _SEAT in environment else None
 
 
 @dataclass(frozen=True)
@@ -15,6 +39,7 @@ class Membership:
     makes: tuple[str, ...]
     deadline: float
     env: dict[str, str]
+    among_hosts: Seat | None = None
 
 
 def weak_scaling_counts(cards: int) -> list[int]:

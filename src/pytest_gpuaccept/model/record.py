@@ -19,6 +19,8 @@ RECORD_FORMAT = 1
 # Holds what belongs to no check: an interruption, an empty selection, an event after the last load.
 WHOLE_RUN = "gpuaccept/test_run.py::test_whole_run"
 GPU_COUNT = "gpuaccept/test_inventory.py::test_gpu_count"
+BETWEEN_HOSTS = "gpuaccept/test_between_hosts.py"
+HOST_PAIR, ALL_HOSTS = f"{BETWEEN_HOSTS}::test_host_pair", f"{BETWEEN_HOSTS}::test_all_hosts"
 
 _SUBJECT_IN_AN_ID = re.compile(r"\[([gc]pu\d+(>[gc]pu\d+)?|[\w.-]+:\d+)-?")
 
@@ -106,6 +108,8 @@ class Case(BaseModel):
     @property
     def requirements(self) -> set[str]:
         """The words of a profile's `require` that bind it."""
+        if self.id in (HOST_PAIR, ALL_HOSTS):
+            return {"nccl_peer"}
         return {CROSS_NODE_CHECK: {"rdma_peer"}, "test_port_count": {"rdma", "rdma_peer"}}.get(self.check, {self.group})
 
     @property
@@ -159,6 +163,8 @@ class Run(BaseModel):
     measurements: list[Measurement] = []
     observations: list[Observation] = []
     rejudged: Rejudged | None = None
+    # When a fleet run added the evidence from between hosts.
+    amended: datetime | None = None
 
     def profile_of(self, card: str | None) -> Profile:
         return self.card_profiles.get(card or "", self.profile)

@@ -80,6 +80,7 @@ class PairAtomics(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class CollectiveTimes(Result):
+    ranks: int
     # By the size asked for: the bytes that ran, and each repeat's seconds for one call.
     sizes: dict[int, tuple[int, list[float]]]
 

@@ -1,6 +1,7 @@
 """Collect the shipped and the site's checks, under ids that are the same on every install."""
 
 import importlib
+import os
 from collections.abc import Generator
 from itertools import permutations
 from pathlib import Path
@@ -13,7 +14,8 @@ from pytest_gpuaccept import checks
 from pytest_gpuaccept.model.device import Card
 from pytest_gpuaccept.model.faults import BadInput, nearest_hint
 from pytest_gpuaccept.model.names import GROUPS, SITE_GROUP
-from pytest_gpuaccept.model.record import Case
+from pytest_gpuaccept.model.ranks import Seat
+from pytest_gpuaccept.model.record import BETWEEN_HOSTS, Case
 
 _SHIPPED = Path(checks.__file__).resolve().parent
 _SHIPPED_PREFIX, _SITE_PREFIX = "gpuaccept/", "site/"
@@ -38,6 +40,8 @@ class Collection:
         self.cards: list[Card] = []
         self.ports: list[str] = []
         self._ids = {file: _SHIPPED_PREFIX + file.name for file in sorted(_SHIPPED.glob("test_*.py"))}
+        if not Seat.of(os.environ):
+            self._ids = {file: module for file, module in self._ids.items() if module != BETWEEN_HOSTS}
         for folder in config.option.hw_checks:
             self._add_site_checks(Path(folder).expanduser())
         self._planned: dict[str, Case] = {}

@@ -29,7 +29,7 @@ class Bandwidths:
 def measure_collective(together: Together, collective: Collective) -> Bandwidths:
     source, vendor = together.profile.workload.nccl.source, together.stations[0].card.vendor
     if source == "built-in" or vendor == "cpu":
-        return _built_in(together, collective)
+        return with_torch(together, collective)
     name = "nccl-tests" if vendor == "nvidia" else "rccl-tests"
     site = together.profile.site.tools.get("nccl-tests", Tool())
     if program := find_in_suite(f"{collective}_perf", site.path, _USUAL_FOLDERS):
@@ -37,17 +37,17 @@ def measure_collective(together: Together, collective: Collective) -> Bandwidths
     if source == "nccl-tests" or site.path is not None:
         message = f"{name} was not found" + (f" at {site.path}" if site.path else "")
         raise missing_evidence("unsupported", message, INSTALL.format(name))
-    return _built_in(
+    return with_torch(
         together, collective, f"{name} was not found, so the built-in collectives ran. {INSTALL.format(name)}"
     )
 
 
-def _built_in(together: Together, collective: Collective, note: str = "") -> Bandwidths:
+def with_torch(together: Together, collective: Collective, note: str = "") -> Bandwidths:
     results = {name: load.result for name, load in together.as_ranks("collectives.measure", collective).items()}
     first, repeats = next(iter(results.values())), {}
     for size, (ran, _) in first.sizes.items():
         slowest = map(max, zip(*(result.sizes[size][1] for result in results.values()), strict=True))
-        repeats[size] = [bus_bandwidth(collective, ran, seconds, len(results)) for seconds in slowest]
+        repeats[size] = [bus_bandwidth(collective, ran, seconds, first.ranks) for seconds in slowest]
     wrong = {name: (result.wrong, result.wrong_detail) for name, result in results.items()}
     return Bandwidths(first.method, repeats, wrong, note)
 

@@ -8,10 +8,9 @@ from statistics import median
 from pytest_gpuaccept.model.metric import Metric
 from pytest_gpuaccept.model.profile import Limit, Profile, When
 from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.model.robust import median_and_deviation
 from pytest_gpuaccept.model.units import format_quantity, format_span
 
-# Scales the median absolute deviation to a normal distribution's standard deviation.
-_MAD_TO_SIGMA = 1.4826
 _SIGMAS = 5
 _FEWEST_VALUES = 3
 
@@ -82,25 +81,19 @@ def _calibrate_metric(base: Profile, metric: Metric, by_when: Mapping[When, list
     return Calibrated(metric, limits, remarks, outliers)
 
 
-def _deviation(values: list[float]) -> float:
-    middle = median(values)
-    return _MAD_TO_SIGMA * median(abs(value - middle) for value in values)
-
-
 def _without_outliers(points: list[Point], margin: float) -> tuple[list[Point], list[Point]]:
     """A few values can agree by chance, so nothing within the metric's margin is an outlier."""
-    values = [point.value for point in points]
-    middle = median(values)
-    reach = max(_SIGMAS * _deviation(values), margin * middle)
+    middle, deviation = median_and_deviation([point.value for point in points])
+    reach = max(_SIGMAS * deviation, margin * middle)
     odd = [point for point in points if abs(point.value - middle) > reach]
     return [point for point in points if point not in odd], odd
 
 
 def _limit(metric: Metric, values: list[float], when: When) -> Limit:
     """The margin from the median, more where the values scatter, and always some room past the worst."""
-    margin, middle = metric.margin or 0, median(values)
+    margin, (middle, deviation) = metric.margin or 0, median_and_deviation(values)
     worst = min(values) if metric.better == "higher" else max(values)
-    scatter = min(_SIGMAS * _deviation(values), 2 * margin * middle)
+    scatter = min(_SIGMAS * deviation, 2 * margin * middle)
     room = max(margin * middle, scatter, abs(worst - middle) + margin / 2 * middle)
     source = f"{len(values)} known-good values of {format_span(values, metric.unit)}"
     bound = (

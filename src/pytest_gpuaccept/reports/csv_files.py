@@ -17,10 +17,14 @@ TELEMETRY_COLUMNS = (
 )  # fmt: skip
 
 
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    lines = io.StringIO()
+    csv.writer(lines, lineterminator="\n").writerows(map(csv_cell, cells) for cells in rows)
+    return lines.getvalue()
+
+
 def csv_line(cells: Iterable[object]) -> str:
-    line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(map(csv_cell, cells))
-    return line.getvalue()
+    return csv_lines([cells])
 
 
 def measurement_line(measured: Measurement) -> str:

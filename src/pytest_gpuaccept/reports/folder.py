@@ -94,12 +94,17 @@ class RunFolder:
 
     def write_copy(self, judged: Run, original: Path, language: str) -> Run:
         """For a record that was judged afresh: the raw data come from its first folder."""
+        self.copy_raw(original)
+        return self.finish(judged, language)
+
+    def copy_raw(self, original: Path, below: str = "") -> None:
+        """The telemetry and the evidence of another folder."""
         for name in files_of(original):
             if name == "telemetry.csv" or name.startswith("evidence/"):
+                path = self.path / below / (name.removeprefix("evidence/") if below else name)
                 with self.writing(self.path):
-                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(original / name, self.path / name)
-        return self.finish(judged, language)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(original / name, path)
 
     def free_reserve(self) -> None:
         self._reserve.close()

@@ -28,8 +28,10 @@ VERDICT_SIGNS = {"REJECTED": "✗", "INCOMPLETE": "?", "PARTIAL": "◐", "ACCEPT
 _ORDER = (*GROUPS, SITE_GROUP)
 
 
-def case_state(outcome: str, kind: str | None) -> str:
-    return "incomplete" if outcome == "failed" and kind != "hardware" else outcome
+def case_state(outcome: str, kind: str | None, has_warning: bool = False) -> str:
+    if outcome == "failed" and kind != "hardware":
+        return "incomplete"
+    return "warned" if outcome == "passed" and has_warning else outcome
 
 
 def gravest_by_group(states: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -41,13 +43,7 @@ def gravest_by_group(states: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 def group_states(run: Run) -> dict[str, str]:
     warned = {one.check for some in (run.measurements, run.observations) for one in some if one.outcome == "warned"}
-    return gravest_by_group(
-        (
-            case.group,
-            "warned" if case.outcome == "passed" and case.id in warned else case_state(case.outcome, case.kind),
-        )
-        for case in run.cases
-    )
+    return gravest_by_group((case.group, case_state(case.outcome, case.kind, case.id in warned)) for case in run.cases)
 
 
 def tally(groups: Mapping[str, str]) -> str:
@@ -88,4 +84,4 @@ def _state_on(row: str, case: Case, at_fault: set[str], has_warning: bool) -> st
     shared = row != HOST and len(case.cards) > 1
     if case.outcome in ("failed", "waived") and shared and at_fault.isdisjoint((row, ALL_GPUS)):
         return "affected"
-    return "warned" if case.outcome == "passed" and has_warning else case_state(case.outcome, case.kind)
+    return case_state(case.outcome, case.kind, has_warning)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 Translate = Callable[[str], str]
 
@@ -18,9 +19,12 @@ def printable(text: str) -> str:
 
 def csv_cell(value: object) -> object:
     """A spreadsheet would run text that begins like a formula."""
-    if not isinstance(value, str):
-        return value
-    return "'" * bool(_FORMULA.match(value)) + printable(value)
+    return _as_no_formula(value) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=4096)
+def _as_no_formula(text: str) -> str:
+    return "'" * bool(_FORMULA.match(text)) + printable(text)
 
 
 def markdown_text(value: object) -> str:

@@ -36,6 +36,17 @@ def why_it_stalled(phase: str, waiting: Mapping[Station, Pulse], ranks: int, dea
     return Problem("evidence", "stalled", message, LOOK_AT_NCCL, ALL_GPUS)
 
 
+def waited_for_other_hosts(phase: str, deadline: float) -> Problem:
+    """The rank that lags here may only be waiting for one that we cannot see."""
+    return Problem(
+        "evidence",
+        "stalled",
+        f"the ranks waited for other hosts for {deadline:g} s during {phase}",
+        LOOK_AT_NCCL,
+        ALL_GPUS,
+    )
+
+
 def why_it_failed(phase: str, errors: Mapping[Station, Exception], ranks: int) -> Problem:
     """`errors` are in the order of their arrival. The subject is empty where no one card stands out."""
     problems = {station.card.name: problem_of(phase, station, error) for station, error in errors.items()}

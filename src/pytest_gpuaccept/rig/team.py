@@ -1,5 +1,6 @@
 """All the cards' workers as the ranks of one process group."""
 
+import os
 import shutil
 import tempfile
 import threading
@@ -11,13 +12,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pytest_gpuaccept.hardware.network import interface_towards
 from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem, Unavailable
 from pytest_gpuaccept.model.names import ALL_GPUS
 from pytest_gpuaccept.model.profile import Profile
-from pytest_gpuaccept.model.ranks import Membership, Progress
+from pytest_gpuaccept.model.ranks import Membership, Progress, Seat
 from pytest_gpuaccept.rig.jobs import Meeting, raise_if_absent
 from pytest_gpuaccept.rig.load import Load
-from pytest_gpuaccept.rig.rank_faults import STOPPED_THE_WORK, Pulse, why_it_failed, why_it_stalled
+from pytest_gpuaccept.rig.rank_faults import (
+    STOPPED_THE_WORK,
+    Pulse,
+    waited_for_other_hosts,
+    why_it_failed,
+    why_it_stalled,
+)
 from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.workers.wire import Target
 
@@ -35,6 +43,7 @@ class Team:
 
     def __init__(self, stations: Sequence[Station], profile: Profile) -> None:
         self.stations, self.profile = stations, profile
+        self.among_hosts = Seat.of(os.environ)
         self.given_up: Problem | None = None
         self._folder: Path | None = None
         self._strikes: Counter[str] = Counter()
@@ -46,9 +55,9 @@ class Team:
             self.disband()
         # The ranks find each other through a file, in a folder that only this user can enter.
         self._folder = self._folder or Path(tempfile.mkdtemp(prefix="gpuaccept-ranks-"))
-        env = ON_THIS_HOST | self.profile.site.env
+        env = (_towards(self.among_hosts.other_host) if self.among_hosts else ON_THIS_HOST) | self.profile.site.env
         makes = tuple(station.card.make for station in self.stations)
-        seat = Membership(self._folder / "store", 0, makes, self.profile.workload.deadline, env)
+        seat = Membership(self._folder / "store", 0, makes, self.profile.workload.deadline, env, self.among_hosts)
         return TeamJob(self, phase, seat, (target, tuple(args)))
 
     def disband(self) -> None:
@@ -69,6 +78,13 @@ class Team:
             station.fail(problem)
         elif self._strikes[problem.subject] >= _MOST_STRIKES:
             self.given_up = replace(problem, message=f"{problem.message}; the cards were not run together again")
+
+
+def _towards(host: str) -> dict[str, str]:
+    """gloo would take the address of the host's own name, which is often loopback. What the site has set stands."""
+    interface = interface_towards(host)
+    found = {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": f"={interface}"} if interface else {}
+    return {name: os.environ.get(name, value) for name, value in (found | {"NCCL_RAS_ENABLE": "0"}).items()}
 
 
 class TeamJob:
@@ -139,6 +155,8 @@ class TeamJob:
             while not (all_ended() or any(self._endings.values())):
                 self._changed.wait(_LOOK_EVERY)
                 if time.monotonic() - self._advanced > self._seat.deadline and not all_ended():
+                    if self._seat.among_hosts:
+                        return Fault(waited_for_other_hosts(self.phase, self._seat.deadline))
                     waiting = {one: pulse for one, pulse in self._pulses.items() if one not in self._endings}
                     return Fault(why_it_stalled(self.phase, waiting, len(self._team.stations), self._seat.deadline))
             self._changed.wait_for(all_ended, _GRACE_SECONDS)

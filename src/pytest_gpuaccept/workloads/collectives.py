@@ -22,6 +22,8 @@ METHOD = "torch.distributed"
 # A prime, so that no misplaced block of a power of two reads right.
 _PERIOD = 65521
 _ELEMENTS_AT_ONCE = 2**24
+# So many ranks send values of their own; further ones repeat them.
+_WEIGHTS = 64
 # Below this size a call takes microseconds: it needs more of them, and no event between.
 _LARGE = 16 * MIB
 _MORE_WHEN_SMALL = 10
@@ -29,9 +31,10 @@ _WARM_UP_CALLS = 2
 
 
 @cache
-def _noise(where: torch.device) -> torch.Tensor:
-    """Small enough that float32 holds the sum over 64 ranks exactly, in any order."""
-    return torch.randint(4096, (_PERIOD,), generator=torch.Generator().manual_seed(8)).float().to(where)
+def _noise(where: torch.device, ranks: int) -> torch.Tensor:
+    """Small enough that float32 holds the sum over all the ranks exactly, in any order."""
+    most = min(4096, 2**24 // sum(1 + rank % _WEIGHTS for rank in range(ranks)) - 1)
+    return torch.randint(most, (_PERIOD,), generator=torch.Generator().manual_seed(8)).float().to(where)
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,11 @@ class _Span:
 
     def _values(self, offset: int, count: int) -> torch.Tensor:
         first = (self.start + offset) % _PERIOD
-        repeated = _noise(self.buffer.device).repeat((first + count) // _PERIOD + 1)[first : first + count]
-        return repeated.mul_(sum(rank + 1 for rank in self.ranks)).add_(sum(self.ranks))
+        repeated = _noise(self.buffer.device, dist.get_world_size()).repeat((first + count) // _PERIOD + 1)[
+            first : first + count
+        ]
+        own = sum(rank % _WEIGHTS for rank in self.ranks)
+        return repeated.mul_(own + len(self.ranks)).add_(own)
 
 
 class Exchange:
@@ -146,7 +152,7 @@ def measure(rank: Rank, settings: Workload, level: Level, collective: Collective
             wrong += exchange.check()
         sizes[size] = (exchange.bytes, seconds)
         del exchange
-    return CollectiveTimes(method=METHOD, sizes=sizes, wrong=wrong.count, wrong_detail=wrong.detail)
+    return CollectiveTimes(method=METHOD, ranks=rank.size, sizes=sizes, wrong=wrong.count, wrong_detail=wrong.detail)
 
 
 def _refuse_if_lacking(rank: Rank, exchange: Exchange, collective: Collective) -> None:

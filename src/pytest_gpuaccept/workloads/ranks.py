@@ -1,6 +1,8 @@
 """This worker as one rank of a process group, which tells the parent how far it has come."""
 
+import math
 import os
+import socket
 import threading
 import time
 from collections import deque
@@ -25,8 +27,9 @@ _BARRIER_POLL = 0.005
 
 class Rank:
     def __init__(self, seat: Membership) -> None:
-        self.number, self.size, self.makes = seat.rank, len(seat.makes), seat.makes
-        self._seat, self._store = seat, dist.FileStore(str(seat.store), -1)  # type: ignore[attr-defined]
+        far = seat.among_hosts
+        self.number, self.size = (far.first_rank + seat.rank, far.size) if far else (seat.rank, len(seat.makes))
+        self.makes, self._seat, self._store = seat.makes, seat, _open_store(seat, self.number)
         self._barriers = self._passed = self._steps = 0
         self._fences: deque[Callable[[], bool]] = deque()
         self._counting = threading.Lock()
@@ -50,7 +53,7 @@ class Rank:
         self._fences.append(current().fence())
 
     def barrier(self) -> None:
-        """Through the file, so that a card which only waits stays idle."""
+        """Through the store, so that a card which only waits stays idle."""
         current().synchronize()
         with self._counting:
             self._fences.clear()
@@ -58,6 +61,13 @@ class Rank:
         key, arrived = f"barrier {self._barriers}", 1
         while self._store.add(key, arrived) < self.size:
             arrived = 0
+            time.sleep(_BARRIER_POLL * math.ceil(self.size / 16))
+
+    def leave(self) -> None:
+        """After the last barrier. Among hosts the store ends with the first rank, so that one goes last."""
+        key, left = f"left {self._barriers}", 1
+        while self._seat.among_hosts and self._store.add(key, left) < self.size and self.number == 0:
+            left = 0
             time.sleep(_BARRIER_POLL)
 
     def agree_on_least(self, *values: float, group: Any = None) -> list[float]:
@@ -73,6 +83,20 @@ class Rank:
                 self._fences.popleft()
                 self._passed += 1
             return self._barriers, self._passed, self._steps
+
+
+def _open_store(seat: Membership, number: int) -> Any:
+    stores: Any = dist
+    if not (far := seat.among_hosts):
+        return stores.FileStore(str(seat.store), -1)
+    # A socket of our own, since the store would listen on every address.
+    own = (
+        {"master_listen_fd": socket.create_server((far.address, far.port), backlog=4096).detach()}
+        if number == 0
+        else {}
+    )
+    timeout = timedelta(seconds=4 * seat.deadline)
+    return stores.TCPStore(far.address, far.port, is_master=number == 0, timeout=timeout, wait_for_workers=False, **own)
 
 
 _rank: Rank | None = None
@@ -91,6 +115,7 @@ def run_as_rank(seat: Membership, target: Target, args: tuple[Any, ...]) -> Any:
         rank.barrier()
         result = resolve(target)(rank, *args)
         rank.barrier()
+        rank.leave()
         return result
 
 

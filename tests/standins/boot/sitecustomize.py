@@ -31,6 +31,8 @@ class PatchAfterImport:
 
 if SERVER.get("twins"):
     patches = {"pynvml": "twins", "pytest_gpuaccept.workloads.opening": "twins"}
+elif SERVER.get("paced"):
+    patches = {"pytest_gpuaccept.workloads.opening": "paced_cpu"}
 elif SERVER.get("real_gpu"):
     patches = {"pytest_gpuaccept.workloads.opening": "planted"}
 else:

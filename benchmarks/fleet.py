@@ -1,0 +1,89 @@
+"""Merge generated fleets: the cost, and who is flagged. Needs no GPU, and 8 GB of disk. See docs/benchmarks.md."""
+
+import argparse
+import json
+import random
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from pytest_gpuaccept.fleet.digest import COMPARED
+from pytest_gpuaccept.fleet.spreads import Values
+from rows import Row, ceiling, floor, print_table
+from watching import watched
+
+_NOISE, _SLOW = 0.01, 0.92
+# In one figure only, which is the hardest to see.
+_SLOW_IN = "gemm.bf16"
+_ONE_SLOW_CARD_IN = 10
+
+
+def generate(record: dict, folder: Path, hosts: int, chance: random.Random) -> set[tuple[str, str]]:
+    """Whole records. Returns the slow cards."""
+    compared = [m for m in record["measurements"] if m["metric"] in COMPARED and m["value"]]
+    usual, slow = {m["metric"]: m["value"] for m in compared}, set()
+    for number in range(hosts):
+        record["host"] = host = f"node{number:04}"
+        for card in record["cards"]:
+            card["serial"] = f"{number}-{card['index']}"
+        if number % _ONE_SLOW_CARD_IN == 0:
+            slow.add((host, chance.choice(record["cards"])["name"]))
+        for m in compared:
+            planted = m["metric"] == _SLOW_IN and (host, m["subject"]) in slow
+            m["value"] = usual[m["metric"]] * (_SLOW if planted else 1) * chance.gauss(1, _NOISE)
+        (folder / host).mkdir()
+        (folder / host / "run.json").write_bytes(msgspec.json.encode(record))
+    return slow
+
+
+def merged(record: dict, chance: random.Random) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        (runs := Path(name, "runs")).mkdir()
+        slow, cards = generate(record, runs, 1000, chance), 1000 * len(record["cards"])
+        command = [sys.executable, "-m", "pytest_gpuaccept.commands", "fleet", "report"]
+        few, all_of_them = (watched([*command, *sorted(runs.iterdir())[:count]], Path(name)) for count in (100, 1000))
+    yield ceiling("1,000 hosts, s", all_of_them.seconds, 30)
+    yield ceiling("1,000 hosts, all processes' memory, GB", all_of_them.bytes / 1e9, 1)
+    yield ceiling(f"that time over that of 100 hosts ({few.seconds:.1f} s)", all_of_them.seconds / few.seconds, 12)
+    lines = re.findall(r"^  (node\d+) ([\w>]+): ", all_of_them.printed, re.MULTILINE)
+    flagged = {(host, subject) for host, subject in lines}
+    yield floor(f"slow cards flagged, of {len(slow)}, %", 100 * len(flagged & slow) / len(slow), 99)
+    yield ceiling("healthy cards, pairs and hosts flagged, for 1,000 cards", 1000 * len(flagged - slow) / cards, 1)
+
+
+def smaller_fleets(record: dict, chance: random.Random) -> Iterator[Row]:
+    """Where the scatter must be told from fewer values. No files, so that there can be many fleets."""
+    metrics = sorted(
+        {m["metric"] for m in record["measurements"] if m["metric"] in COMPARED and m["subject"] == "gpu0"}
+    )
+    for hosts in (3, 16, 128):
+        fleets, found, false = 40_000 // (8 * hosts), 0, 0
+        for _ in range(fleets):
+            values = Values()
+            for host, card, metric in ((h, c, m) for h in range(hosts) for c in range(8) for m in metrics):
+                usual = 60 * (_SLOW if (host, card, metric) == (0, 0, _SLOW_IN) else 1)
+                values.add(host, (metric, "", "", ""), f"gpu{card}", usual * chance.gauss(1, _NOISE), True)
+            flagged = {(one.host, one.subject) for spread in values.spreads(range(hosts)) for one in spread.outliers}
+            found, false = found + ((0, "gpu0") in flagged), false + len(flagged - {(0, "gpu0")})
+        yield floor(f"{fleets} fleets of {hosts} hosts: slow cards flagged, %", 100 * found / fleets, 95)
+        yield ceiling("  healthy cards flagged, of 1,000", 1000 * false / (fleets * (8 * hosts - 1)), 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path, help="the folder of a whole run on eight cards, which every host repeats")
+    path, chance = parser.parse_args().run / "run.json", random.Random(1)
+    record = json.loads(path.read_bytes())
+    figures = {m["metric"] for m in record["measurements"] if m["metric"] in COMPARED}
+    print(
+        f"{len(record['cards'])} cards, {path.stat().st_size / 1e6:.1f} MB a record, {len(figures)} metrics compared\n"
+    )
+    print_table(row for part in (merged, smaller_fleets) for row in part(record, chance))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""`gpuaccept fleet report RUN...`"""
+
+import argparse
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from pytest_gpuaccept.commands import options
+from pytest_gpuaccept.fleet.crew import say
+from pytest_gpuaccept.fleet.finding import Found, find_runs
+from pytest_gpuaccept.fleet.reporting import exit_code, fleet_lines, write_fleet_reports
+from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing
+from pytest_gpuaccept.reports.folder import Copies
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", type=Path, help="a run folder, a fleet's, or a folder of them"
+    )
+    options.add_reporting(parser)
+    parser.set_defaults(command=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    Copies(arguments.junitxml).claim()
+    found = find_runs(arguments.runs)
+    with refusing("--hw-report-dir", arguments.hw_report_dir):
+        folder = new_folder(arguments.hw_report_dir, "fleet-report", datetime.now())
+    point_latest_at(folder)
+    return report(found, folder, arguments)
+
+
+def report(found: Sequence[Found], folder: Path, arguments: argparse.Namespace) -> int:
+    with refusing("--hw-report-dir", folder):
+        fleet = write_fleet_reports(
+            found, folder, arguments.hw_lang, strict=arguments.hw_strict, junit_copy=arguments.junitxml
+        )
+    for line in (*fleet_lines(fleet), f"Report: {folder / 'report.html'}"):
+        say(line)
+    return exit_code(fleet, strict=arguments.hw_strict)

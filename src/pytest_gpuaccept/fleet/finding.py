@@ -1,0 +1,55 @@
+"""Find the runs that some paths stand for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_gpuaccept.fleet.manifest import MANIFEST, load_manifest
+from pytest_gpuaccept.model.faults import BadInput
+
+_DEEPEST = 4
+
+
+@dataclass(frozen=True)
+class Found:
+    record: Path | None
+    # As a fleet run knew it; otherwise the record tells.
+    name: str | None = None
+    trouble: str = ""
+    # What the host printed, where it left no run.
+    console: Path | None = None
+
+
+def find_runs(paths: Sequence[Path]) -> list[Found]:
+    """Each path is a run folder, its run.json, a fleet's folder, or a folder of any of these."""
+    found: dict[object, Found] = {}
+    for path in paths:
+        if not path.exists():
+            raise BadInput(f"{path}: No such file or directory; give a run folder, such as gpuaccept-reports/latest")
+        if not (below := list(_below(path.resolve(), _DEEPEST))):
+            raise BadInput(f"{path}: there is no run.json in it; give a run folder, such as gpuaccept-reports/latest")
+        for one in below:
+            # `latest` points at a folder that a wildcard has matched too.
+            found.setdefault(one.record or one, one)
+    return list(found.values())
+
+
+def _below(path: Path, depth: int) -> Iterator[Found]:
+    if path.is_file():
+        yield from _of_a_fleet(path.parent) if path.name == MANIFEST else [Found(path)]
+    elif (path / MANIFEST).is_file():
+        yield from _of_a_fleet(path)
+    elif (path / "run.json").is_file() or (path / "telemetry.csv").is_file():
+        yield Found(path / "run.json")
+    elif depth and path.is_dir():
+        for child in sorted(child.resolve() for child in path.iterdir() if child.is_dir()):
+            yield from _below(child, depth - 1)
+
+
+def _of_a_fleet(folder: Path) -> Iterator[Found]:
+    manifest = load_manifest(folder)
+    for name, state in manifest.hosts.items():
+        run, trouble = state.amended or state.run, state.trouble
+        if state.finished and not manifest.tested_between:
+            trouble = "the tests between hosts did not finish"
+        yield Found(folder / run / "run.json" if run else None, name, trouble, folder / "hosts" / name / "console.txt")

@@ -1,0 +1,63 @@
+"""`fleet.json`: which hosts a fleet run was given, and what has come of each."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ValidationError
+
+from pytest_gpuaccept.model.faults import BadInput
+from pytest_gpuaccept.model.names import Level
+from pytest_gpuaccept.model.rdma import PLAIN_NAME
+from pytest_gpuaccept.reports.files import replace_file
+
+MANIFEST = "fleet.json"
+
+
+def plain_name(name: str) -> str:
+    """It becomes a folder's name, and a word of ssh's command line."""
+    if not PLAIN_NAME.fullmatch(name) or len(name) > 200:
+        raise ValueError(f"{name!r} is not a host's name or IPv4 address")
+    return name
+
+
+def _within(path: str) -> str:
+    if Path(path).is_absolute() or ".." in Path(path).parts:
+        raise ValueError(f"{path} lies outside the fleet's folder")
+    return path
+
+
+Name = Annotated[str, AfterValidator(plain_name)]
+Inside = Annotated[str, AfterValidator(_within)]
+
+
+class HostState(BaseModel):
+    address: str = ""
+    # From the fleet's folder: the host's own run, and its copy with the evidence from between hosts.
+    run: Inside | None = None
+    amended: Inside | None = None
+    finished: bool = False
+    trouble: str = "it was not run"
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    started: datetime
+    # What every host's pytest gets.
+    profile: tuple[str, str] | None
+    arguments: list[str]
+    level: Level
+    hosts: dict[Name, HostState]
+    tested_between: bool = False
+
+    def save(self, folder: Path) -> None:
+        replace_file(folder / MANIFEST, self.model_dump_json(indent=1) + "\n")
+
+
+def load_manifest(folder: Path) -> Manifest:
+    try:
+        return Manifest.model_validate(json.loads((folder / MANIFEST).read_bytes()))
+    except (OSError, ValueError) as error:
+        why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise BadInput(f"{folder / MANIFEST}: this is damaged, or from a newer version: {why}") from None

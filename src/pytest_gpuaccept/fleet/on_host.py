@@ -1,0 +1,123 @@
+"""On a host: do one job, send its folder back, and end. The end of standard input means that no one waits any more."""
+
+import base64
+import ctypes
+import io
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from pytest_gpuaccept import __version__
+from pytest_gpuaccept.fleet.wire import BEAT_SECONDS, Job, encode
+
+_PR_SET_PDEATHSIG = 1
+# For pytest to write its reports, once it has been told to stop.
+_GRACE_SECONDS = 30
+_CHUNK = 3 * 2**14
+
+
+def main() -> None:
+    asked = json.loads(sys.stdin.buffer.readline())
+    _send("hello", {"version": __version__, "ssh": os.environ.get("SSH_CONNECTION", "")})
+    if asked["version"] != __version__:
+        return
+    job, folder = Job(**asked), Path(tempfile.mkdtemp(prefix="gpuaccept-fleet-"))
+    finished = False
+    try:
+        with _start(job, folder) as process:
+            finished = _watch(process, job.timeout)
+        if (run := folder / "reports/latest").is_dir():
+            with tarfile.open(fileobj=_Sender(), mode="w|gz", bufsize=_CHUNK) as archive:
+                archive.add(run.resolve(), "run")
+        _send("ended", process.returncode)
+        finished = False
+    finally:
+        # A whole run that could not be delivered is left where it lies.
+        if not finished:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _start(job: Job, folder: Path) -> "subprocess.Popen[bytes]":
+    profile = "auto"
+    if job.profile:
+        name, text = job.profile
+        profile = str(folder / f"{Path(name).name}.toml")
+        Path(profile).write_text(text, encoding="utf-8")
+    if job.program == "pytest":
+        words = ["pytest", f"--hw-profile={profile}", f"--hw-report-dir={folder / 'reports'}", "--color=no"]
+    else:
+        words = ["pytest_gpuaccept.commands", job.program, *[f"--hw-profile={profile}"] * bool(job.profile)]
+    prctl = ctypes.CDLL(None).prctl
+    return subprocess.Popen(
+        [sys.executable, "-m", *words, *job.arguments],
+        cwd=folder, env=os.environ | job.env | {"PYTHONUNBUFFERED": "1"},
+        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+        # However this process ends, pytest ends too, and its workers with it.
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+    )  # fmt: skip
+
+
+def _watch(process: "subprocess.Popen[bytes]", timeout: float) -> bool:
+    """Whether it ended by itself."""
+    assert process.stdout
+    end = time.monotonic() + timeout
+    try:
+        for hung_up in _relaying(process, [process.stdout, sys.stdin.buffer]):
+            if hung_up or time.monotonic() > end:
+                break
+        else:
+            return True
+        _send("stopped", "hung up" if hung_up else "timeout")
+        process.terminate()
+        end = time.monotonic() + min(_GRACE_SECONDS, timeout)
+        next((None for _ in _relaying(process, [process.stdout]) if time.monotonic() > end), None)
+        return False
+    finally:
+        process.kill()
+
+
+def _relaying(process: "subprocess.Popen[bytes]", streams: list[IO[bytes]]) -> Iterator[bool]:
+    """Sends on what the process prints, or else a sign of life. Tells each time whether standard input has ended."""
+    while True:
+        over, hung_up, printed = process.poll() is not None, False, b""
+        for stream in select.select(
+            streams, [], [], 0 if over else BEAT_SECONDS if process.stdout in streams else 0.05
+        )[0]:
+            if part := os.read(stream.fileno(), _CHUNK):
+                printed += part if stream is process.stdout else b""
+            else:
+                streams.remove(stream)
+                hung_up |= stream is not process.stdout
+        _send("printed", printed.decode(errors="replace"))
+        if over and not printed:
+            return
+        yield hung_up and not over
+
+
+class _Sender(io.RawIOBase):
+    def write(self, data: Any) -> int:
+        _send("data", base64.b64encode(data).decode())
+        return len(data)
+
+
+def _send(kind: str, content: object) -> None:
+    sys.stdout.buffer.write(encode(kind, content))
+    sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(BrokenPipeError, KeyboardInterrupt):
+        main()

@@ -1,0 +1,96 @@
+"""A fleet's page, JUnit file, CSV and last screen."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from html import escape
+from os.path import relpath
+from pathlib import Path
+
+from pytest_gpuaccept.fleet.digest import CSV_COLUMNS
+from pytest_gpuaccept.fleet.finding import Found
+from pytest_gpuaccept.fleet.merging import Fleet, merge
+from pytest_gpuaccept.fleet.node_sets import fold
+from pytest_gpuaccept.model.names import GROUPS, SITE_GROUP
+from pytest_gpuaccept.model.record import WHOLE_RUN, Case
+from pytest_gpuaccept.reports import junit
+from pytest_gpuaccept.reports.charts.histogram import histogram
+from pytest_gpuaccept.reports.csv_files import csv_line
+from pytest_gpuaccept.reports.files import replace_file, replacing
+from pytest_gpuaccept.reports.pages import link, render
+from pytest_gpuaccept.reports.terminal import listed
+from pytest_gpuaccept.reports.text import printable
+
+
+def write_fleet_reports(
+    found: Sequence[Found], folder: Path, language: str, *, strict: bool, junit_copy: Path | None
+) -> Fleet:
+    with tempfile.TemporaryDirectory(prefix=".parts-", dir=folder) as spool:
+        fleet = merge(found, Path(spool))
+        replace_file(folder / "send-back.txt", printable(fold(fleet.those("REJECTED"))) + "\n")
+        replace_file(folder / "report.html", _page(fleet, folder, language))
+        with replacing(folder / "measurements.csv") as file:
+            file.write(csv_line(CSV_COLUMNS))
+            for number, host in fleet.hosts.items():
+                label = csv_line([fleet.labels[number], ""]).removesuffix(",\n")
+                file.write(Path(spool, f"{host.token}.csv").read_text(encoding="utf-8").replace(host.token, label))
+        with ExitStack() as stack:
+            files = [stack.enter_context(replacing(path)) for path in filter(None, (folder / "junit.xml", junit_copy))]
+            for part in _junit(fleet, Path(spool), strict):
+                for file in files:
+                    file.write(part)
+    return fleet
+
+
+def exit_code(fleet: Fleet, *, strict: bool) -> int:
+    return int(any(host.fails_the_build for host in fleet.hosts.values()) or (strict and fleet.verdict != "ACCEPTED"))
+
+
+def fleet_lines(fleet: Fleet) -> Iterator[str]:
+    yield from listed(
+        "Causes", [f"{fold(hosts)}: {text}" for cause in fleet.causes() for text, hosts in cause.texts.items()]
+    )
+    outliers = [f"{fleet.labels[one.host]} {one.subject}: {fleet.describe(one)}" for one in fleet.outliers()]
+    yield from listed("Within their limits, but far from their peers", outliers)
+    versions = fleet.differing_versions().items()
+    yield from listed(
+        "Versions that differ",
+        [f"{name}: {version} on {hosts}" for name, seen in versions for version, hosts in seen.items()],
+    )
+    yield from listed("Notes", list(fleet.notes()))
+    yield from listed("Not covered", [f"{hosts}: {gap}" for gap, hosts in fleet.not_covered().items()])
+    yield f"{fleet.verdict}: {len(fleet.hosts)} hosts ({fleet.tally})"
+    for title, hosts in (("Send back", fleet.those("REJECTED")), ("Test again", fleet.those("INCOMPLETE"))):
+        if hosts:
+            yield f"{title}: {fold(hosts)}"
+
+
+def _junit(fleet: Fleet, spool: Path, strict: bool) -> Iterator[str]:
+    yield junit.HEAD
+    for number, host in fleet.hosts.items():
+        # Jenkins would take a dot for the end of a package.
+        label = escape(printable(fleet.labels[number]).replace(".", "_"))
+        yield (spool / f"{host.token}.xml").read_text(encoding="utf-8").replace(host.token, label)
+    if strict and (
+        partial := [
+            host.name for host in fleet.hosts.values() if host.verdict == "PARTIAL" and not host.fails_the_build
+        ]
+    ):
+        case = Case(id=WHOLE_RUN, outcome="failed", message=f"PARTIAL is not enough under --hw-strict: {fold(partial)}")
+        yield junit.suite("gpuaccept", [case], {"verdict": fleet.verdict}, {})
+    yield junit.TAIL
+
+
+def _page(fleet: Fleet, folder: Path, language: str) -> str:
+    present = {group for host in fleet.hosts.values() for group in host.groups}
+    return render(
+        "fleet.html.j2",
+        language,
+        fleet=fleet,
+        fold=fold,
+        histogram=histogram,
+        groups=[group for group in (*GROUPS, SITE_GROUP) if group in present],
+        links={number: link(relpath(host.page, folder.resolve())) for number, host in fleet.hosts.items() if host.page},
+        time=datetime.now().astimezone().isoformat(" ", "seconds"),
+    )

@@ -1,0 +1,44 @@
+"""What passes to a host and back, over its standard input and output. No argument ever meets a shell."""
+
+import json
+import shlex
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pytest_gpuaccept import __version__
+
+# A login script may print too, so our lines bear a mark.
+_MARK = b"gpuaccept> "
+BEAT_SECONDS = 1.0
+# Beyond a job's own time, for its reports to be written and sent.
+TO_DELIVER = 900
+_START = 'p=$2; [ -x "$p" ] || p=$3; exec timeout -k 10 "$1" "$p" -m pytest_gpuaccept.fleet.on_host'
+
+
+@dataclass(frozen=True)
+class Job:
+    program: Literal["pytest", "serve-rdma"]
+    arguments: list[str]
+    timeout: float
+    # Its name and its text; None is `auto`.
+    profile: tuple[str, str] | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    version: str = __version__
+
+
+def start_command(job: Job, python: str, otherwise: str) -> str:
+    """`timeout` ends even a process that has stopped listening to us."""
+    return shlex.join(["sh", "-c", _START, "sh", str(round(job.timeout + TO_DELIVER)), python, otherwise])
+
+
+def encode(kind: str, content: object = None) -> bytes:
+    return b"\n" + _MARK + json.dumps([kind, content]).encode() + b"\n"
+
+
+def decode(line: bytes) -> tuple[str, Any]:
+    """The kind is empty for a line that is not ours."""
+    try:
+        kind, content = json.loads(line[len(_MARK) :]) if line.startswith(_MARK) else ("", None)
+    except (ValueError, TypeError, RecursionError):
+        return "", None
+    return str(kind), content

@@ -1,0 +1,216 @@
+"""`gpuaccept fleet run` through real daemons."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from pytest_gpuaccept.model.collectives import COLLECTIVES
+from pytest_gpuaccept.reports.checksums import changed_files
+from running import TESTS, processes_naming, wait_until
+from standins.cluster import HOSTS, CannotRun, Cluster
+from standins.server import Server
+
+pytestmark = pytest.mark.xdist_group("cluster")
+NO_TORCH = ("--hw-profile=cpu", "-k", "test_processors")
+FLEET = (sys.executable, "-m", "pytest_gpuaccept.commands", "fleet", "run")
+BOOT = f"{TESTS / 'standins/boot'}:"
+
+
+@pytest.fixture(scope="module")
+def daemons(tmp_path_factory):
+    try:
+        cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    except CannotRun as why:
+        pytest.skip(f"sshd and Slurm cannot run here: {why}")
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def cluster(daemons):
+    yield daemons
+    daemons.mend()
+    wait_until(lambda: not processes_naming(f"TMPDIR={daemons.folder}/tmp"), 20)
+    wait_until(lambda: not daemons.run("squeue", "--noheader").stdout, 20)
+
+
+class Ended:
+    def __init__(self, done, dock):
+        print(done.stdout)
+        self.status, self.output, self.folder = (
+            done.returncode,
+            done.stdout,
+            (dock / "gpuaccept-reports/latest").resolve(),
+        )
+        self.hosts = json.loads((self.folder / "fleet.json").read_text())["hosts"]
+
+    def record(self, host):
+        folder = self.folder / (self.hosts[host]["amended"] or self.hosts[host]["run"])
+        assert not changed_files(folder)
+        return json.loads((folder / "run.json").read_text())
+
+    def measured(self, host, metric):
+        return next(m for m in self.record(host)["measurements"] if m["metric"] == metric)
+
+    def verdicts(self):
+        suites = ElementTree.parse(self.folder / "junit.xml").iter("testsuite")
+        return {suite.get("hostname"): suite.find("properties/property").get("value") for suite in suites}
+
+
+def options_for(cluster, engine):
+    how = ["--partition=dock"] if engine == "slurm" else [f"--ssh-config={cluster.folder / 'ssh_config'}"]
+    return [*how, f"--python={cluster.python}"]
+
+
+@pytest.fixture
+def fleet(cluster, dock):
+    def fleet(engine, *options):
+        return Ended(cluster.run(*FLEET, *options_for(cluster, engine), *options, cwd=dock), dock)
+
+    return fleet
+
+
+@pytest.mark.parametrize(("engine", "cards"), [("ssh", "0,1"), ("slurm", "0")])
+def test_three_hosts_run_and_meet_over_gloo(engine, cards, fleet, dock, cluster):
+    (dock / "ours.toml").write_text(
+        'extends = "cpu"\nrequire = ["nccl", "nccl_peer"]\nworkload.nccl.sizes = ["64 KiB"]'
+    )
+    ended = fleet(
+        engine,
+        "--hosts=n[1-3]",
+        "--hw-profile=ours.toml",
+        f"--hw-gpus={cards}",
+        "--rounds=1",
+        "-k",
+        "all_reduce or test_card",
+    )
+
+    assert (ended.status, ended.verdicts()) == (0, dict.fromkeys(HOSTS, "PARTIAL"))
+    for number, host in enumerate(HOSTS, 1):
+        record = ended.record(host)
+        assert (record["host"], record["profile"]["name"], ended.hosts[host]["address"]) == (
+            host,
+            "ours",
+            f"10.77.0.{number}",
+        )
+        assert all(ended.measured(host, f"nccl_peer.{name}.64KiB")["value"] > 0 for name in COLLECTIVES)
+        assert ended.measured(host, "nccl_fleet_wrong.all_reduce")["outcome"] == "passed"
+        alone = json.loads((ended.folder / ended.hosts[host]["run"] / "run.json").read_text())
+        assert (alone["verdict"], alone["causes"][0]["cause"]) == ("INCOMPLETE", "no_fleet")
+    assert not list((cluster.folder / "tmp").glob("gpuaccept-*"))
+
+
+@pytest.mark.parametrize("engine", ["ssh", "slurm"])
+def test_a_dead_a_hung_and_a_killed_host_are_named_and_resume_repeats_only_those(engine, fleet, cluster):
+    cluster.plant("n2", PYTEST_PLUGINS="standins.mishaps", MISHAP="hangs")
+    cluster.plant("n3", PYTEST_PLUGINS="standins.mishaps", MISHAP="dies")
+    first = fleet(engine, "--hosts=n[1-4]", "--timeout=10", *NO_TORCH)
+
+    assert (first.status, first.verdicts()) == (1, {"n1": "PARTIAL"} | dict.fromkeys(("n2", "n3", "n4"), "INCOMPLETE"))
+    assert "n2: it hung: it had not finished after 10 s" in first.output
+    assert "n3: it was lost or killed during the run" in first.output
+    assert {"ssh": "n4: it could not be reached (ssh: connect", "slurm": "n4: Slurm has it as DOWN"}[
+        engine
+    ] in first.output
+    assert "Test again: n[2-4]" in first.output
+
+    cluster.mend()
+    second = fleet(engine, "--resume")
+    assert "Running on n[2-4]" in second.output
+    assert (second.folder, second.hosts["n1"]) == (first.folder, first.hosts["n1"])
+    assert second.verdicts() == dict.fromkeys(HOSTS, "PARTIAL") | {"n4": "INCOMPLETE"}
+
+
+def test_a_drained_host_is_named_and_a_partition_stands_for_its_hosts(fleet, cluster):
+    cluster.run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan")
+    try:
+        ended = fleet("slurm", *NO_TORCH)
+    finally:
+        cluster.run("scontrol", "update", "NodeName=n2", "State=RESUME")
+    assert list(ended.verdicts().values()) == ["PARTIAL", "INCOMPLETE", "PARTIAL", "INCOMPLETE"]
+    assert "n2: Slurm has it as IDLE+DRAIN (bad fan)" in ended.output
+
+
+def test_the_current_allocation_is_used(cluster, dock):
+    command = (*FLEET, "--slurm", f"--python={cluster.python}", *NO_TORCH, "--hw-strict")
+    ended = Ended(cluster.run("salloc", "--nodelist=n[1,3]", "--nodes=2", *command, cwd=dock), dock)
+    assert (ended.status, ended.verdicts()) == (1, {"n1": "PARTIAL", "n3": "PARTIAL"})
+
+
+def test_a_slow_host_and_a_host_with_a_slow_link_are_singled_out(fleet, cluster, dock):
+    for host, pace in {"n1": {"paced": 1}, "n2": {"paced": 0.9}, "n3": {"paced": 1, "link_speed": 0.5}}.items():
+        (dock / f"{host}.json").write_text(json.dumps(pace))
+        cluster.plant(host, STANDINS=BOOT, GPUACCEPT_STANDIN=dock / f"{host}.json")
+    (dock / "ours.toml").write_text(
+        'extends = "cpu"\nworkload.nccl.sizes = ["64 KiB"]\nlimits."nccl_peer.all_reduce.64KiB" = 0.8'
+    )
+    checks = "all_reduce or (test_gemm and fp32 and not spread and not batched)"
+    ended = fleet("ssh", "--hosts=n[1-3]", "--hw-profile=ours.toml", "--hw-gpus=0", "-k", checks)
+
+    assert (ended.status, ended.verdicts()) == (1, {"n1": "PARTIAL", "n2": "PARTIAL", "n3": "REJECTED"})
+    assert "n3: gpus: nccl_peer.all_reduce.64KiB is 0.5 GB/s, below the minimum of 0.8 GB/s (with n" in ended.output
+    assert "n2 cpu0: gemm.fp32 is 0.09 TFLOPS, 10.0% below its peers' median" in ended.output
+    assert "One all-reduce across n[1-2]" in ended.output
+    assert (ended.folder / "send-back.txt").read_text() == "n3\n"
+
+
+def test_rdma_between_hosts_is_the_evidence_that_a_profile_requires(fleet, cluster, dock):
+    servers = {host: Server(dock / host, cards=1) for host in HOSTS}
+    servers["n2"].spec["programs"]["mlx5_0"] = {"ib_write_bw": 100}
+    for host, server in servers.items():
+        cluster.plant(host, STANDINS=BOOT, GPUACCEPT_STANDIN=server.save(), **server.env)
+        (cluster.folder / "sysroots" / host / "own").symlink_to(server.root)
+    (dock / "ours.toml").write_text(f'extends = "{Server.profile}"\nrequire = ["rdma_peer"]\nexpect.gpu_count = 1')
+    ended = fleet(
+        "ssh",
+        "--hosts=n[1-3]",
+        "--hw-profile=ours.toml",
+        "--hw-sysroot=/run/sysroot/own",
+        "-k",
+        "test_cross_node and mlx5_0 and (write_bw or ping) and not gpu_",
+    )
+
+    assert (ended.status, ended.verdicts()) == (1, {"n1": "PARTIAL", "n2": "REJECTED", "n3": "PARTIAL"})
+    assert [ended.measured(host, "rdma_peer.write_bw")["value"] for host in HOSTS] == [390, 100, 390]
+    assert ended.measured("n1", "rdma_peer.ping")["detail"] == "with n3"
+    assert list((ended.folder / ended.hosts["n1"]["amended"]).glob("evidence/between-1-n3/rdma-peer.txt"))
+
+
+def test_arguments_are_data_and_host_keys_are_checked_and_versions_must_agree(fleet, cluster, dock):
+    odd = f"a b'\"; touch {dock}/ran $(touch {dock}/ran) `touch {dock}/ran` %h\n"
+    (dock / "other").mkdir()
+    (dock / "other/sitecustomize.py").write_text("import pytest_gpuaccept\npytest_gpuaccept.__version__ = '9.9'")
+    cluster.plant("n2", STANDINS=f"{dock / 'other'}:")
+    (dock / "hosts.txt").write_bytes(b"\xef\xbb\xbf# rack 12\r\nn[1-2]  # two\r\n\r\nstranger\r\n")
+    known_hosts = (cluster.folder / "known_hosts").read_text()
+    ended = fleet("ssh", "--hosts-file=hosts.txt", *NO_TORCH, f"--hw-set=site.values.x={odd}", f"--deselect={odd}")
+
+    assert f"--deselect={odd}" in ended.record("n1")["command"]
+    assert ended.record("n1")["profile"]["site"]["values"] == {"x": odd.strip()}
+    assert not (dock / "ran").exists()
+    assert "n2: it has version 9.9 of gpuaccept" in ended.output
+    assert "stranger: it could not be reached (Host key verification failed.)" in ended.output
+    assert (cluster.folder / "known_hosts").read_text() == known_hosts
+
+
+@pytest.mark.parametrize(
+    ("engine", "number"), [("ssh", signal.SIGTERM), ("ssh", signal.SIGKILL), ("slurm", signal.SIGKILL)]
+)
+def test_the_hosts_stop_when_the_fleet_run_is_ended(engine, number, cluster, dock, site):
+    checks = site(
+        f"import pathlib, time\ndef test_waits():\n    pathlib.Path('{dock}/began').touch()\n    time.sleep(600)"
+    )
+    command = (*FLEET, *options_for(cluster, engine), "--hosts=n1", "--hw-profile=cpu", checks, "-k", "test_waits")
+    with cluster.start(*command, cwd=dock) as entered:
+        wait_until((dock / "began").exists)
+        os.kill(int(Path(f"/proc/{entered.pid}/task/{entered.pid}/children").read_text()), number)
+        printed = entered.communicate(timeout=60)[0]
+    assert ElementTree.parse(dock / "gpuaccept-reports/latest/junit.xml").findall(".//failure")
+    if number == signal.SIGTERM:
+        assert (entered.returncode, "n1: the fleet run was interrupted" in printed) == (2, True)
+        assert list(dock.glob("gpuaccept-reports/latest/hosts/n1/n1-*/report.html"))

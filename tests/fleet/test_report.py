@@ -1,0 +1,190 @@
+import csv
+import json
+import random
+import re
+from datetime import datetime
+from xml.etree import ElementTree
+
+import pytest
+
+from pytest_gpuaccept.commands.main import main
+from pytest_gpuaccept.fleet.digest import COMPARED
+from pytest_gpuaccept.fleet.manifest import HostState, Manifest
+from pytest_gpuaccept.fleet.spreads import Values
+from pytest_gpuaccept.judging.verdict import judge_run
+from pytest_gpuaccept.profiles.loading import load_profile
+from records import accepted_run, set_value, validate_junit
+from running import english_left
+
+
+def host_run(name):
+    run, chance = accepted_run(), random.Random(name)
+    run.host, run.cards[0].serial = name, f"S-{name}"
+    for measured in run.measurements:
+        if measured.metric in COMPARED and measured.value:
+            measured.value *= chance.gauss(1, 0.005)
+    return run
+
+
+def keep(folder, *runs):
+    for run in runs:
+        path = folder / str(len(list(folder.glob("*"))))
+        path.mkdir(parents=True)
+        (path / "run.json").write_text(judge_run(run).model_dump_json(by_alias=True))
+        (path / "report.html").touch()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def rack(tmp_path_factory):
+    runs = [host_run(f"node{number:02}") for number in range(1, 13)]
+    for run in runs[2:4]:
+        set_value(run, "gemm.fp16", 400)
+    set_value(
+        runs[6], "gemm.bf16", 0.92 * next(m.value for m in accepted_run().measurements if m.metric == "gemm.bf16")
+    )
+    runs[8].cards[0].driver, runs[8].cards[0].vbios = "535.1", "<b>old</b>"
+    runs[9].interrupted = True
+    return keep(tmp_path_factory.mktemp("rack"), *runs)
+
+
+@pytest.fixture
+def report(tmp_path, capsys):
+    def report(*arguments):
+        status = main(["fleet", "report", *map(str, arguments), f"--hw-report-dir={tmp_path / 'out'}"])
+        return status, "".join(capsys.readouterr()), tmp_path / "out/latest"
+
+    return report
+
+
+def test_one_verdict_with_the_hosts_to_send_back_the_outliers_and_the_odd_versions(rack, report):
+    status, printed, folder = report(rack)
+    assert status == 1
+    assert (
+        "REJECTED: 12 hosts (9 ACCEPTED; 1 INCOMPLETE; 2 REJECTED)\nSend back: node[03-04]\nTest again: node10\n"
+        in printed
+    )
+    assert (folder / "send-back.txt").read_text() == "node[03-04]\n"
+    assert re.findall(r"(\S+ \S+: \S+) is .* its peers' median", printed) == ["node07 gpu0: gemm.bf16"]
+    assert "driver: 535.1 on node09" in printed
+
+    page = (folder / "report.html").read_text()
+    assert "S-node07</td><td>gemm.bf16 is" in page
+    assert "&lt;b&gt;old&lt;/b&gt;</td><td>node09" in page
+    links = re.findall(r'<th align="left"><a href="(.*?)">', page)
+    assert len({(folder / link).resolve(strict=True) for link in links}) == 12
+
+
+def test_junit_has_the_host_in_each_class_name_and_the_csv_in_each_row(rack, report):
+    _, _, folder = report(rack)
+    cases = ElementTree.parse(folder / "junit.xml").iter("testcase")
+    assert [(case.get("classname"), case.get("name")) for case in cases if case.find("failure") is not None] == [
+        ("node03.gpuaccept.test_compute", "test_gemm[gpu0-fp16]"),
+        ("node04.gpuaccept.test_compute", "test_gemm[gpu0-fp16]"),
+        ("node10.gpuaccept.test_run", "test_whole_run"),
+    ]
+    with (folder / "measurements.csv").open() as file:
+        (row,) = (row for row in csv.DictReader(file) if (row["host"], row["metric"]) == ("node03", "gemm.fp16"))
+    assert list(row.values()) == [
+        "node03",
+        "REJECTED",
+        "gemm.fp16",
+        "gpu0",
+        "S-node03",
+        "400.0",
+        "TFLOPS",
+        "575.0",
+        "",
+        "failed",
+        "torch.mm",
+    ]
+
+
+def test_junit_meets_the_schema(rack, report):
+    validate_junit((report(rack)[2] / "junit.xml").read_text())
+
+
+def test_the_page_is_in_chinese_on_request(rack, report):
+    page = (report(rack, "--hw-lang=zh")[2] / "report.html").read_text()
+    assert not english_left(re.sub(r"<style.*?</style>|<[^>]*>", "\n", page, flags=re.DOTALL))
+
+
+@pytest.mark.parametrize(
+    ("level", "options", "status"), [("quick", [], 0), ("burn-in", [], 0), ("burn-in", ["--hw-strict"], 1)]
+)
+def test_the_status_and_junit_agree(level, options, status, report, tmp_path):
+    run = host_run("a")
+    run.profile = run.profile.model_copy(update={"level": level})
+    exited, _, folder = report(keep(tmp_path / "runs", run, host_run("b")), *options)
+    assert exited == len(ElementTree.parse(folder / "junit.xml").findall(".//failure")) == status
+
+
+def test_a_bad_run_is_not_hidden_by_another_of_the_same_name(report, tmp_path):
+    runs = keep(tmp_path / "runs", set_value(host_run("=x,<y>"), "gemm.bf16", 1), host_run("=x,<y>"))
+    (runs / "latest").symlink_to("1")
+    status, printed, folder = report(runs, runs / "latest", runs / "0/run.json")
+    assert (status, "REJECTED: 2 hosts" in printed, "All of them count" in printed) == (1, True, True)
+    assert [suite.get("hostname") for suite in ElementTree.parse(folder / "junit.xml").iter("testsuite")] == [
+        "=x,<y>",
+        "=x,<y>#2",
+    ]
+    with (folder / "measurements.csv").open() as file:
+        assert {row["host"] for row in csv.DictReader(file)} == {"'=x,<y>", "'=x,<y>#2"}
+
+
+def test_a_copy_that_was_judged_again_stands_for_its_original(report, tmp_path):
+    first = set_value(host_run("a"), "gemm.bf16", 1)
+    assert report(keep(tmp_path / "runs", first, host_run("a").model_copy(update={"amended": datetime.now()})))[0] == 0
+
+
+def test_a_record_that_cannot_be_read_is_an_incomplete_host(report, tmp_path):
+    runs = keep(tmp_path / "runs", *map(host_run, "abc"))
+    (runs / "1/run.json").write_text((runs / "1/run.json").read_text()[:999])
+    (runs / "2/run.json").write_text(json.dumps(json.loads((runs / "2/run.json").read_text()) | {"format": 2}))
+    status, printed, _ = report(runs)
+    assert (status, "1 ACCEPTED; 2 INCOMPLETE" in printed, "cut off" in printed, "format 2 is newer" in printed) == (
+        1,
+        True,
+        True,
+        True,
+    )
+
+
+def test_a_path_with_no_run_is_bad_input(report, tmp_path):
+    assert [report(path)[0] for path in (tmp_path, tmp_path / "absent")] == [4, 4]
+
+
+def test_unlike_cards_are_not_compared(report, tmp_path):
+    odd = set_value(host_run("odd"), "gemm.bf16", 610)
+    odd.cards[0].default_power_limit = 500
+    assert "far from their peers" not in report(keep(tmp_path / "runs", odd, *map(host_run, "abcd")))[1]
+
+
+@pytest.mark.parametrize(("odd", "flagged"), [(92, True), (98, False), (108, False)])
+def test_where_all_agree_exactly_only_a_real_shortfall_stands_out(odd, flagged):
+    values = Values()
+    for host, value in enumerate([100] * 20 + [odd]):
+        values.add(host, ("gemm.bf16", "", "", ""), "gpu0", value, True)
+    assert [one.host for spread in values.spreads(range(21)) for one in spread.outliers] == [20] * flagged
+
+
+def fleet_folder(rack, folder, **more):
+    (folder / "hosts").symlink_to(rack)
+    hosts = {f"node{n + 1:02}": HostState(run=f"hosts/{n}", finished=True, trouble="") for n in range(6)}
+    Manifest(
+        started=datetime.now(), profile=None, arguments=[], level="quick", hosts=hosts | {"dead": HostState()}, **more
+    ).save(folder)
+    return folder
+
+
+def test_no_host_passes_while_the_tests_between_hosts_are_unfinished(rack, report, tmp_path):
+    assert "(5 INCOMPLETE; 2 REJECTED)" in report(fleet_folder(rack, tmp_path))[1]
+
+
+def test_calibrate_takes_a_fleets_good_hosts(rack, tmp_path, capsys):
+    assert (
+        main(["calibrate", str(fleet_folder(rack, tmp_path, tested_between=True)), "-o", str(tmp_path / "ours.toml")])
+        == 0
+    )
+    assert re.findall(r"left out: (\w+)", capsys.readouterr().err) == ["node03", "node04", "dead"]
+    assert load_profile(str(tmp_path / "ours.toml")).limits["gemm.bf16"][0].source.startswith("4 known-good values")

@@ -1,0 +1,10 @@
+"""A pytest plugin by which a host's run hangs, or the host dies under it."""
+
+import os
+import signal
+
+
+def pytest_runtest_setup():
+    if os.environ["MISHAP"] == "hangs":
+        os.kill(os.getpid(), signal.SIGSTOP)
+    os.kill(os.getppid(), signal.SIGKILL)
