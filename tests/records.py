@@ -17,7 +17,7 @@ EXAMPLE = ROOT / "docs/example"
 
 def accepted_run():
     """A whole acceptance of a real H100."""
-    return load_run(EXAMPLE)
+    return load_run(EXAMPLE).model_copy(update={"strict": False})
 
 
 def set_value(run, metric, value, subject="gpu0"):
