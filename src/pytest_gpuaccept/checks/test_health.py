@@ -10,11 +10,10 @@ from pytest_gpuaccept.model.faults import Fault, NotApplicable, Unavailable
 from pytest_gpuaccept.model.names import HOST
 from pytest_gpuaccept.plugin.handles import Gpu
 from pytest_gpuaccept.plugin.judge import Judge
-from pytest_gpuaccept.plugin.loads import Loads
+from pytest_gpuaccept.plugin.loads import Loads, workload_target
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.rig.readings import Reading, count_events, link_state, name_events, name_processes
 from pytest_gpuaccept.rig.rig import Rig
-from pytest_gpuaccept.workers.wire import Target
 
 pytestmark = pytest.mark.health
 
@@ -101,8 +100,8 @@ def test_pcie_link(gpu: Gpu, rig: Rig, loads: Loads, hw_profile: Profiles, judge
         raise Unavailable("neither the driver nor sysfs tells the state of the link")
     # A resting link slows down to save power, so only a link under load can fail.
     if any(judge.would_fail(reading) for reading in state):
-        wake = Target("pytest_gpuaccept.workloads.host_copies", "measure")
-        load = loads.call(gpu.name, wake, (hw_profile.of(gpu).workload, "quick", "h2d"), None, watch_link=True)
+        wake = workload_target("host_copies.measure")
+        load = loads.call(gpu.name, wake, (hw_profile.of(gpu).workload, "quick", "h2d", "alone"), None, watch_link=True)
         state = list(link_state(gpu.card, load.links))
     judge.readings(state)
 

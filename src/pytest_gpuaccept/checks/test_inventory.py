@@ -23,6 +23,8 @@ def test_gpu_count(rig: Rig, judge: Judge) -> None:
 def test_chassis(rig: Rig, judge: Judge) -> None:
     """The chassis is the one on the delivery note."""
     judge.fact("chassis_serial", rig.host.chassis_serial(), on=HOST)
+    if rig.host.chassis_serial_needs_root():
+        judge.note("Only root can read the chassis serial, so it is not known.")
 
 
 def test_card(gpu: Gpu, judge: Judge) -> None:

@@ -23,6 +23,8 @@ def test_peer_path(gpu: Gpu, gpus: list[Gpu], rig: Rig, judge: Judge) -> None:
     neighbours = [peer for peer in gpus if types.get(peer.name) == "same_switch"]
     if bridges := [rig.topology.redirecting_bridges(gpu.card, peer.card) for peer in neighbours]:
         judge.fact("acs", "on" if any(bridges) else None if None in bridges else "off", on=gpu)
+        if None in bridges:
+            judge.note("Only root can read whether PCIe ACS is on, so that is not known.")
 
 
 def test_peer_access(gpu_pair: GpuPair, rig: Rig, together: Together, judge: Judge) -> None:
@@ -83,5 +85,5 @@ def _judge_copies(prefix: str, method: Method, pair: GpuPair, together: Together
 
 def _counted(run: PairRun, source: Gpu, counter: str) -> float | None:
     first = 2 * run.way_from(source)
-    before, after = (look[source.name].get(counter) for look in run.loads[0].bytes_sent[first : first + 2])
+    before, after = (look.get(counter) for look in run.loads[0].bytes_sent[first : first + 2])
     return 100 * after.since(before) / run.result.bytes_copied if before and after else None

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_gpuaccept.judging.fabric import absent_ports
 from pytest_gpuaccept.model.faults import missing_evidence
 from pytest_gpuaccept.model.names import HOST
 from pytest_gpuaccept.model.rdma import RDMA_TESTS, Port, RdmaTest
@@ -21,7 +22,7 @@ def test_port_count(rig: Rig, judge: Judge) -> None:
         )
     fabric, profile = [port.name for port in rig.ports if port.in_fabric], rig.team.profile
     found = ", ".join(f"{port} is {port.state}, at {port.rate or 0:g} Gb/s" for port in rig.ports if not port.in_fabric)
-    names = [name for name in profile.site.rdma_ports or () if not any(port.is_named(name) for port in rig.ports)]
+    names = absent_ports(rig.ports, profile)
     judge("rdma.ports", len(fabric), on=HOST, detail=found)
     if names or not (fabric or profile.expect.rdma_ports):
         message = f"there is no port {', '.join(names)}" if names else "no evidence: no RDMA port is active"

@@ -19,6 +19,9 @@ class Host:
         serials = (read_text(self.sysroot / "sys/class/dmi/id" / name) for name in ("chassis_serial", "product_serial"))
         return next(filter(None, serials), None)
 
+    def chassis_serial_needs_root(self) -> bool:
+        return any(not os.access(file, os.R_OK) for file in (self.sysroot / "sys/class/dmi/id").glob("chassis_serial"))
+
     def amd_driver(self) -> str | None:
         versions = (read_text(self.sysroot / "sys/module" / name / "version") for name in ("hycu", "hydcu", "amdgpu"))
         return next(filter(None, versions), None)

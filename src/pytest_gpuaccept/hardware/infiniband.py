@@ -1,14 +1,11 @@
 """InfiniBand and RoCE ports, from sysfs."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_gpuaccept.hardware.pci import PciBus, link_rate, read_text
 from pytest_gpuaccept.model.device import normal_bus_id
-from pytest_gpuaccept.model.profile import Expect
 from pytest_gpuaccept.model.rdma import Port
 
 # By the growth that they make up. The oldest counters stop at their largest value, which is given.
@@ -97,22 +94,3 @@ class Adapters:
         port.numa_node = self.bus.numa_node(port.bus_id) if port.bus_id else None
         port.pcie = hop[1] if (hop := self.slowest_hop(port)) else None
         return port
-
-
-def choose_fabric(ports: Sequence[Port], named: Sequence[str] | None, expect: Expect) -> None:
-    """Sets `in_fabric`. A port that is down or slow is suspected only while the count falls short without it."""
-    if named is not None:
-        chosen = [port for port in ports if any(map(port.is_named, named))]
-    elif expect.rdma_ports is None:
-        chosen = [port for port in ports if port.active]
-        # With no count, the rate alone tells the fabric from a slower management network.
-        boards = {port.board for port in chosen if (port.rate or 0) >= (expect.rdma_rate or 0)}
-        chosen = [port for port in chosen if port.board in boards] or chosen
-    else:
-        chosen = [port for port in ports if port.active and (port.rate or 0) >= (expect.rdma_rate or 0)]
-        if ports and len(chosen) < expect.rdma_ports:
-            ((usual, _),) = Counter(port.board for port in chosen or ports).most_common(1)
-            chosen += [port for port in ports if port not in chosen and port.board == usual]
-    names = {port.name for port in chosen}
-    for port in ports:
-        port.in_fabric = port.name in names

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_gpuaccept.judging.fabric import absent_ports, fabric_of
 from pytest_gpuaccept.model.names import DTYPES, HOST, LEVELS, Level
 from pytest_gpuaccept.model.record import Case, Run
 
@@ -31,6 +32,9 @@ _SHAPED_BY = {
 
 def other_settings(run: Run, case: Case) -> list[str]:
     """Each setting with which the case ran, and that the profile wants otherwise."""
+    if run.rejudged and case.check == "test_port_count":
+        wanted_ports = fabric_of(run.ports, run.profile) - {port.name for port in run.ports if port.in_fabric}
+        return [f"{name} was not tested" for name in (*sorted(wanted_ports), *absent_ports(run.ports, run.profile))]
     if not (run.rejudged and (prefixes := _SHAPED_BY.get(case.check) or _SHAPED_BY.get(case.group))) or case.site:
         return []
     of_other_dtypes = tuple(f"gemm.shape.{dtype}" for dtype in DTYPES if dtype != case.variant)

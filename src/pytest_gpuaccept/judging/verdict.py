@@ -81,8 +81,14 @@ def _problems_of_the_whole(run: Run, whole: Case, cases: list[Case]) -> Iterator
     elif run.cards:
         yield from _unmeasured_site_limits(run, cases)
         yield from _lack_of_other_hosts(run, cases)
-    if not run.cards and not run.profile.expect.gpu_count:
+    if not (run.cards or _none_were_counted(run)):
         yield Problem("evidence", "no_gpu", f"no GPU was found, and the profile '{run.profile.name}' is for GPUs")
+
+
+def _none_were_counted(run: Run) -> bool:
+    """Then the count has failed, and is cause enough."""
+    counts = (measured.value for measured in run.measurements if measured.metric == "inventory.gpu_count")
+    return bool(run.profile.expect.gpu_count) and not any(counts)
 
 
 def _lack_of_other_hosts(run: Run, cases: list[Case]) -> Iterator[Problem]:

@@ -211,6 +211,7 @@ class Workload(Table):
     deadline: Seconds = 120
     sensor_deadline: Seconds = 15
     program_deadline: Seconds = 600
+    retry_rest: Seconds = 10
     tool_period: Seconds = 0.5
     sample_period: SamplePeriods = _levels(0.05, 0.1, 0.25)
     abort_temperature: Annotated[float, in_unit("°C"), Field(gt=0)] | None = None

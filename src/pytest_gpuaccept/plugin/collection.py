@@ -10,14 +10,13 @@ from typing import Any
 
 import pytest
 
-from pytest_gpuaccept import checks
 from pytest_gpuaccept.model.device import Card
 from pytest_gpuaccept.model.faults import BadInput, nearest_hint
 from pytest_gpuaccept.model.names import GROUPS, SITE_GROUP
 from pytest_gpuaccept.model.ranks import Seat
 from pytest_gpuaccept.model.record import BETWEEN_HOSTS, Case
 
-_SHIPPED = Path(checks.__file__).resolve().parent
+_SHIPPED = Path(__file__).resolve().parents[1] / "checks"
 _SHIPPED_PREFIX, _SITE_PREFIX = "gpuaccept/", "site/"
 _NOT_WITHOUT_CARDS = (f"{_SHIPPED_PREFIX}test_host.py", f"{_SHIPPED_PREFIX}test_rdma.py")
 _CARD_FIXTURES = {"gpu", "gpus", "gpu_pair"}
@@ -32,7 +31,7 @@ class _Checks(pytest.Module):
 class _ShippedChecks(_Checks):
     def _getobj(self) -> ModuleType:
         # By name, since importing by path fails when a checkout lies beside the installed copy.
-        return importlib.import_module(f"{checks.__name__}.{self.path.stem}")
+        return importlib.import_module(f"pytest_gpuaccept.checks.{self.path.stem}")
 
 
 class Collection:

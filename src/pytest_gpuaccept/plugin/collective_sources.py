@@ -10,7 +10,7 @@ from pytest_gpuaccept.model.profile import Tool
 from pytest_gpuaccept.plugin.together import Together
 from pytest_gpuaccept.rig.rank_faults import LOOK_AT_NCCL
 from pytest_gpuaccept.tools.nccl_tests import Sweep, read_nccl_tests
-from pytest_gpuaccept.tools.program import Output, Runner, find_in_suite
+from pytest_gpuaccept.tools.program import Output, find_in_suite
 
 _USUAL_FOLDERS = ("/opt/nccl-tests/build", "/opt/nccl_tests/build", "/opt/rccl-tests/build")
 INSTALL = "Build {0} with `make`, and put its build folder on PATH or in site.tools.nccl-tests.path."
@@ -59,7 +59,7 @@ def _with_nccl_tests(together: Together, name: str, program: str, site: Tool) ->
     flags = {"-g": cards, "-b": sizes[0], "-e": sizes[-1], "-f": factor, "-c": 1, "-w": 5}
     flags["-n"] = max(20, settings.nccl.iterations.at(together.level))
     # Newer versions repeat by themselves, which saves NCCL's start of some seconds each time.
-    cycles = "run_cycles" in Runner(site).run([program, "--help"], settings.sensor_deadline).stdout
+    cycles = "run_cycles" in together.help_of("nccl-tests", program, site)
     flags |= {"-N": wanted} if cycles else {}
     command = [program, *(str(word) for flag in flags.items() for word in flag), *site.args]
     env = together.environment(together.stations, {"NCCL_DEBUG_FILE": "/dev/stderr"}, site)

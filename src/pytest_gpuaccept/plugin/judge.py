@@ -64,11 +64,11 @@ class Judge:
         odd = [name for name, digest in digests.items() if digest != usual]
         self.comparison(metric, len(odd), blame=(odd or list(digests))[0], model=model, detail=", ".join(odd))
 
-    def would_fail(self, reading: Reading) -> bool:
+    def would_fail(self, reading: Reading, method: str = "") -> bool:
         """Without recording it."""
         trial = Measurement(
             metric=reading.metric, subject=reading.subject, card=reading.subject, value=reading.value,
-            reference=reading.reference, unit="", check="",
+            reference=reading.reference, unit="", check=self._recorder.case.id, method=method,
         )  # fmt: skip
         return judge_measurement(self._recorder.run, trial)[0].outcome in ("failed", "warned")
 

@@ -1,5 +1,6 @@
 """Run a workload once for all the cards that want it, and hand each case its own card's share."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -12,7 +13,10 @@ from pytest_gpuaccept.rig.jobs import CardJob
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.readings import around_load, changes
 from pytest_gpuaccept.rig.rig import Rig
+from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.workers.wire import Target
+
+_MORE_TRIES = 2
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Runs:
             if not load.recorded:
                 self._loads.claim_with_its_fault(load)
             if load.error is None:
-                models.setdefault(_model(load), {})[name] = load
+                models.setdefault(load.station.card.make, {})[name] = load
         if comparable := {model: loads for model, loads in models.items() if len(loads) > 1}:
             return comparable
         errors = [load.error for load in self._by_card.values()]
@@ -60,20 +64,21 @@ class Loads:
         self,
         workload: str,
         *args: str,
-        at_once: bool = True,
         everyone: bool = False,
         watch_link: bool = False,
+        again_if: Callable[[Load], bool] = lambda load: False,
     ) -> Runs:
         """Calls `workloads.<workload>(settings, level, *args)` on each card that has this check selected.
 
-        With `everyone`, the other cards are loaded too, as company.
+        With `everyone`, the other cards are loaded too, as company. A sound load for which `again_if` holds is tried
+        again after a rest, and the last try counts.
         """
         case = self._recorder.case
         siblings = (
             c for c in self._recorder.run.cases if c.selected and (c.check, c.variant) == (case.check, case.variant)
         )
         wanted = {card for sibling in siblings if not sibling.site for card in sibling.cards} | set(case.cards)
-        done = self._done.setdefault((workload, *args, at_once), {})
+        done = self._done.setdefault((workload, *args), {})
         job = CardJob(
             case.phase,
             workload_target(workload),
@@ -83,10 +88,12 @@ class Loads:
         stations = [s for name, s in self._rig.stations.items() if name not in done and (everyone or name in wanted)]
         if stations:
             self._recorder.save()
-            done |= {load.station.card.name: load for load in self._rig.run(job, stations, at_once=at_once)}
+            done |= self._try(job, stations, again_if, all_again=everyone)
             for load in done.values():
                 load.peers = [
-                    p for p in done.values() if p is not load and p.error is None and _model(p) == _model(load)
+                    p
+                    for p in done.values()
+                    if p is not load and p.error is None and p.station.card.make == load.station.card.make
                 ]
                 if isinstance(load.error, Unavailable) and load.peers:
                     message = f"{load.error}, though like cards ran it"
@@ -156,6 +163,20 @@ class Loads:
             if station.broken and (name, station.broken.cause) not in told:
                 self._recorder.add_problem(replace(station.broken, subject=name))
 
+    def _try(
+        self, job: CardJob, stations: list[Station], again_if: Callable[[Load], bool], *, all_again: bool
+    ) -> dict[str, Load]:
+        loads = {load.station.card.name: load for load in self._rig.run(job, stations)}
+        for _ in range(_MORE_TRIES):
+            sound = [load for load in loads.values() if not (load.error or load.wrong)]
+            if not (short := list(filter(again_if, sound))):
+                break
+            time.sleep(self._recorder.run.profile.workload.retry_rest)
+            for later in self._rig.run(job, [load.station for load in (sound if all_again else short)]):
+                later.take_the_place_of(loads[later.station.card.name])
+                loads[later.station.card.name] = later
+        return loads
+
     def _record_wrong_results(self, load: Load) -> None:
         if load.wrong:
             message = f"{load.wrong} wrong results in {load.phase} ({load.result.wrong_detail})"
@@ -167,10 +188,6 @@ class Loads:
 def workload_target(workload: str) -> Target:
     module, _, function = workload.rpartition(".")
     return Target(f"pytest_gpuaccept.workloads.{module}", function)
-
-
-def _model(load: Load) -> str:
-    return load.station.card.make
 
 
 def _with_host_events_on_one(loads: list[Load]) -> list[Load]:

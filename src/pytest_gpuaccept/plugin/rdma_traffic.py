@@ -1,5 +1,7 @@
 """Run one RDMA test on one port, to itself or to another host, and read both ends."""
 
+import re
+
 from pytest_gpuaccept.hardware.sifter import Keep
 from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem, Unavailable, hardware_fault, missing_evidence
 from pytest_gpuaccept.model.rdma import PLAIN_NAME, Port, RdmaTest
@@ -99,7 +101,7 @@ def _pings(file: str, client: Output) -> Figures:
 
 def _perftest(file: str, port: Port, test: RdmaTest, ends: tuple[Output, Output], said: list[str]) -> Figures:
     ours, theirs = map(read_perftest, said)
-    if test.startswith("gpu_") and any("MR" in error for error in ours.errors + theirs.errors):
+    if test.startswith("gpu_") and any(re.search(r"\bMR\b", error) for error in ours.errors + theirs.errors):
         raise Unavailable("the adapter cannot register GPU memory; load nvidia-peermem or the vendor's like")
     if broken := ours.broken_transfer or theirs.broken_transfer:
         raise hardware_fault(

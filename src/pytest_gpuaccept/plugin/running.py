@@ -61,6 +61,8 @@ class Running:
         ]
         for name in {card for case in need_torch for card in case.cards}:
             self.rig.stations[name].start_worker()
+        if any(case.group == "host" and case.check != "test_processors" and not case.site for case in selected):
+            self.rig.host_memory.start_worker()
         if any(case.port for case in selected):
             self.rig.port_counters.start(self.rig.ports)
         self.recorder.save()
@@ -117,11 +119,10 @@ class Running:
         if case.outcome == "failed" and (call.when == "call" or call.excinfo) and not report.failed:
             report.outcome, report.longrepr = "failed", case.message
             vars(report).pop("wasxfail", None)
-        elif case.outcome == "skipped" and report.failed:
-            report.outcome, report.longrepr = (
-                "skipped",
-                (report.location[0], report.location[1] or 0, case.message),
-            )
+        elif case.outcome == "skipped" and not report.passed and not hasattr(report, "wasxfail"):
+            # At the check, where pytest would give this file's path.
+            place = (case.id.partition("::")[0], (report.location[1] or 0) + 1)
+            report.outcome, report.longrepr = "skipped", (*place, case.message)
         return report
 
     def _record(self, error: BaseException, *, in_the_test: bool = True) -> bool:

@@ -16,8 +16,9 @@ import pytest
 
 from pytest_gpuaccept import __version__
 from pytest_gpuaccept.hardware.errors import HIDING_FROM_TORCH
-from pytest_gpuaccept.hardware.infiniband import Adapters, choose_fabric
+from pytest_gpuaccept.hardware.infiniband import Adapters
 from pytest_gpuaccept.hardware.pci import PciBus
+from pytest_gpuaccept.judging.fabric import fabric_of
 from pytest_gpuaccept.model.faults import BadInput
 from pytest_gpuaccept.model.names import GROUPS
 from pytest_gpuaccept.model.profile import Profile, override_key
@@ -69,7 +70,9 @@ def _start(config: pytest.Config) -> None:
         Logbook(folder.evidence / "discovery.log", folder.keep_evidence) if folder else Logbook(),
     )
     machine.ports = Adapters(PciBus(sysroot)).ports()
-    choose_fabric(machine.ports, profiles.host.site.rdma_ports, profiles.host.expect)
+    fabric = fabric_of(machine.ports, profiles.host)
+    for port in machine.ports:
+        port.in_fabric = port.name in fabric
     collection.cards, collection.ports = machine.cards, [port.name for port in machine.ports if port.in_fabric]
     timings.place_storage(config, reports)
     config.pluginmanager.register(collection, "gpuaccept-collection")

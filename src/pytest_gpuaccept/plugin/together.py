@@ -19,7 +19,7 @@ from pytest_gpuaccept.rig.programs import ProgramJob, only_these_cards
 from pytest_gpuaccept.rig.rig import Rig
 from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.rig.team import ON_THIS_HOST
-from pytest_gpuaccept.tools.program import Output
+from pytest_gpuaccept.tools.program import Output, Runner
 
 T = TypeVar("T")
 Method = Literal["peer", "staged"]
@@ -110,6 +110,12 @@ class Together:
         if isinstance(outcome := self._done[work], Fault):
             raise outcome
         return cast(T, outcome)
+
+    def help_of(self, name: ToolName, program: str, tool: Tool) -> str:
+        """Asked of the first of a tool's programs only."""
+        if name not in self._done:
+            self._done[name] = Runner(tool).run([program, "--help"], self.profile.workload.sensor_deadline).stdout
+        return str(self._done[name])
 
     def program(
         self, name: ToolName, command: Sequence[str], stations: Sequence[Station], env: Mapping[str, str],

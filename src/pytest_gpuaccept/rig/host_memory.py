@@ -1,6 +1,8 @@
 """Size the loads on the host's memory, and run them in a worker of their own."""
 
+import threading
 from collections.abc import Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from pytest_gpuaccept.model.profile import Profile
 from pytest_gpuaccept.model.results import Stream
 from pytest_gpuaccept.model.units import MIB
 from pytest_gpuaccept.workers.wire import Target
-from pytest_gpuaccept.workers.worker import Worker, WorkerDied, WorkerHung, WorkerRaised
+from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Worker, WorkerDied, WorkerHung, WorkerRaised
 
 # STREAM's rule.
 _TIMES_THE_CACHES = 4
@@ -20,7 +22,6 @@ _TIMES_THE_CACHES = 4
 _FOR_EACH_THREAD = 128 * MIB
 _SMALLEST = 512 * MIB
 _SHARE_OF_FREE = 0.6
-_SHORTEST_DEADLINE = 120
 
 
 def array_bytes(caches: int, threads: int, room: int | None) -> int:
@@ -42,6 +43,16 @@ class HostMemory:
         self._worker: Worker | None = None
         self._streams: dict[frozenset[int], Stream] = {}
 
+    def start_worker(self) -> None:
+        """Import torch in the background, while the cards' workers do."""
+
+        def start() -> None:
+            with suppress(Fault):
+                self._call("usable_cpus", [])
+
+        self._worker = self._new_worker()
+        threading.Thread(target=start, daemon=True).start()
+
     def stream(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
         if frozenset(cpus) not in self._streams:
             usable, rounds = self._usable(cpus), self._profile.workload.host.rounds.at(self._level)
@@ -50,7 +61,7 @@ class HostMemory:
             )
         return self._streams[frozenset(cpus)]
 
-    def stream_again(self, cpus: Set[int], node_bytes: int) -> Stream:
+    def stream_again(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
         """The better of two runs. Other work on the host passes; a missing DIMM does not."""
         first = self._streams.pop(frozenset(cpus))
         second = self.stream(cpus, node_bytes)
@@ -78,11 +89,14 @@ class HostMemory:
         room = min(filter(None, (Allowance().memory_bytes(), node_bytes)), default=None)
         return array_bytes(self._processors.cache_bytes(cpus), threads, room)
 
+    def _new_worker(self) -> Worker:
+        return Worker(self._log, {**self._profile.site.env, "OMP_NUM_THREADS": "1"})
+
     def _call(self, function: str, *args: object) -> Any:
-        self._worker = self._worker or Worker(self._log, {**self._profile.site.env, "OMP_NUM_THREADS": "1"})
+        worker = self._worker = self._worker or self._new_worker()
         target, deadline = Target("pytest_gpuaccept.workloads.host_memory", function), self._profile.workload.deadline
         try:
-            return self._worker.call(target, args, timeout=max(deadline, _SHORTEST_DEADLINE))
+            return worker.call(target, args, timeout=max(deadline, SHORTEST_START_UP))
         except (WorkerDied, WorkerHung, WorkerRaised) as error:
             self.close()
             remedy = f"Look at evidence/{self._log.name}, and in the kernel log for the OOM killer."

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from pytest_gpuaccept.model.device import Link
@@ -11,6 +11,7 @@ from pytest_gpuaccept.model.faults import Fault
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.station import Station
 from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.workers.worker import Listeners
 
 
 class Meeting:
@@ -34,6 +35,28 @@ class Meeting:
             return self._changed.wait_for(lambda: self._opened)
 
 
+class Turns:
+    """Once all are ready, each card has the machine to itself; none goes on until the last has had it."""
+
+    def __init__(self) -> None:
+        self._queue: list[str] = []
+        self._changed = threading.Condition()
+
+    def take(self, name: str, meeting: Meeting) -> None:
+        with self._changed:
+            self._queue.append(name)
+        meeting.wait(name)
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue[0] == name)
+
+    def give_up(self, name: str) -> None:
+        with self._changed:
+            if name in self._queue:
+                self._queue.remove(name)
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: not self._queue)
+
+
 class Job(Protocol):
     """Each method is called once for each card, in a thread of that card's own."""
 
@@ -54,6 +77,7 @@ class CardJob:
     args_for: Callable[[Station], Sequence[Any]]
     timeout: float | None = None
     watch_link: bool = False
+    turns: Turns = field(default_factory=Turns)
     starts_programs = False
 
     def prepare(self, station: Station) -> set[int]:
@@ -66,9 +90,21 @@ class CardJob:
             if self.watch_link:
                 load.links = _best(load.links, station.sensors.links())
 
-        listeners = {"heartbeat": on_heartbeat, "rendezvous": lambda _: meeting.wait(station.card.name)}
-        timeout = self.timeout or station.profile.workload.deadline
-        return station.call(self.phase, self.target, self.args_for(station), timeout, listeners)
+        def on_turn(_: None) -> None:
+            load.took_turns = True
+            self.turns.take(name, meeting)
+
+        name, timeout = station.card.name, self.timeout or station.profile.workload.deadline
+        listeners: Listeners = {
+            "heartbeat": on_heartbeat,
+            "rendezvous": lambda _: meeting.wait(name),
+            "turn": on_turn,
+            "turn_over": lambda _: self.turns.give_up(name),
+        }
+        try:
+            return station.call(self.phase, self.target, self.args_for(station), timeout, listeners)
+        finally:
+            self.turns.give_up(name)
 
 
 def raise_any_error(loads: Iterable[Load]) -> None:

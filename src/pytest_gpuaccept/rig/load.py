@@ -32,11 +32,15 @@ class Load:
     host_events: list[Event] = field(default_factory=list)
     other_processes: dict[int, str | None] | None = None
     links: list[Link] = field(default_factory=list)
-    # At each checkpoint: by card, and by "pcie" or "nvlink".
-    bytes_sent: list[dict[str, dict[str, Counter]]] = field(default_factory=list)
+    # At each checkpoint, of the card that sends: by "pcie" or "nvlink".
+    bytes_sent: list[dict[str, Counter]] = field(default_factory=list)
     # The loads that ran at the same time, this one included, and those of like cards that gave a result.
     company: list["Load"] = field(default_factory=list)
     peers: list["Load"] = field(default_factory=list)
+    # Then its company's timed parts came before and after its own.
+    took_turns: bool = False
+    # The try whose place this one took.
+    earlier: "Load | None" = None
     recorded: bool = False
 
     def samples(self, span: Span | None) -> Iterator[Sample]:
@@ -69,6 +73,14 @@ class Load:
     def _late(self) -> Summary:
         span = self.steady_span
         return summarise(self.samples(span and ((span[0] + span[1]) / 2, span[1])))
+
+    def take_the_place_of(self, earlier: "Load") -> None:
+        """Only the earlier try's result is dropped. Whatever went wrong meanwhile still counts."""
+        if self.span:
+            both = earlier.followed_by(self)
+            self.growth, self.events, self.host_events = both.growth, both.events, both.host_events
+            self.other_processes, self.links = both.other_processes, earlier.links + self.links
+            self.earlier, earlier.recorded = earlier, True
 
     def followed_by(self, later: "Load") -> "Load":
         """Two loads of one check, as one."""

@@ -53,7 +53,7 @@ class PairJob:
         own = load.station
 
         def on_checkpoint(_: None) -> None:
-            load.bytes_sent.append({one.card.name: one.sensors.bytes_sent() for one in (own, peer)})
+            load.bytes_sent.append((own if len(load.bytes_sent) < 2 else peer).sensors.bytes_sent())
 
         args = (*self._args, None if peer.card.vendor == "cpu" else peer.torch_device().index)
         try:

@@ -39,7 +39,7 @@ def around_load(load: Load) -> Iterator[Reading]:
     if load.other_processes is not None:
         yield Reading("load.other_processes", name, len(load.other_processes), name_processes(load.other_processes))
     yield from changes(load)
-    if len(load.company) > 1 and load is load.company[0]:
+    if len(load.company) > 1 and load is load.company[0] and not load.took_turns:
         yield from _total_power(load.company)
 
 

@@ -70,13 +70,12 @@ class Rig:
         self.host_memory = HostMemory(self.processors, profiles.host, level, notebook.evidence)
         self.port_counters = PortCounters(self.adapters, profiles.host, notebook.keep_evidence)
 
-    def run(self, job: Job, stations: Sequence[Station], *, at_once: bool = True) -> list[Load]:
+    def run(self, job: Job, stations: Sequence[Station]) -> list[Load]:
         loads = [Load(station, job.phase) for station in stations]
         self.loads = [*(load for load in self.loads if not load.recorded), *loads]
         self._phase = job.phase
         try:
-            for company in [loads] if at_once else [[load] for load in loads]:
-                self._run_at_once(job, company)
+            self._run_at_once(job, loads)
         finally:
             self._phase = IDLE
         return loads
@@ -135,8 +134,7 @@ class Rig:
         try:
             self._own_pids |= job.prepare(station)
             began = time.time()
-            station.sensors.take_pids()
-            before, load.ready = station.sensors.take_pids() if job.starts_programs else before, True
+            before, load.ready = station.sensors.pids_now(), True
             load.result = job.perform(load, meeting)
         except Exception as error:
             load.error = error

@@ -67,6 +67,11 @@ class Sensors:
         pids, self._pids = self._pids, set()
         return pids
 
+    def pids_now(self) -> set[int]:
+        """Those that were seen earlier are forgotten."""
+        self._pids = set()
+        return self.take_pids()
+
     def take_growth(self) -> dict[str, float]:
         """Growth since the last call, so that nothing falls between two loads."""
         totals = self._read(lambda monitor: monitor.counters()) or {}

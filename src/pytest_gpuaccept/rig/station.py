@@ -17,16 +17,12 @@ from pytest_gpuaccept.model.units import MIB
 from pytest_gpuaccept.rig.discovery import SURVEY
 from pytest_gpuaccept.rig.sensors import Sensors
 from pytest_gpuaccept.workers.wire import Target
-from pytest_gpuaccept.workers.worker import Listeners, Worker, WorkerDied, WorkerHung, WorkerRaised
+from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Listeners, Worker, WorkerDied, WorkerHung, WorkerRaised
 
 OPENING = SURVEY.module
 _START_UP = "its start-up"
-# Importing torch from a cold disk is slow, however short a deadline the loads are given.
-_SHORTEST_START_UP_DEADLINE = 120
 # After these, the process that holds the card is of no more use.
 _FATAL_CAUSES = ("crash", "memory", "torch_mismatch", "fabric_manager")
-
-
 AFTER_A_HANG = "Look for Xids in the kernel log. Reset the card, and replace it if it hangs again."
 
 
@@ -178,7 +174,7 @@ class Station:
         self.sensors.close()
 
     def _start_up(self, target: Target, *args: Any) -> Any:
-        return self.call(_START_UP, target, args, max(self.profile.workload.deadline, _SHORTEST_START_UP_DEADLINE))
+        return self.call(_START_UP, target, args, max(self.profile.workload.deadline, SHORTEST_START_UP))
 
     def _log_line(self, text: str) -> None:
         with suppress(OSError), self._log.open("a") as log:

@@ -1,6 +1,7 @@
 """The worker's side: serve calls, and die with the parent."""
 
 import fcntl
+import gc
 import importlib
 import importlib.util
 import os
@@ -40,6 +41,24 @@ def rendezvous() -> float:
     return float(_ask("rendezvous") or time.time())
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """The other cards under the same load do nothing meanwhile. What comes before and after, all do at once."""
+    _ask("turn")
+    yield
+    _ask("turn_over")
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For importing torch, which makes a million objects and no garbage: collecting takes a third of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def checkpoint() -> None:
     """Wait while the parent reads the cards' counters."""
     _ask("checkpoint")
@@ -59,7 +78,10 @@ def trying(operation: str) -> Iterator[None]:
 
 
 def resolve(target: Target) -> Callable[..., Any]:
-    module = _module_from_file(target.module, target.file) if target.file else importlib.import_module(target.module)
+    with uncollected():
+        module = (
+            _module_from_file(target.module, target.file) if target.file else importlib.import_module(target.module)
+        )
     function: Any = reduce(getattr, target.name.split("."), module)
     if not callable(function):
         raise TypeError(f"{target.module}.{target.name} is not a function")

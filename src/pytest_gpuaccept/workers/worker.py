@@ -24,7 +24,11 @@ _BOOT = (
 
 # By the name of the function in `child` that speaks to them.
 Listeners = Mapping[str, Callable[[Any], Any]]
-_QUESTIONS = ("rendezvous", "checkpoint")
+_QUESTIONS = ("rendezvous", "checkpoint", "turn", "turn_over")
+
+
+# Importing torch from a cold disk is slow, however short a deadline the loads are given.
+SHORTEST_START_UP = 120
 
 
 class WorkerHung(Exception):

@@ -2,7 +2,7 @@
 
 import math
 import time
-import traceback
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from pytest_gpuaccept.model.ranks import largest_like_group, weak_scaling_counts
 from pytest_gpuaccept.model.results import Solves, WeakScaling
 from pytest_gpuaccept.model.settings import Scaling, Workload
 from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.fast_paths import with_triton
 from pytest_gpuaccept.workloads.gemm_checking import Wrong
 from pytest_gpuaccept.workloads.ranks import Rank, subgroup
 from pytest_gpuaccept.workloads.stencil import Passes, TorchPasses
@@ -124,18 +125,13 @@ def _repeat(rank: Rank, solver: Solver, group: Any, scaling: Scaling, level: Lev
 
 
 def _fastest_passes(scaling: Scaling) -> Passes:
-    """Triton's, once they have agreed with plain torch. NVIDIA only: DTK's miscomputes."""
-    if scaling.path == "auto" and current().architecture.startswith("sm"):
-        try:
-            from pytest_gpuaccept.workloads.stencil_triton import TritonPasses
+    def build() -> Passes:
+        from pytest_gpuaccept.workloads.stencil_triton import TritonPasses
 
-            if _agrees_with_torch(passes := TritonPasses(scaling.side, current().where), scaling.side):
-                return passes
-            print("Triton's stencil failed its self-test; using plain torch")
-        except Exception:
-            # A missing compiler alone shows as any of several exceptions. The worker's log keeps the reason.
-            traceback.print_exc()
-    return TorchPasses()
+        return TritonPasses(scaling.side, current().where)
+
+    fast = with_triton(build, partial(_agrees_with_torch, side=scaling.side)) if scaling.path == "auto" else None
+    return fast or TorchPasses()
 
 
 def _agrees_with_torch(passes: Passes, side: int) -> bool:

@@ -79,7 +79,14 @@ def _fastest(form: Format, sizes: list[Dimensions]) -> _Plan:
     for size in sizes:
         if not plans or plans[0].seconds_an_operation * size.operations <= _LONGEST_TRIAL:
             plans.append(_fastest_path(form, size))
-    # A later shape must win by a margin, so that noise cannot make like cards choose differently.
+    if _first_of_the_fastest(plans) is not plans[0]:
+        # A busy host can slow one trial of a short product, so the likeliest shape must lose twice.
+        plans[0] = min(plans[0], _fastest_path(form, sizes[0]), key=lambda plan: plan.seconds_an_operation)
+    return _first_of_the_fastest(plans)
+
+
+def _first_of_the_fastest(plans: list[_Plan]) -> _Plan:
+    """A later shape must win by a margin, so that noise cannot make like cards choose differently."""
     best = min(plan.seconds_an_operation for plan in plans)
     return next(plan for plan in plans if plan.seconds_an_operation <= best * _MARGIN)
 

@@ -105,7 +105,9 @@ def _confirm_on_cpu(a: torch.Tensor, b: torch.Tensor, product: torch.Tensor, tol
     """Freivalds' test, row by row; the first bad rows are then recomputed to find the elements."""
     if a.dim() == 3:
         return sum((_confirm_on_cpu(a[i], b[i], product[i], tolerance) for i in range(len(a))), Wrong())
-    a, b, product = a.cpu(), b.cpu(), product.cpu()
+    # This way torch lends pinned buffers that it keeps, where fresh pages would cost more than the test.
+    a, b, product = (matrix.to("cpu", non_blocking=True) for matrix in (a, b, product))
+    current().synchronize()
     weights = torch.randint(1, 64, (b.shape[1], 1), generator=torch.Generator().manual_seed(3)).double()
     gap = (_times(a, _times(b, weights)) - _times(product, weights)).abs().flatten()
     rows = (~(gap <= tolerance * weights.norm())).nonzero().flatten()

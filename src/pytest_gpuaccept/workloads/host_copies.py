@@ -1,6 +1,7 @@
 """Copies between the host and the card."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 
@@ -8,7 +9,7 @@ from pytest_gpuaccept.model.names import Level
 from pytest_gpuaccept.model.results import Rate
 from pytest_gpuaccept.model.settings import Workload
 from pytest_gpuaccept.model.units import MIB
-from pytest_gpuaccept.workers.child import rendezvous
+from pytest_gpuaccept.workers.child import alone, rendezvous
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Pattern, compare
 from pytest_gpuaccept.workloads.timing import sustain_together
@@ -27,7 +28,7 @@ class _Transfer:
         self.destination.copy_(self.source, non_blocking=True)
 
 
-def measure(settings: Workload, level: Level, name: str) -> Rate:
+def measure(settings: Workload, level: Level, name: str, company: Literal["alone", "together"]) -> Rate:
     """Each end makes or checks the data itself, so only the copy under test can spoil it."""
     direction, _, pageable = name.partition("_")
     rows = int(settings.bandwidth.host_size * MIB) // ROW_BYTES
@@ -36,9 +37,13 @@ def measure(settings: Workload, level: Level, name: str) -> Rate:
     current().synchronize()
 
     duration = settings.bandwidth.duration.at(level)
-    # No copy may be timed on a link that another, on this card or the next, has already left.
-    loaded_until = rendezvous() + 1.5 * duration
-    runs = sustain_together([(current().own_stream, transfer.copy) for transfer in transfers], duration, loaded_until)
+    lanes = [(current().own_stream, transfer.copy) for transfer in transfers]
+    if company == "alone":
+        with alone():
+            runs = sustain_together(lanes, duration)
+    else:
+        # No copy may be timed on a link that another card has already left.
+        runs = sustain_together(lanes, duration, loaded_until=rendezvous() + 1.5 * duration)
     found = [compare(transfer.destination, transfer.pattern(transfer.destination)) for transfer in transfers]
     return Rate(
         method="pageable" if pageable else "pinned",

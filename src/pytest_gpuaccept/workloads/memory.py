@@ -1,6 +1,5 @@
 """Run patterns over nearly all of the card's memory."""
 
-import traceback
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import accumulate, chain, pairwise
@@ -14,6 +13,7 @@ from pytest_gpuaccept.model.results import MemoryTest
 from pytest_gpuaccept.model.settings import Workload
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.fast_paths import with_triton
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, TorchSweeper
 from pytest_gpuaccept.workloads.timing import pause
 
@@ -118,19 +118,14 @@ def _allocate(rows: int) -> list[torch.Tensor]:
 
 @cache
 def _fast_sweeper() -> Callable[[], Sweeper] | None:
-    """Triton's, once it has written a buffer right and found a flip planted in it. NVIDIA only: DTK's miscomputes."""
-    if not current().architecture.startswith("sm"):
-        return None
-    try:
+    """Triton's, once it has written a buffer right and found a flip planted in it."""
+
+    def build() -> Sweeper:
         from pytest_gpuaccept.workloads.patterns_triton import TritonSweeper
 
-        if proves_itself(TritonSweeper(current().where)):
-            return lambda: TritonSweeper(current().where)
-        print("Triton's memory kernel failed its self-test; using plain torch")
-    except Exception:
-        # A missing compiler alone shows as any of several exceptions. The worker's log keeps the reason.
-        traceback.print_exc()
-    return None
+        return TritonSweeper(current().where)
+
+    return build if with_triton(build, proves_itself) else None
 
 
 def proves_itself(sweeper: Sweeper) -> bool:

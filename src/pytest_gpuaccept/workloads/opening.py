@@ -1,6 +1,7 @@
 """See what torch sees, open one device, and run functions on it."""
 
 import ctypes
+import gc
 import os
 import warnings
 from pathlib import Path
@@ -12,6 +13,9 @@ from pytest_gpuaccept.model.device import TorchDevice, TorchView, normal_bus_id
 from pytest_gpuaccept.workers.child import resolve
 from pytest_gpuaccept.workers.wire import Target
 from pytest_gpuaccept.workloads import device
+
+# Else each full collection would go through all of torch's objects again.
+gc.freeze()
 
 
 def survey(look_for_gpus: bool = True) -> TorchView:

@@ -1,6 +1,7 @@
 """Atomic adds by one card on another's memory. torch runs a kernel only where its tensors are, so this one is PTX."""
 
 import ctypes
+from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_uint, c_void_p
 from functools import cache
@@ -16,6 +17,8 @@ from pytest_gpuaccept.workloads.device import Device, current, seconds_between
 _BLOCKS, _THREADS, _ADDS = 8, 128, 512
 # From cuda.h.
 _POINTER_ATTRIBUTE_DEVICE_POINTER = 3
+# Invalid value; no binary for the card; no peer access; PTX that it cannot take, or no compiler for it; not supported.
+_REFUSALS = (1, 209, 217, 218, 221, 222, 223, 801)
 # Thread n of every block adds to counter n. The driver compiles this itself.
 _KERNEL = b"""
 .version 6.0
@@ -62,7 +65,7 @@ def _add(adder: Device, owner: Device) -> tuple[float, int]:
         # Last, so that the driver's current context is this card's.
         adder.synchronize()
         # Fails unless this card can reach the address, which a kernel would find out by a page fault.
-        _call("cuPointerGetAttribute", byref(c_void_p()), _POINTER_ATTRIBUTE_DEVICE_POINTER, address)
+        _ask_for("cuPointerGetAttribute", byref(c_void_p()), _POINTER_ATTRIBUTE_DEVICE_POINTER, address)
         _launch(adder, address, 1)
         start = adder.mark()
         _launch(adder, address, _ADDS)
@@ -79,11 +82,19 @@ def _launch(adder: Device, address: c_void_p, adds: int) -> None:
 @cache
 def _kernel(_of_card: torch.device) -> c_void_p:
     module, function = c_void_p(), c_void_p()
-    _call("cuModuleLoadData", byref(module), _KERNEL)
+    _ask_for("cuModuleLoadData", byref(module), _KERNEL)
     _call("cuModuleGetFunction", byref(function), module, b"add_ones")
     return function
 
 
-def _call(function: str, *args: object) -> None:
-    if status := getattr(ctypes.CDLL("libcuda.so.1"), function)(*args):
+def _ask_for(function: str, *args: object) -> None:
+    """What a sound machine may refuse: to map the address, or to compile the kernel."""
+    _call(function, *args, refusals=_REFUSALS)
+
+
+def _call(function: str, *args: object, refusals: Container[int] = ()) -> None:
+    status = getattr(ctypes.CDLL("libcuda.so.1"), function)(*args)
+    if status in refusals:
         raise Unavailable(f"the driver does not allow atomics here ({function} returned {status})")
+    if status:
+        raise RuntimeError(f"CUDA error: {function} returned {status}")

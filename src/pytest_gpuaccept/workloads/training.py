@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from pytest_gpuaccept.model.names import Level
 from pytest_gpuaccept.model.results import Trained
 from pytest_gpuaccept.model.settings import Training, Workload
+from pytest_gpuaccept.workers.child import uncollected
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm_formats import has_native_bf16
 from pytest_gpuaccept.workloads.ranks import Rank
@@ -84,7 +85,9 @@ def measure(rank: Rank, settings: Workload, level: Level) -> Trained:
     dtype = "fp16" if training.dtype == "bf16" and not native else training.dtype
     size, warmup = _fitted(training, dtype, memory), training.warmup.at(level)
     device.take_peak_memory()
-    trainer, steps = _Trainer(rank, size, dtype), list[_Step]()
+    # The optimiser imports as much of torch again.
+    with uncollected():
+        trainer, steps = _Trainer(rank, size, dtype), list[_Step]()
     for number in range(warmup + training.steps.at(level)):
         steps.append(trainer.step())
         # The host stays at most one step ahead.
