@@ -1,11 +1,32 @@
+import os
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("running")
 
-from running import ROOT, Acceptance  # noqa: E402
+from running import HAS_TORCH, ROOT, TESTS, Acceptance, user_environment  # noqa: E402
 from standins.server import Server  # noqa: E402
+
+if not HAS_TORCH:
+    collect_ignore = ["workloads"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """A whole folder of tests runs in parallel, unless -n says otherwise. They mostly wait for other processes."""
+    folders = [Path(arg).resolve() for arg in config.args]
+    ours = all(folder.is_dir() and folder.is_relative_to(TESTS) for folder in folders)
+    if (
+        ours
+        and getattr(config.option, "numprocesses", 0) is None
+        and not (config.option.usepdb or hasattr(config, "workerinput"))
+    ):
+        config.option.numprocesses, config.option.dist = min(8, len(os.sched_getaffinity(0)) + 1), "worksteal"
+    return (yield)
 
 
 @pytest.fixture
@@ -27,12 +48,26 @@ def dock(tmp_path):
     return tmp_path / "dock"
 
 
+@pytest.fixture(scope="session")
+def preloaded_torch():
+    """The environment under which a run's workers get torch from one import."""
+    # Not under tmp_path, which can be too long for a socket's name.
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-W", "ignore", "-u", "-m", "standins.preloading", f"{folder}/socket"]
+        pipe, env = subprocess.PIPE, user_environment() | {"PYTHONPATH": str(TESTS)}
+        with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, start_new_session=True) as server:
+            assert server.stdout.readline() == b"listening\n"
+            yield {"GPUACCEPT_PRELOADED": command[-1]} if HAS_TORCH else {}
+
+
 @pytest.fixture
-def start(dock):
+def start(dock, preloaded_torch):
     started = []
 
-    def start(server, *options, profile=..., env=None, **how):
-        profile, how["env"] = server.profile if profile is ... else profile, server.env | (env or {})
+    def start(server, *options, profile=..., env=None, own_workers=False, **how):
+        """With `own_workers`, each imports torch itself, for a test that looks at the processes."""
+        profile = server.profile if profile is ... else profile
+        how["env"] = server.env | ({} if own_workers else preloaded_torch) | (env or {})
         options = (f"--hw-sysroot={server.root}", *([f"--hw-profile={profile}"] if profile else []), *options)
         started.append(Acceptance(dock, *options, standin=server.save(), **how))
         return started[-1]

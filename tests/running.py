@@ -8,11 +8,16 @@ import sys
 import time
 from contextlib import suppress
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
-TESTS = Path(__file__).parent
+import pytest
+
+TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
+HAS_TORCH = find_spec("torch") is not None
+needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="torch is not installed")
 
 
 def user_environment():
@@ -42,6 +47,8 @@ class Acceptance:
             self.process.kill()
         self.exit_code = self.process.returncode
         print(self.output)
+        if not HAS_TORCH and "No module named 'torch'" in self.output:
+            pytest.skip("torch is not installed")
         return self
 
     @cached_property

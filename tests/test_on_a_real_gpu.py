@@ -11,6 +11,8 @@ import pytest
 
 from pytest_gpuaccept.commands.main import main
 from pytest_gpuaccept.model.collectives import COLLECTIVES
+from pytest_gpuaccept.model.ranks import Seat
+from pytest_gpuaccept.model.record import HOST_PAIR
 from running import TESTS, Acceptance, documented_example, is_alive, wait_until
 
 pytestmark = pytest.mark.skipif(
@@ -34,6 +36,13 @@ def test_a_limit_set_too_high(begin):
     message = run.failures()["test_gemm[gpu0-bf16]"]
     assert message.startswith("gpu0 (0000:")
     assert f"is {run.measured('gemm.bf16')[0]['value']:.4g} TFLOPS, below the minimum of 950 TFLOPS" in message
+
+
+def test_a_host_copy_that_stays_slow_rejects_after_three_tries(begin):
+    options = ("--hw-set=limits.bandwidth.d2h.min=63", "--hw-set=workload.retry_rest=0.2")
+    run = begin("gpuaccept/test_bandwidth.py::test_host_copy[gpu0-d2h]", *options).wait()
+    assert run.verdict == "REJECTED"
+    assert len((run.latest / "evidence/workloads.jsonl").read_text().splitlines()) == 3
 
 
 @pytest.mark.parametrize(("path", "method"), [("auto", "triton"), ("torch", "torch")])
@@ -142,6 +151,27 @@ def test_the_nccl_rank_at_fault_is_named(as_twins, plant, selected, verdict, say
     (message,) = run.failures().values()
     assert message.startswith("gpu1 ")
     assert says in message
+
+
+def test_two_runs_on_the_one_card_meet_as_two_hosts(tmp_path):
+    (tmp_path / "twins.json").write_text(json.dumps({"twins": True}))
+    runs = [
+        Acceptance(
+            tmp_path / str(number), f"--hw-profile={TESTS / 'standins/twins.toml'}", f"--hw-gpus={number}", HOST_PAIR,
+            standin=tmp_path / "twins.json", env=Seat("127.0.0.1", 23456, "127.0.0.1", number, 2).as_environment(),
+        )
+        for number in range(2)
+    ]  # fmt: skip
+    for run in runs:
+        assert run.wait().verdict == "PARTIAL"
+        assert all(run.measured(f"nccl_peer.{name}.64MiB")[0]["value"] > 0.1 for name in COLLECTIVES)
+
+
+def test_two_workers_take_turns_at_host_copies(as_twins):
+    run = as_twins("-k", "test_host_copy and not together")
+    assert run.verdict == "PARTIAL"
+    # Had both copied at once over the card's one link, each would have half of it.
+    assert all(measured["value"] > 32 for measured in run.measured("bandwidth.h2d"))
 
 
 def test_the_z100s_loads_fit_its_memory(begin, dock):

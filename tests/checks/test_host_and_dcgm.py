@@ -33,6 +33,12 @@ def test_a_node_that_other_work_slowed_for_a_moment_is_measured_again(server, ac
     assert [m["value"] for m in run.measured("numa.triad_of_best")] == pytest.approx([100, 100])
 
 
+def test_so_is_the_whole_host(server, accept):
+    server.spec |= {"disturbed_node": "0", "allowed_cpus": [0]}
+    run = accept(server, "-k", "test_stream", "--hw-set=limits.stream.triad=5")
+    assert (run.verdict, run.measured("stream.triad")[0]["value"]) == ("PARTIAL", pytest.approx(6))
+
+
 def test_the_real_loads_on_this_machine(dock):
     run = Acceptance(dock, "--hw-profile=cpu", "-k", "test_stream").wait()
     assert (run.verdict, run.measured("stream_wrong")[0]["outcome"]) == ("PARTIAL", "passed")

@@ -4,7 +4,7 @@ from fault_table import FAULTS
 from pytest_gpuaccept.reports.words import translator
 from running import english_left
 
-IN_A_TOOLS_OWN_WORDS = ("dcgm", "dcgm_setup")
+IN_A_TOOLS_OWN_WORDS = ("dcgm", "dcgm_setup", "out_of_memory", "port_errors", "unsupported", "torch_mismatch")
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)

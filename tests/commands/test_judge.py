@@ -60,6 +60,7 @@ def test_the_same_profile_gives_the_same_verdict(judge, more):
         ('level = "burn-in"', 0, "PARTIAL", set()),
         ('require = ["dcgm"]', 1, "INCOMPLETE", {"test_dcgm[gpu0]"}),
         ("workload.stress.duration = 600", 1, "INCOMPLETE", {"test_stress[gpu0]"}),
+        ('site.rdma_ports = "mlx5_0"', 1, "INCOMPLETE", {"test_port_count"}),
         ("workload.stress.duration.burn-in = 600\nworkload.deadline = 9", 0, "ACCEPTED", set()),
         (
             'workload.gemm.shape.bf16 = { m = 64, n = 64, k = 64 }\nlimits."gemm.bf16" = 900',

@@ -11,11 +11,10 @@ import pytest
 
 from pytest_gpuaccept.model.collectives import COLLECTIVES
 from pytest_gpuaccept.reports.checksums import changed_files
-from running import TESTS, processes_naming, wait_until
+from running import TESTS, needs_torch, processes_naming, wait_until
 from standins.cluster import HOSTS, CannotRun, Cluster
 from standins.server import Server
 
-pytestmark = pytest.mark.xdist_group("cluster")
 NO_TORCH = ("--hw-profile=cpu", "-k", "test_processors")
 FLEET = (sys.executable, "-m", "pytest_gpuaccept.commands", "fleet", "run")
 BOOT = f"{TESTS / 'standins/boot'}:"
@@ -76,6 +75,7 @@ def fleet(cluster, dock):
 
 
 @pytest.mark.parametrize(("engine", "cards"), [("ssh", "0,1"), ("slurm", "0")])
+@needs_torch
 def test_three_hosts_run_and_meet_over_gloo(engine, cards, fleet, dock, cluster):
     (dock / "ours.toml").write_text(
         'extends = "cpu"\nrequire = ["nccl", "nccl_peer"]\nworkload.nccl.sizes = ["64 KiB"]'
@@ -142,6 +142,7 @@ def test_the_current_allocation_is_used(cluster, dock):
     assert (ended.status, ended.verdicts()) == (1, {"n1": "PARTIAL", "n3": "PARTIAL"})
 
 
+@needs_torch
 def test_a_slow_host_and_a_host_with_a_slow_link_are_singled_out(fleet, cluster, dock):
     for host, pace in {"n1": {"paced": 1}, "n2": {"paced": 0.9}, "n3": {"paced": 1, "link_speed": 0.5}}.items():
         (dock / f"{host}.json").write_text(json.dumps(pace))

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_gpuaccept.hardware.series import Series, summarise
 from pytest_gpuaccept.model.device import Card, Sample
-from pytest_gpuaccept.reports.folder import RunFolder
+from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.readings import power_curve
 from running import TESTS
@@ -63,7 +63,7 @@ def test_a_recorded_burn(series, model, hottest):
 
 
 def test_memory_stays_flat_over_a_days_samples(series, tmp_path):
-    folder, card = RunFolder(tmp_path, "node", datetime.now(), None), Card("gpu0", 0, "nvidia")
+    folder, card = RunFolder(tmp_path, "node", datetime.now(), Copies()), Card("gpu0", 0, "nvidia")
     a_day_at_burn_in = 24 * 3600 * 4
     tracemalloc.start()
     try:

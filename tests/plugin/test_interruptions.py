@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from running import Acceptance, is_alive, wait_until
+from running import Acceptance, is_alive, needs_torch, wait_until
 from standins.server import PROFILE
 
 LONG_BURN = ("--hw-gpus=2,3", "-k", "test_idle or test_stress", "--hw-set=workload.stress.duration=600")
@@ -26,10 +26,11 @@ def results_so_far(run):
 
 
 @pytest.mark.parametrize(("number", "exit_code"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGKILL, -9)])
+@needs_torch
 def test_a_signal_in_mid_burn(server, start, dock, tmp_path, number, exit_code):
     server.card(3)["plant"] = "hang"
     (dock / "results.xml").write_text("<testsuites/>")
-    run = start(server, *LONG_BURN, "--junitxml=results.xml", before_exec=hear_ctrl_c)
+    run = start(server, *LONG_BURN, "--junitxml=results.xml", before_exec=hear_ctrl_c, own_workers=True)
     wait_until(lambda: len(list(tmp_path.glob("server/state/busy-*"))) == 2)
     wait_until(lambda: (run.latest / "telemetry.csv").read_text().count("test_stress") > 200)
     workers = run.workers()
@@ -49,6 +50,7 @@ def test_a_signal_in_mid_burn(server, start, dock, tmp_path, number, exit_code):
         assert set(run.failures()) == {"test_stress[gpu2]", "test_whole_run"}
 
 
+@needs_torch
 def test_a_wrong_product_found_before_ctrl_c_still_rejects(server, start):
     server.card(3)["plant"] = "flip_in_one_product"
     run = start(server, *LONG_BURN, before_exec=hear_ctrl_c)

@@ -12,7 +12,7 @@ ONE_CHECK = ("-k", "test_idle")
 
 
 def test_with_no_gpu_compute_runs_on_the_cpu_and_says_so(bare_server, accept, dock):
-    run = accept(bare_server, "-m", "compute", "--benchmark-save=first", profile=None)
+    run = accept(bare_server, "-m", "compute", "--benchmark-save=first", "-rs", profile=None)
 
     assert (run.verdict, run.exit_code) == ("PARTIAL", 0)
     assert "no GPU was tested: the workloads ran on the CPU" in run.output
@@ -20,6 +20,8 @@ def test_with_no_gpu_compute_runs_on_the_cpu_and_says_so(bare_server, accept, do
     assert [m["outcome"] for m in run.measured("gemm_wrong.fp32")] == ["passed"] * 2
     skipped = {case.get("name"): case.find("skipped") for case in run.junit_cases()}
     assert skipped["test_gemm[cpu0-fp8]"].get("message") == "does not apply: cpu has no fp8 arithmetic"
+    assert "] gpuaccept/test_compute.py:" in run.output
+    assert "running.py" not in (run.latest / "report.html").read_text()
     assert {path.name for path in dock.iterdir()} == {"gpuaccept-reports", ".pytest_cache"}
 
     (saved,) = dock.glob("gpuaccept-reports/benchmarks/*/*first.json")

@@ -75,7 +75,7 @@ def install(_opening, server):
         return SimpleNamespace(name="", total_memory=16368 * 2**20, **kind, **identity)
 
     class Card(device.Device):
-        multiprocessors = 132
+        multiprocessors, buffers = 132, 0
         architecture = "gfx906" if server.get("hip") else "cpu"
 
         def __init__(self, index):
@@ -111,9 +111,14 @@ def install(_opening, server):
                     print(self.clock.copied, file=sent)
             self.clock.copied = 0
 
+        def host_words(self, count, *, pinned):
+            self.buffers += 1
+            return super().host_words(count, pinned=pinned)
+
         def copy_speed(self):
             if len(lane := self.clock.lane) < 2:
-                return self.card.get("copy_speed", 1)
+                # Each try at a host copy takes its own buffer.
+                return 0.4 if self.buffers <= self.card.get("disturbed_tries", -1) else self.card.get("copy_speed", 1)
             return min(one.get("peer_speeds", {}).get(str(other["index"]), 1) for one, other in (lane, lane[::-1]))
 
         def charge_before(self, module, name, seconds):

@@ -6,9 +6,10 @@ import pytest
 
 from pytest_gpuaccept.commands.main import main
 from pytest_gpuaccept.commands.parse import _TOOLS
-from pytest_gpuaccept.hardware.infiniband import Adapters, choose_fabric
+from pytest_gpuaccept.hardware.infiniband import Adapters
 from pytest_gpuaccept.hardware.pci import PciBus
-from pytest_gpuaccept.model.profile import Expect
+from pytest_gpuaccept.judging.fabric import fabric_of
+from pytest_gpuaccept.model.profile import Expect, Profile
 from pytest_gpuaccept.tools.dcgmi import read_dcgmi
 
 MIB_IN_GIGABITS = 2**20 * 8 / 1e9
@@ -110,8 +111,8 @@ def test_the_real_infiniband_tree(samples, tmp_path):
     assert Counter((port.state, port.rate, port.link_layer) for port in ports) == {
         ("ACTIVE", 400, "InfiniBand"): 8, ("ACTIVE", 200, "Ethernet"): 1,
     }  # fmt: skip
-    choose_fabric(ports, None, Expect(rdma_ports=8, rdma_rate=400))
-    assert [port.name for port in ports if not port.in_fabric] == ["mlx5_bond_0:1"]
+    fabric = fabric_of(ports, Profile(expect=Expect(rdma_ports=8, rdma_rate=400)))
+    assert [port.name for port in ports if port.name not in fabric] == ["mlx5_bond_0:1"]
     first, second = map(adapters.counters, ports[:2])
     assert (first["port_rcv_errors"], first["excessive_buffer_overrun_errors"], second["link_downed"]) == (14, 15, 255)
     assert "np_cnp_sent" not in first

@@ -85,6 +85,16 @@ def test_the_first_shapes_fill_whole_waves(multiprocessors):
     assert tiles == [multiprocessors, 2 * multiprocessors]
 
 
+@pytest.mark.parametrize(("seconds", "chosen"), [([1, 1.98], 32), ([1.2, 2, 1], 32), ([1.2, 2, 1.2], 64)])
+def test_the_first_shape_stays_unless_it_loses_twice(seconds, chosen, monkeypatch):
+    """The second shape is twice the work."""
+    trials = iter([*seconds, 1])
+    monkeypatch.setattr(gemm, "candidate_shapes", lambda _: [Dimensions(32, 32, 32), Dimensions(64, 32, 32)])
+    monkeypatch.setattr(gemm, "burst", lambda call, **_: (call(), next(trials) / 1e3)[1])
+    result = gemm.measure(load_profile("cpu", ["workload.gemm.duration=0.01"]).workload, "quick", "fp32")
+    assert result.detail == f"{chosen}x32x32 nt"
+
+
 def test_a_failure_gives_the_count_the_first_offsets_and_the_bits():
     block, pattern = torch.empty(600, ROW_WORDS, dtype=torch.int64), Pattern.random(600, 1, torch.device("cpu"))
     pattern.write_to(block)

@@ -1,0 +1,57 @@
+"""A host copy that other work slowed is tried again, and that hides no fault."""
+
+import json
+
+import pytest
+
+from fault_table import answer, card
+from pytest_gpuaccept.reports.words import translator
+from running import english_left
+
+TWO_CARDS = ("--hw-gpus=2,3", "-k")
+ALONE, TOGETHER = "test_host_copy and d2h and not pageable and not together", "test_host_copy_together and d2h"
+
+
+def tries(run):
+    lines = (run.latest / "evidence/workloads.jsonl").read_text().splitlines()
+    return [[json.loads(line)["gpu"] for line in lines].count(name) for name in ("gpu2", "gpu3")]
+
+
+@pytest.mark.parametrize(("selected", "tried"), [(ALONE, [1, 3]), (TOGETHER, [3, 3])], ids=["alone", "together"])
+def test_a_slowness_that_passes_is_told_of_and_fails_nothing(server, accept, selected, tried):
+    server.card(3)["disturbed_tries"] = 2
+    run = accept(server, *TWO_CARDS, selected, "--hw-set=limits.bandwidth_together.d2h=0.8")
+    assert (run.verdict, tries(run)) == ("PARTIAL", tried)
+    (note,) = (note for note in run.record["notes"] if "measured again" in note)
+    assert note.startswith("gpu3 reached only 0.4 GB/s in test_host_copy")
+    assert not english_left(translator("zh")(note))
+
+
+def test_a_slowness_that_lasts_rejects(server, accept):
+    server.card(3)["disturbed_tries"] = 3
+    run = accept(server, *TWO_CARDS, ALONE)
+    assert (run.verdict, tries(run), list(run.failures())) == ("REJECTED", [1, 3], ["test_host_copy[gpu3-d2h]"])
+    assert "measured again" not in run.output
+
+
+def test_errors_during_the_slow_try_still_reject(server, accept):
+    server.card(3).update(
+        disturbed_tries=1, once_loaded={"calls": {"nvmlDeviceGetPcieReplayCounter()": {"value": 5000}}}
+    )
+    run = accept(server, *TWO_CARDS, ALONE)
+    assert (run.verdict, tries(run), run.measured("bandwidth.d2h", "gpu3")[0]["outcome"]) == (
+        "REJECTED",
+        [1, 2],
+        "passed",
+    )
+    assert "growth.pcie_replays is 5000" in run.failures()["test_host_copy[gpu3-d2h]"]
+
+
+@pytest.mark.parametrize(
+    "fault", [card(plant="flip_in_copy"), answer("GetCurrPcieLinkWidth()", 8)], ids=["changed", "x8"]
+)
+def test_a_copy_that_shows_a_fault_gets_no_other_try(server, accept, fault):
+    fault(server)
+    server.card(3)["disturbed_tries"] = 1
+    run = accept(server, *TWO_CARDS, ALONE)
+    assert (run.verdict, tries(run)) == ("REJECTED", [1, 1])

@@ -1,0 +1,93 @@
+"""Each way of installing, into an environment whose torch is a vendor's and has to stay."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from running import ROOT, Acceptance, user_environment
+
+VENDORS_TORCH = "Metadata-Version: 2.1\nName: torch\nVersion: 2.1.0a0+das.opt1.dtk2404\n"
+
+
+def run(*command, **how):
+    subprocess.run(list(map(str, command)), check=True, env=user_environment(), **how)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheelhouse")
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture
+def vendors_image(tmp_path):
+    """Has the other dependencies already, from this environment, so that no test needs a network."""
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "image")
+    packages = next(tmp_path.glob("image/lib/*/site-packages"))
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "gpuaccept" not in entry.name and not entry.name.startswith(("torch", "__pycache__")):
+            (packages / entry.name).symlink_to(entry)
+    (packages / "torch-2.1.0a0.dist-info").mkdir()
+    (packages / "torch-2.1.0a0.dist-info/METADATA").write_text(VENDORS_TORCH)
+    return tmp_path / "image/bin/python", packages
+
+
+def git_url(tmp_path):
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
+    copy = tmp_path / "repository"
+    for name in ("src", "hwprofiles"):
+        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, copy)
+    for words in (["init", "-q"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-qm", "all"]):
+        run("git", *words, cwd=copy)
+    return f"git+{copy.as_uri()}"
+
+
+@pytest.mark.parametrize("source", ["wheel", "wheelhouse", "git"])
+def test_it_installs_beside_a_vendors_torch_with_the_same_ids(source, wheel, vendors_image, tmp_path, dock):
+    python, packages = vendors_image
+    wanted = {"wheel": [wheel], "wheelhouse": ["--find-links", wheel.parent, "pytest-gpuaccept"]}.get(source)
+    run(
+        python,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-index",
+        "--no-compile",
+        *wanted or ["--no-build-isolation", git_url(tmp_path)],
+    )
+
+    options = ("--hw-profile=cpu", "-k", "test_processors", "--hw-lang=zh")
+    installed, in_checkout = Acceptance(dock, *options, python=python), Acceptance(tmp_path / "other", *options)
+    assert (installed.wait().verdict, in_checkout.wait().verdict) == ("PARTIAL", "PARTIAL")
+    assert installed.record["software"]["torch"] == "2.1.0a0+das.opt1.dtk2404"
+    assert [path.name for path in packages.glob("torch*")] == ["torch-2.1.0a0.dist-info"]
+    assert (packages / "pytest_gpuaccept/checks/__pycache__").is_dir()
+    assert [case["id"] for case in installed.record["cases"]] == [case["id"] for case in in_checkout.record["cases"]]
+    run(python.with_name("gpuaccept"), "profiles", "z100", stdout=subprocess.DEVNULL)
+
+
+def test_a_user_who_is_not_root_is_told_what_needed_it(server, accept, tmp_path):
+    """Root without its capabilities is refused these files as any user is, and can still read the checkout."""
+    for name in ("sys/class/dmi/id/chassis_serial", "dev/kmsg"):
+        (server.root / name).chmod(0)
+    launcher = tmp_path / "unprivileged"
+    dropping = "setpriv --bounding-set=-all --inh-caps=-all" * (os.geteuid() == 0)
+    if dropping and (not shutil.which("setpriv") or subprocess.run([*dropping.split(), "true"]).returncode):
+        pytest.skip("root cannot give up its capabilities here")
+    launcher.write_text(f'#!/bin/sh\nexec {dropping} {sys.executable} "$@"\n')
+    launcher.chmod(0o755)
+    ended = accept(server, "-k", "health or test_chassis", python=launcher)
+
+    assert ended.verdict == "PARTIAL"
+    assert "Only root can read the chassis serial" in ended.output
+    assert "Permission denied). Run as root" in ended.output
