@@ -1,19 +1,25 @@
 """Measure the product beside its peers and baselines: one NVIDIA card, one run. See docs/benchmarks.md."""
 
 import argparse
+import math
 import multiprocessing
 import os
 import re
 import statistics
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import peers
 from product import run_product
 from pytest_gpuaccept.hardware import nvml
+from pytest_gpuaccept.hardware.monitor import NvmlMonitor
+from pytest_gpuaccept.hardware.sampler import Sampler
 from pytest_gpuaccept.model.settings import Workload
+from pytest_gpuaccept.profiles.matching import profile_name
 from rows import Row, ceiling, print_table, ratio
 
 _SUSTAINED_TARGETS = {"bf16": 1.02, "fp16": 1.02, "tf32": 1.02, "fp8": 1.05, "int8": 1.20}
@@ -57,9 +63,8 @@ def compute(given: argparse.Namespace) -> Iterator[Row]:
         yield ratio(what, ours, statistics.median(loops[dtype] for loops in plain), target)
     for metric in (name for name in runs[0].values if name.startswith("gemm.")):
         rates = [run.values[metric] for run in runs]
-        yield ceiling(
-            f"{metric}: variation over five runs, %", 100 * statistics.stdev(rates) / statistics.fmean(rates), 0.5
-        )
+        what = f"{metric}: variation over five runs at {len({run.methods[metric] for run in runs})} shape(s), %"
+        yield ceiling(what, 100 * statistics.stdev(rates) / statistics.fmean(rates), 0.5)
     yield ceiling("`pytest -m compute`, slowest of five, s", max(run.seconds for run in runs), 45)
     if given.mamf_finder:
         best, ours = (
@@ -110,7 +115,7 @@ def together(given: argparse.Namespace) -> Iterator[Row]:
         )
         what = f"conjugate gradient ({run.methods['scaling.cg_bandwidth'].strip()}) against the on-card copy, GB/s"
         yield ratio(what, run.values["scaling.cg_bandwidth"], run.values["bandwidth.device"], target)
-    run = run_product(given.uuid, "-m", "training", "--hw-level=standard")
+    run = run_product(given.uuid, "-m", "training", level="standard")
     tflops, share = run.values["training.throughput"], run.values["training.of_peak"]
     what = f"training, {run.values['training.tokens']:.0f} tokens/s, against the bf16 peak, TFLOPS"
     yield ratio(what, tflops, 100 * tflops / share, 0.5)
@@ -128,18 +133,59 @@ def stress(given: argparse.Namespace) -> Iterator[Row]:
         yield ratio("stress power against gpu-burn -tc, W", run.values["stress.power_mean"], watts, 0.99)
 
 
+def _accepted(given: argparse.Namespace, level: str, count: int, seconds: float) -> Iterator[Row]:
+    """Every group, under a profile for this one card. Anything but ACCEPTED ends the benchmark."""
+    profile = f'extends = "{given.profile}"\nlevel = "quick"\nexpect.gpu_count = 1\n'
+    for _ in range(count):
+        run = run_product(given.uuid, "--hw-strict", level=level, profile=profile, keep=given.keep)
+        yield ceiling(f"ACCEPTED at {level}, with {run.warnings} warnings, s", run.seconds, seconds)
+
+
+def quick(given: argparse.Namespace) -> Iterator[Row]:
+    return _accepted(given, "quick", 3, 90)
+
+
+def standard(given: argparse.Namespace) -> Iterator[Row]:
+    return _accepted(given, "standard", 1, 300)
+
+
+def _plain_loop(side: int, seconds: float) -> float:
+    import baselines
+
+    return baselines.sustained("bf16", seconds / 2, seconds, (side,) * 3)
+
+
+def sampler(given: argparse.Namespace) -> Iterator[Row]:
+    """A plain loop with the product's sampler at its fastest, and without; in the order on, off, off, on."""
+    monitor, period = NvmlMonitor(given.gpu, 15, None), Workload().sample_period.quick
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool, closing(monitor):
+        pool.submit(_plain_loop, 8192, 4).result()
+        for side, turns, seconds in ((8192, 16, 1.5), (2048, 12, 1.0)):
+            rates, samples = {True: [], False: []}, []
+            for turn in range(turns):
+                sampling = Sampler(monitor, period, samples.append, sys.exit) if turn % 4 in (0, 3) else None
+                rates[bool(sampling)].append(pool.submit(_plain_loop, side, seconds).result())
+                if sampling:
+                    sampling.stop()
+            on, off = statistics.fmean(rates[True]), statistics.fmean(rates[False])
+            error = 100 * math.hypot(*(statistics.stdev(one) / math.sqrt(len(one)) for one in rates.values())) / off
+            what = f"bf16 at {side}³ lost to the sampler ({len(samples)} samples; standard error {error:.2f}), %"
+            yield ceiling(what, 100 * (1 - on / off), 0.5)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (compute, bandwidth, memory, together, stress)}
+    parts = {part.__name__: part for part in (quick, standard, compute, bandwidth, memory, together, stress, sampler)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--gpu", type=int, default=0, help="the card's index in nvidia-smi")
+    parser.add_argument("--keep", type=Path, help="a folder for the runs of quick and standard")
     for peer in ("mamf-finder", "nvbandwidth", "cuda-memtest", "gpu-burn"):
         parser.add_argument(
             f"--{peer}", type=lambda path: Path(path).resolve(strict=True), help="its path; else its rows are left out"
         )
     given = parser.parse_args()
     card = nvml.read_card(given.gpu)
-    given.uuid = card.uuid
+    given.uuid, given.profile = card.uuid, profile_name(card)
     # With one card there is nothing to hide, and hiding costs the product a second import of torch.
     if nvml.count_cards() > 1:
         os.environ["CUDA_VISIBLE_DEVICES"] = card.uuid

@@ -5,7 +5,6 @@ import os
 import re
 import statistics
 import subprocess
-import tempfile
 from pathlib import Path
 
 from product import run_product
@@ -29,12 +28,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stream", type=lambda path: Path(path).resolve(strict=True), required=True, help="its path")
     given, turns = parser.parse_args(), []
-    with tempfile.NamedTemporaryFile("w", suffix=".toml") as profile:
+    for _ in range(_TURNS):
         # The cpu profile would make the arrays small.
-        print('device = "cpu"', file=profile, flush=True)
-        for _ in range(_TURNS):
-            run = run_product("0", f"--hw-profile={profile.name}", "-k", "test_stream")
-            turns.append((run.values, stream_c(given.stream, run.methods["stream.copy"].split()[1])))
+        run = run_product("0", "-k", "test_stream", profile='device = "cpu"')
+        turns.append((run.values, stream_c(given.stream, run.methods["stream.copy"].split()[1])))
     print(f"{run.methods['stream.copy']}\n")
     print_table(
         ratio(

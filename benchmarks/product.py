@@ -1,6 +1,7 @@
 """Run the product as a user does, sampler and all, and read its record."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,27 +15,27 @@ class ProductRun:
     seconds: float
     values: dict[str, float]
     methods: dict[str, str]
+    warnings: int
     # Each workload's raw result, by phase.
     results: dict[str, dict]
 
 
-def run_product(gpu: str, *options: str) -> ProductRun:
+def run_product(
+    gpu: str, *options: str, level: str = "quick", profile: str = "", keep: Path | None = None
+) -> ProductRun:
+    """Exits if the run fails. `profile` is TOML; `keep` takes a copy of the run's folder either way."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "--hw-profile=auto",
-            "--hw-level=quick",
-            f"--hw-gpus={gpu}",
-            *options,
-        ]
+        Path(folder, "one-card.toml").write_text(profile)
+        chosen = (f"--hw-profile={'one-card.toml' if profile else 'auto'}", f"--hw-level={level}", f"--hw-gpus={gpu}")
+        command = [sys.executable, "-m", "pytest", *chosen, *options]
         began = time.monotonic()
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         seconds = time.monotonic() - began
+        latest = Path(folder, "gpuaccept-reports/latest")
+        if keep and latest.is_dir():
+            shutil.copytree(latest, keep / latest.resolve().name)
         if done.returncode:
             sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-4000:]}{done.stderr}")
-        latest = Path(folder, "gpuaccept-reports/latest")
         measurements = json.loads((latest / "run.json").read_text())["measurements"]
         lines = [
             json.loads(line)
@@ -45,5 +46,6 @@ def run_product(gpu: str, *options: str) -> ProductRun:
             seconds,
             {m["metric"]: m["value"] for m in measurements},
             {m["metric"]: f"{m['method']} {m['detail']}" for m in measurements},
+            sum(m["outcome"] == "warned" for m in measurements),
             {line["phase"]: line["result"] for line in lines},
         )
