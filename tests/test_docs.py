@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.metadata import requires
 
 import pytest
 
@@ -16,6 +17,7 @@ from pytest_gpuaccept.profiles.loading import load_profile
 from running import ROOT
 
 DOCS = ROOT / "docs"
+PAGES = sorted([*ROOT.glob("README*.md"), *DOCS.glob("*.md")])
 MARK = "<!-- The rest is written by tests/test_docs.py. -->\n"
 BUILT_IN = {None: "", "zero": "0", "warn-zero": "0, warns", "always-zero": "always 0", "reference": "the reference"}
 
@@ -73,11 +75,48 @@ def test_a_generated_table_is_current(page):
     assert (DOCS / page).read_text() == current_text(page), "run: python tests/test_docs.py"
 
 
-def test_the_documented_profile_loads(tmp_path):
-    (tmp_path / "ours.toml").write_text(
-        re.search(r"```toml\n(.*?)```", (DOCS / "profiles.md").read_text(), re.DOTALL)[1]
+def examples(language):
+    return [
+        pytest.param(page, text, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, text in enumerate(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
+    ]
+
+
+@pytest.mark.parametrize(("page", "text"), examples("toml"))
+def test_each_documented_profile_loads(page, text, tmp_path):
+    (tmp_path / "ours.toml").write_text(text)
+    (tmp_path / "bare.toml").write_text("\n".join(["format = 1", *re.findall(r"^extends.*", text, re.MULTILINE)]))
+    ours, bare = (
+        load_profile(str(tmp_path / name)).model_dump(exclude={"name"}) for name in ("ours.toml", "bare.toml")
     )
-    assert load_profile(str(tmp_path / "ours.toml")).expect.gpu_count == 8
+    assert ours != bare
+
+
+@pytest.mark.parametrize(("page", "text"), examples("python"))
+def test_each_documented_site_check_runs_under_its_pages_profile(page, text, bare_server, accept, site, dock):
+    profile = re.search(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)[1]
+    (dock / "ours.toml").write_text(re.sub(r"extends = .*", 'extends = "cpu"', profile))
+    names = " or ".join(re.findall(r"def (test_\w+)", text))
+    run = accept(bare_server, site(text), "-k", names, profile="ours.toml")
+    assert run.verdict == "PARTIAL"
+    assert {m["outcome"] for m in run.record["measurements"] if m["metric"].startswith("custom.")} == {"passed"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_documented_wheelhouse_holds_every_dependency_but_torch():
+    needed = {re.match(r"[\w-]+", line)[0] for line in requires("pytest-gpuaccept") if "extra ==" not in line}
+    command = re.search(r"pip download.*?```", (DOCS / "installing.md").read_text(), re.DOTALL)[0]
+    assert needed - set(command.split()) == {"torch"}
 
 
 def test_the_jenkinsfile_fails_a_build_that_is_only_partial_and_finds_the_run_folder(tmp_path):
