@@ -44,6 +44,13 @@ def test_the_real_loads_on_this_machine(dock):
     assert (run.verdict, run.measured("stream_wrong")[0]["outcome"]) == ("PARTIAL", "passed")
 
 
+def test_a_torch_that_cannot_be_imported_is_named(dock, tmp_path):
+    (tmp_path / "torch.py").write_text("import time; time.sleep(1); raise ImportError('libtorch is damaged')")
+    run = Acceptance(dock, "--hw-profile=cpu", "-k", "test_stream", env={"PYTHONPATH": str(tmp_path)}).wait()
+    assert run.verdict == "INCOMPLETE"
+    assert "libtorch is damaged" in run.failures()["test_stream"]
+
+
 def test_the_arrays_get_past_the_caches_and_stay_within_the_room():
     assert array_bytes(caches=768 * MIB, threads=8, room=1024 * GIB) == 3 * GIB
     assert array_bytes(caches=105 * MIB, threads=112, room=10 * GIB) == 2 * GIB

@@ -47,10 +47,11 @@ class HostMemory:
         """Import torch in the background, while the cards' workers do."""
 
         def start() -> None:
-            with suppress(Fault):
-                self._call("usable_cpus", [])
+            # The first check meets the same error, and names it. Closing the worker here would hide that.
+            with suppress(WorkerDied, WorkerHung, WorkerRaised):
+                self._ask(worker, "usable_cpus", [])
 
-        self._worker = self._new_worker()
+        worker = self._worker = self._new_worker()
         threading.Thread(target=start, daemon=True).start()
 
     def stream(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
@@ -92,11 +93,14 @@ class HostMemory:
     def _new_worker(self) -> Worker:
         return Worker(self._log, {**self._profile.site.env, "OMP_NUM_THREADS": "1"})
 
-    def _call(self, function: str, *args: object) -> Any:
-        worker = self._worker = self._worker or self._new_worker()
+    def _ask(self, worker: Worker, function: str, *args: object) -> Any:
         target, deadline = Target("pytest_gpuaccept.workloads.host_memory", function), self._profile.workload.deadline
+        return worker.call(target, args, timeout=max(deadline, SHORTEST_START_UP))
+
+    def _call(self, function: str, *args: object) -> Any:
+        self._worker = self._worker or self._new_worker()
         try:
-            return worker.call(target, args, timeout=max(deadline, SHORTEST_START_UP))
+            return self._ask(self._worker, function, *args)
         except (WorkerDied, WorkerHung, WorkerRaised) as error:
             self.close()
             remedy = f"Look at evidence/{self._log.name}, and in the kernel log for the OOM killer."
