@@ -1,11 +1,14 @@
 """A host copy that other work slowed is tried again, and that hides no fault."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from fault_table import answer, card
+from pytest_gpuaccept.model.device import Sample
 from pytest_gpuaccept.reports.words import translator
+from pytest_gpuaccept.rig.load import Load
 from running import english_left
 
 TWO_CARDS = ("--hw-gpus=2,3", "-k")
@@ -45,6 +48,17 @@ def test_errors_during_the_slow_try_still_reject(server, accept):
         "passed",
     )
     assert "growth.pcie_replays is 5000" in run.failures()["test_host_copy[gpu3-d2h]"]
+
+
+def test_what_the_sensors_saw_of_the_slow_try_still_counts():
+    hot = [Sample(time, temp_edge=95, throttle=frozenset({"hw_thermal"})) for time in (1, 2)]
+    samples = [*hot, *(Sample(time, temp_edge=40, throttle=frozenset()) for time in (11, 12))]
+    series = SimpleNamespace(between=lambda start, end: (one for one in samples if start <= one.time <= end))
+    station = SimpleNamespace(sensors=SimpleNamespace(series=series))
+    later = Load(station, span=(10, 13), result=SimpleNamespace(steady=(11, 12)))
+    later.take_the_place_of(Load(station, span=(0, 3)))
+    assert (later.whole.highest("temp_edge"), later.steady.highest("temp_edge")) == (95, 40)
+    assert later.whole.throttle["hw_thermal"] > 0
 
 
 @pytest.mark.parametrize(

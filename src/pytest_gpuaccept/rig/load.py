@@ -78,7 +78,8 @@ class Load:
         """Only the earlier try's result is dropped. Whatever went wrong meanwhile still counts."""
         if self.span:
             both = earlier.followed_by(self)
-            self.growth, self.events, self.host_events = both.growth, both.events, both.host_events
+            self.span, self.growth = both.span, both.growth
+            self.events, self.host_events = both.events, both.host_events
             self.other_processes, self.links = both.other_processes, earlier.links + self.links
             self.earlier, earlier.recorded = earlier, True
 
