@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_gpuaccept.commands import options
 from pytest_gpuaccept.fleet.finding import find_runs
 from pytest_gpuaccept.judging.verdict import judge_run
 from pytest_gpuaccept.model.device import Card
@@ -25,9 +26,7 @@ _OF_ONE_MACHINE = ("serial", "uuid", "chassis_serial")
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "runs", nargs="+", metavar="RUN", type=Path, help="a run folder, a fleet's, or a folder of them"
-    )
+    options.add_runs(parser)
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="a new file (default: standard output)")
     parser.set_defaults(command=run)
 

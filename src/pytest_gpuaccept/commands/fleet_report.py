@@ -14,9 +14,7 @@ from pytest_gpuaccept.reports.folder import Copies
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "runs", nargs="+", metavar="RUN", type=Path, help="a run folder, a fleet's, or a folder of them"
-    )
+    options.add_runs(parser)
     options.add_reporting(parser)
     parser.set_defaults(command=run)
 

@@ -1,9 +1,15 @@
-"""Options that several commands share with pytest."""
+"""Options that several commands share."""
 
 import argparse
 from pathlib import Path
 
 from pytest_gpuaccept.model.names import LANGUAGES, REPORT_DIR
+
+
+def add_runs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", type=Path, help="a run folder, a fleet's, or a folder of them"
+    )
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:

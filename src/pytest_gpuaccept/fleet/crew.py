@@ -54,11 +54,9 @@ class Crew:
         for errand in list(self._under_way):
             errand.fail("the fleet run was interrupted")
 
-    def each(
-        self, items: Sequence[Item], work: Callable[[Item], Outcome], *, all_at_once: bool = False
-    ) -> Iterator[tuple[Item, Outcome]]:
+    def each(self, items: Sequence[Item], work: Callable[[Item], Outcome]) -> Iterator[tuple[Item, Outcome]]:
         """In the order in which they end."""
-        with ThreadPoolExecutor((None if all_at_once else self._fanout) or len(items) or 1) as pool:
+        with ThreadPoolExecutor(self._fanout or len(items) or 1) as pool:
             pending: dict[Future[Outcome], Item] = {pool.submit(work, item): item for item in items}
             due = time.monotonic() + _PROGRESS_SECONDS
             try:

@@ -136,8 +136,9 @@ class RunFolder:
                 self.write(path, report.page(path))
         # Last, so that a build is never green beside a report that could not be written.
         if is_told():
+            xml = junit(run)
             for path in filter(None, (self.path / "junit.xml", self._copies.junit)):
-                self.write(path, junit(run))
+                self.write(path, xml)
             with self.writing(self.path):
                 replace_file(self.path / SUMS, listing(self.path))
         return is_told()
