@@ -91,6 +91,7 @@ def test_each_documented_profile_loads(page, text, tmp_path):
         load_profile(str(tmp_path / name)).model_dump(exclude={"name"}) for name in ("ours.toml", "bare.toml")
     )
     assert ours != bare
+    assert (ours["expect"]["gpu_count"] == 8) == ("gpu_count = 8" in text or "-x8" in text)
 
 
 @pytest.mark.parametrize(("page", "text"), examples("python"))

@@ -72,6 +72,9 @@ def test_it_installs_beside_a_vendors_torch_with_the_same_ids(source, wheel, ven
     assert installed.record["software"]["torch"] == "2.1.0a0+das.opt1.dtk2404"
     assert [path.name for path in packages.glob("torch*")] == ["torch-2.1.0a0.dist-info"]
     assert (packages / "pytest_gpuaccept/checks/__pycache__").is_dir()
+    # This image's torch cannot run a workload, so the files that only workers import are looked for.
+    sources = (path for path in (ROOT / "src").rglob("*.*") if path.is_file() and "__pycache__" not in path.parts)
+    assert [path for path in sources if not (packages / path.relative_to(ROOT / "src")).is_file()] == []
     assert [case["id"] for case in installed.record["cases"]] == [case["id"] for case in in_checkout.record["cases"]]
     run(python.with_name("gpuaccept"), "profiles", "z100", stdout=subprocess.DEVNULL)
 

@@ -4,7 +4,13 @@ from fault_table import FAULTS
 from pytest_gpuaccept.reports.words import translator
 from running import english_left
 
-IN_A_TOOLS_OWN_WORDS = ("dcgm", "dcgm_setup", "out_of_memory", "port_errors", "unsupported", "torch_mismatch")
+IN_A_TOOLS_OWN_WORDS = ("dcgm", "dcgm_setup")
+QUOTED = {
+    "torch does not fit the driver": ["driver on your system is too old"],
+    "A worker runs out of memory once": ["out of memory"],
+    "An RDMA transfer fails after good rows": ["with error at client"],
+    "DCGM's host engine is down": ["to connect to host engine"],
+}
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
@@ -19,4 +25,4 @@ def test_fails_the_right_check_on_the_right_card_with_the_right_cause(fault, ser
     assert {subject for cause in causes for subject in cause["subjects"]} == set(fault.subjects.split())
     assert fault.says in "\n".join([*run.failures().values(), causes[0]["text"]])
     if fault.cause not in IN_A_TOOLS_OWN_WORDS:
-        assert not english_left(translator("zh")(causes[0]["text"]))
+        assert english_left(translator("zh")(causes[0]["text"])) == QUOTED.get(fault.name, [])
