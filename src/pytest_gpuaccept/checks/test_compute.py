@@ -1,14 +1,12 @@
 """Does each card compute correctly, and as fast as it should?"""
 
-from statistics import fmean
-
 import pytest
 
 from pytest_gpuaccept.model.faults import NotApplicable
 from pytest_gpuaccept.model.names import BATCHED_DTYPES, DTYPES, ELEMENTWISE
 from pytest_gpuaccept.model.results import EMULATED_MM
 from pytest_gpuaccept.plugin.handles import Gpu
-from pytest_gpuaccept.plugin.judge import Judge, stands_out
+from pytest_gpuaccept.plugin.judge import Judge
 from pytest_gpuaccept.plugin.loads import Loads
 from pytest_gpuaccept.rig.readings import work_per_clock, work_per_watt
 
@@ -34,10 +32,7 @@ def test_gemm_spread(gpus: list[Gpu], dtype: str, loads: Loads, judge: Judge) ->
     if len(gpus) < 2:
         raise NotApplicable("there is only one card")
     for model, runs in loads.run("gemm.measure", dtype).like_cards().items():
-        rates = {name: run.result.rate for name, run in runs.items()}
-        slowest = min(rates, key=rates.__getitem__)
-        spread = 100 * (max(rates.values()) - rates[slowest]) / fmean(rates.values())
-        judge.comparison(f"gemm_spread.{dtype}", spread, blame=slowest, model=model, detail=stands_out(slowest, rates))
+        judge.spread(f"gemm_spread.{dtype}", {name: run.result.rate for name, run in runs.items()}, model=model)
 
 
 @pytest.mark.parametrize("dtype", BATCHED_DTYPES)

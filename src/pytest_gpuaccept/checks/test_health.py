@@ -82,10 +82,7 @@ def test_firmware(gpus: list[Gpu], judge: Judge) -> None:
         raise NotApplicable("no two like cards tell their firmware")
     for model in models:
         versions = {gpu.name: str(gpu.card.vbios) for gpu in known if gpu.card.make == model}
-        ranked = [version for version, _ in Counter(versions.values()).most_common()]
-        odd = [name for name, version in versions.items() if version != ranked[0]]
-        detail = ", ".join(f"{name} has {versions[name]}" for name in odd) + f", the others {ranked[0]}" if odd else ""
-        judge.comparison("firmware.versions", len(ranked), blame=(odd or list(versions))[0], model=model, detail=detail)
+        judge.spread("firmware.versions", versions, model=model)
 
 
 def test_pcie_link(gpu: Gpu, rig: Rig, loads: Loads, hw_profile: Profiles, judge: Judge) -> None:

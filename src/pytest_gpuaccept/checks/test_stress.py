@@ -1,13 +1,11 @@
 """Do all the cards together stand a long burn, and then a pulsed one?"""
 
-from statistics import median
-
 import pytest
 
 from pytest_gpuaccept.model.catalogue import SENSORS
 from pytest_gpuaccept.model.faults import NotApplicable
 from pytest_gpuaccept.plugin.handles import Gpu
-from pytest_gpuaccept.plugin.judge import Judge, stands_out
+from pytest_gpuaccept.plugin.judge import Judge
 from pytest_gpuaccept.plugin.loads import Loads
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.readings import Reading, power_curve, work_per_clock
@@ -64,9 +62,4 @@ def _hottest(run: Load, reading: str) -> float | None:
 def _judge_spread(judge: Judge, metric: str, model: str, runs: dict[str, Load], reading: str) -> None:
     means = {name: mean for name, run in runs.items() if (mean := run.steady.mean(reading)) is not None}
     if len(means) > 1:
-        middle = median(means.values())
-        # Of two cards neither is further out; suspect the hotter, or the one that draws less.
-        worse = -1 if reading == "power" else 1
-        furthest = max(means, key=lambda name: (round(abs(means[name] - middle), 6), worse * means[name]))
-        spread = max(means.values()) - min(means.values())
-        judge.comparison(metric, spread, blame=furthest, model=model, detail=stands_out(furthest, means))
+        judge.spread(metric, means, model=model)

@@ -4,15 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from pytest_gpuaccept.judging.among_cards import among_the_rest
 from pytest_gpuaccept.judging.diagnosis import Evidence, diagnose, held_back_by_the_host
 from pytest_gpuaccept.judging.expectations import judge_observation
 from pytest_gpuaccept.judging.limits import is_owed, judge_measurement
 from pytest_gpuaccept.judging.settings import other_settings
-from pytest_gpuaccept.judging.waivers import waiver_for
+from pytest_gpuaccept.judging.waivers import names_a_card, waiver_for
 from pytest_gpuaccept.model.faults import Problem
 from pytest_gpuaccept.model.metric import EVERY_LOAD
 from pytest_gpuaccept.model.names import ALL_GPUS, HOST
 from pytest_gpuaccept.model.record import Case, Finding, Measurement, Observation, Run, Waived
+from pytest_gpuaccept.model.waiver import Waiver
 
 Judged = TypeVar("Judged", Measurement, Observation)
 
@@ -52,7 +54,7 @@ def judge_case(
     if problems and not required and all(problem.cause in _CANNOT_RUN for problem in problems):
         skip, problems = f"not required, and cannot run: {problems[0].message}. {problems[0].remedy}".rstrip(". "), []
     for problem in problems:
-        waivers.covers(_from_problem(case, problem))
+        waivers.sort(_from_problem(case, problem))
     findings = waivers.standing
     if case.finished and required and not skip and not findings:
         findings += _unmeasured(run, case, measurements)
@@ -87,15 +89,25 @@ class _Waivers:
         self.standing: list[Finding] = []
         self.waived: list[Waived] = []
 
-    def covers(self, finding: Finding) -> bool:
+    def sort(self, finding: Finding) -> Waiver | None:
         if waiver := waiver_for(self._run, self._case, finding):
             self.waived.append(Waived(finding=finding, waiver=waiver))
         else:
             self.standing.append(finding)
-        return waiver is not None
+        return waiver
 
     def mark(self, judged: Judged, finding: Finding | None) -> Judged:
-        return judged.model_copy(update={"outcome": "waived"}) if finding and self.covers(finding) else judged
+        return judged.model_copy(update={"outcome": "waived"}) if finding and self._excuses(judged, finding) else judged
+
+    def _excuses(self, judged: Measurement | Observation, finding: Finding) -> bool:
+        """One card's waiver takes only that card out of a spread; the others must still agree."""
+        if not (waiver := self.sort(finding)):
+            return False
+        rest = among_the_rest(judged) if isinstance(judged, Measurement) else None
+        if not (rest and names_a_card(self._run, waiver, finding.subject)):
+            return True
+        rest, next_finding = judge_measurement(self._run, rest)
+        return next_finding is None or self._excuses(rest, next_finding)
 
 
 def _waived_line(run: Run, one: Waived) -> str:

@@ -24,13 +24,21 @@ def waiver_for(run: Run, case: Case, finding: Finding) -> Waiver | None:
             waiver.holds_at(run.started)
             and waiver.check in (None, *names)
             and (waiver.metric is None or (finding.metric and fnmatchcase(finding.metric, waiver.metric)))
-            and (waiver.serial is None or waiver.serial.lower() in _serials(run, finding.subject))
+            and (
+                waiver.serial is None
+                or names_a_card(run, waiver, finding.subject)
+                or _names(waiver, run.fact("chassis_serial"))
+            )
         ):
             return waiver
     return None
 
 
-def _serials(run: Run, subject: str) -> set[str]:
+def names_a_card(run: Run, waiver: Waiver, subject: str) -> bool:
+    """The subject, or either card of a pair."""
     cards = filter(None, map(run.card, subject.split(">")))
-    own = [serial for card in cards for serial in (card.serial, card.uuid)]
-    return {serial.lower() for serial in (*own, run.fact("chassis_serial")) if serial}
+    return any(_names(waiver, serial) for card in cards for serial in (card.serial, card.uuid))
+
+
+def _names(waiver: Waiver, serial: str | None) -> bool:
+    return bool(serial and waiver.serial and serial.lower() == waiver.serial.lower())

@@ -42,6 +42,8 @@ class Measurement(BaseModel):
     reference: float | None = None
     # The lowest and highest value of like cards under the same load.
     others: tuple[float, float] | None = None
+    # What a spread among like cards was worked out from, by card.
+    among: dict[str, float | str] | None = None
     limit: Limit | None = None
     percent_of_peak: float | None = None
     outcome: Outcome = "recorded"

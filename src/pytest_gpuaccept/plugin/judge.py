@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
+from pytest_gpuaccept.judging.among_cards import spread_of
 from pytest_gpuaccept.judging.limits import judge_measurement
 from pytest_gpuaccept.model.names import ALL_GPUS
 from pytest_gpuaccept.model.record import Measurement
-from pytest_gpuaccept.model.units import format_number, format_span
 from pytest_gpuaccept.plugin.recorder import Recorder
 from pytest_gpuaccept.rig.load import Load
 from pytest_gpuaccept.rig.readings import Reading
@@ -17,11 +17,6 @@ Figure = Callable[[Load], float | None]
 def rate(load: Load) -> float | None:
     value: float | None = load.result.rate
     return value
-
-
-def stands_out(card: str, values: Mapping[str, float]) -> str:
-    rest = [value for name, value in values.items() if name != card]
-    return f"{card} has {format_number(values[card])}, the other cards {format_span(rest)}"
 
 
 class Judge:
@@ -49,6 +44,11 @@ class Judge:
     def wrong_results(self, metric: str, load: Load) -> None:
         result = load.result
         self(metric, result.wrong, on=load.station.card.name, method=result.method, detail=result.wrong_detail)
+
+    def spread(self, metric: str, among: Mapping[str, float | str], *, model: str) -> None:
+        """How far the cards of a model differ, put down to the one that stands out."""
+        value, card, detail = spread_of(metric, among)
+        self._recorder.measure(metric, value, ALL_GPUS, card=card, method=model, detail=detail, among=among)
 
     def comparison(self, metric: str, value: float, *, blame: str | None, model: str, detail: str) -> None:
         """One value over the cards of a model, put down to the card that stands out."""

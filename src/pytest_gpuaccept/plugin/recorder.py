@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 
 from pytest_gpuaccept.judging.cases import judge_case
@@ -31,6 +31,7 @@ class Recorder:
     def measure(
         self, metric: str, value: object, subject: str, *, card: str | None = None, method: str = "", detail: str = "",
         reference: float | None = None, others: tuple[float, float] | None = None,
+        among: Mapping[str, float | str] | None = None,
     ) -> None:  # fmt: skip
         card = card or (subject if self.run.card(subject) else None)
         catalogue = self.run.profile_of(card).catalogue
@@ -48,6 +49,7 @@ class Recorder:
         measured = Measurement(
             metric=metric, subject=subject, value=number, unit=catalogue[metric].unit, check=self.case.id,
             method=method, detail=detail, card=card, reference=reference, others=others,
+            among=dict(among) if among else None,
         )  # fmt: skip
         self.run.measurements.append(judge_measurement(self.run, measured)[0])
         self.folder.keep_measurement(self.run.measurements[-1])
