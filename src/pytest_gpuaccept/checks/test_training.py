@@ -4,6 +4,7 @@ from statistics import fmean, median, pstdev
 
 import pytest
 
+from pytest_gpuaccept.judging.limits import percent_of
 from pytest_gpuaccept.model.names import ALL_GPUS
 from pytest_gpuaccept.model.results import Trained
 from pytest_gpuaccept.model.units import GIB
@@ -46,7 +47,7 @@ def _figures(run: Trained, cards: int, peak: float | None) -> dict[str, float | 
         "tokens": cards * run.batch * run.sequence / step,
         "samples": cards * run.batch / step,
         "throughput": tflops,
-        "of_peak": peak and 100 * tflops / peak,
+        "of_peak": percent_of(tflops, peak),
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from pytest_gpuaccept.judging.limits import judge_measurement
+from pytest_gpuaccept.judging.limits import judge_measurement, percent_of
 from pytest_gpuaccept.judging.verdict import judge_run
 from pytest_gpuaccept.model.faults import BadInput
 from pytest_gpuaccept.model.names import HOST
@@ -51,7 +51,7 @@ def _as_taken_now(run: Run, measured: Measurement) -> Measurement:
     if measured.metric == "training.of_peak":
         peak = run.profile.peak.get(f"gemm.{measured.method.rpartition(' ')[2]}")
         rate = next((m.value for m in run.measurements if m.metric == "training.throughput"), None)
-        return measured.model_copy(update={"value": 100 * rate / peak if peak and rate else None})
+        return measured.model_copy(update={"value": percent_of(rate, peak)})
     if measured.metric.startswith("pcie.") and measured.reference and measured.outcome in ("passed", "recorded"):
         resting = not any(case.loaded for case in run.cases if case.id == measured.check)
         # A live run would have woken the link before failing it.

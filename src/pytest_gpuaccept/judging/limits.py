@@ -93,8 +93,9 @@ def judge_measurement(
         outcome = "passed"
     else:
         outcome = "warned" if limit.severity == "warn" else "failed"
-    percent = 100 * value / peak if peak and value is not None else None
-    judged = measured.model_copy(update={"limit": limit, "outcome": outcome, "percent_of_peak": percent})
+    judged = measured.model_copy(
+        update={"limit": limit, "outcome": outcome, "percent_of_peak": percent_of(value, peak)}
+    )
     if outcome != "failed":
         return judged, None
 
@@ -113,6 +114,10 @@ def judge_measurement(
     return judged, Finding(
         subject=subject, kind=metric.kind, text=text, symptom=metric.symptom, remedy=metric.advice, metric=metric.name
     )
+
+
+def percent_of(value: float | None, peak: float | None) -> float | None:
+    return 100 * value / peak if peak and value is not None else None
 
 
 def _fits(limit: Limit, measured: Measurement, level: Level) -> bool:
