@@ -49,25 +49,25 @@ def dock(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def preloaded_torch():
-    """The environment under which a run's workers get torch from one import."""
+def preloaded():
+    """The environment under which a run's processes are forked, with their imports done."""
     # Not under tmp_path, which can be too long for a socket's name.
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-W", "ignore", "-u", "-m", "standins.preloading", f"{folder}/socket"]
+        command = [sys.executable, "-W", "ignore", "-u", "-m", "standins.preloading", folder]
         pipe, env = subprocess.PIPE, user_environment() | {"PYTHONPATH": str(TESTS)}
         with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, start_new_session=True) as server:
             assert server.stdout.readline() == b"listening\n"
-            yield {"GPUACCEPT_PRELOADED": command[-1]} if HAS_TORCH else {}
+            yield {"GPUACCEPT_PRELOADED": folder}
 
 
 @pytest.fixture
-def start(dock, preloaded_torch):
+def start(dock, preloaded):
     started = []
 
-    def start(server, *options, profile=..., env=None, own_workers=False, **how):
-        """With `own_workers`, each imports torch itself, for a test that looks at the processes."""
+    def start(server, *options, profile=..., env=None, own_processes=False, **how):
+        """With `own_processes`, each starts afresh as for a user, for a test that looks at them or signals them."""
         profile = server.profile if profile is ... else profile
-        how["env"] = server.env | ({} if own_workers else preloaded_torch) | (env or {})
+        how["env"] = server.env | ({} if own_processes else preloaded) | (env or {})
         options = (f"--hw-sysroot={server.root}", *([f"--hw-profile={profile}"] if profile else []), *options)
         started.append(Acceptance(dock, *options, standin=server.save(), **how))
         return started[-1]

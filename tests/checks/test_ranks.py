@@ -25,7 +25,7 @@ def listening_addresses(pids):
 def test_two_cpu_workers_run_it_all_and_listen_on_loopback_only(bare_server, start, tmp_path):
     (tmp_path / "tmp").mkdir()
     env = {"GLOO_SOCKET_IFNAME": "no-such-device", "TMPDIR": str(tmp_path / "tmp")}
-    run = start(bare_server, "-m", "p2p or nccl or scaling or training", profile="auto", env=env, own_workers=True)
+    run = start(bare_server, "-m", "p2p or nccl or scaling or training", profile="auto", env=env, own_processes=True)
     addresses = set()
 
     def over():

@@ -11,13 +11,12 @@ import pytest
 
 from pytest_gpuaccept.model.collectives import COLLECTIVES
 from pytest_gpuaccept.reports.checksums import changed_files
-from running import TESTS, needs_torch, processes_naming, wait_until
+from running import needs_torch, processes_naming, wait_until
 from standins.cluster import HOSTS, CannotRun, Cluster
 from standins.server import Server
 
 NO_TORCH = ("--hw-profile=cpu", "-k", "test_processors")
 FLEET = (sys.executable, "-m", "pytest_gpuaccept.commands", "fleet", "run")
-BOOT = f"{TESTS / 'standins/boot'}:"
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +76,8 @@ def fleet(cluster, dock):
 @pytest.mark.parametrize(("engine", "cards"), [("ssh", "0,1"), ("slurm", "0")])
 @needs_torch
 def test_three_hosts_run_and_meet_over_gloo(engine, cards, fleet, dock, cluster):
+    for host in HOSTS:
+        cluster.preload(host)
     (dock / "ours.toml").write_text(
         'extends = "cpu"\nrequire = ["nccl", "nccl_peer"]\nworkload.nccl.sizes = ["64 KiB"]'
     )
@@ -146,7 +147,7 @@ def test_the_current_allocation_is_used(cluster, dock):
 def test_a_slow_host_and_a_host_with_a_slow_link_are_singled_out(fleet, cluster, dock):
     for host, pace in {"n1": {"paced": 1}, "n2": {"paced": 0.9}, "n3": {"paced": 1, "link_speed": 0.5}}.items():
         (dock / f"{host}.json").write_text(json.dumps(pace))
-        cluster.plant(host, STANDINS=BOOT, GPUACCEPT_STANDIN=dock / f"{host}.json")
+        cluster.preload(host, GPUACCEPT_STANDIN=dock / f"{host}.json")
     (dock / "ours.toml").write_text(
         'extends = "cpu"\nworkload.nccl.sizes = ["64 KiB"]\nlimits."nccl_peer.all_reduce.64KiB" = 0.8'
     )
@@ -164,7 +165,7 @@ def test_rdma_between_hosts_is_the_evidence_that_a_profile_requires(fleet, clust
     servers = {host: Server(dock / host, cards=1) for host in HOSTS}
     servers["n2"].spec["programs"]["mlx5_0"] = {"ib_write_bw": 100}
     for host, server in servers.items():
-        cluster.plant(host, STANDINS=BOOT, GPUACCEPT_STANDIN=server.save(), **server.env)
+        cluster.preload(host, GPUACCEPT_STANDIN=server.save(), **server.env)
         (cluster.folder / "sysroots" / host / "own").symlink_to(server.root)
     (dock / "ours.toml").write_text(f'extends = "{Server.profile}"\nrequire = ["rdma_peer"]\nexpect.gpu_count = 1')
     ended = fleet(

@@ -35,7 +35,9 @@ for n in 1 2 3; do
     ip -n n$n link set fabric0 up
     ip -n n$n link set lo up
     own="hostname n$n; mount --bind sysroots/n$n /run/sysroot"
-    daemons="$(command -v sshd) -D -e -f sshd_config & exec slurmd -D -N n$n"
+    mkdir /run/n$n
+    preloading="sleep infinity | OWN_TMPDIR=/run ./python -W ignore -u -m standins.preloading /run/n$n"
+    daemons="$preloading & $(command -v sshd) -D -e -f sshd_config & exec slurmd -D -N n$n"
     nsenter --net=/run/netns/n$n unshare --uts --mount sh -c "$own; $daemons" >n$n.log 2>&1 &
 done
 echo up
@@ -84,7 +86,7 @@ PartitionName=dock Nodes=n[1-4] Default=YES State=UP
 PYTHON = """#!/bin/sh
 [ -f {folder}/planted/$(uname -n) ] && . {folder}/planted/$(uname -n)
 unset PYTHONDONTWRITEBYTECODE
-export TMPDIR={folder}/tmp PYTHONPATH=$STANDINS{paths}
+export TMPDIR=${{OWN_TMPDIR:-{folder}/tmp}} PYTHONPATH=$STANDINS{paths}
 exec {python} "$@"
 """
 
@@ -142,6 +144,10 @@ class Cluster:
         (self.folder / "planted" / host).write_text(
             "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items())
         )
+
+    def preload(self, host, **variables):
+        """As `plant`, and that host's processes are forked, with their imports done, and meet any stand-ins."""
+        self.plant(host, STANDINS=f"{TESTS / 'standins/boot'}:", GPUACCEPT_PRELOADED=f"/run/{host}", **variables)
 
     def mend(self):
         for planted in (self.folder / "planted").iterdir():

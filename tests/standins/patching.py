@@ -10,6 +10,10 @@ from pathlib import Path
 OPENING = "pytest_gpuaccept.workloads.opening"
 
 
+def patch(module, standin, server):
+    importlib.import_module(f"standins.{standin}").install(module, server)
+
+
 class PatchAfterImport:
     def __init__(self, patches, server):
         self.patches, self.server = patches, server
@@ -23,14 +27,16 @@ class PatchAfterImport:
 
         def load_and_patch(module):
             load(module)
-            importlib.import_module(f"standins.{standin}").install(module, self.server)
+            patch(module, standin, self.server)
 
         spec.loader.exec_module = load_and_patch
         return spec
 
 
 def install():
-    server = json.loads(Path(os.environ["GPUACCEPT_STANDIN"]).read_text())
+    if not (described := os.environ.get("GPUACCEPT_STANDIN")):
+        return
+    server = json.loads(Path(described).read_text())
     if server.get("twins"):
         patches = {"pynvml": "twins", OPENING: "twins"}
     elif server.get("paced"):
@@ -43,4 +49,6 @@ def install():
         real_statvfs = os.statvfs
         shm = os.statvfs_result((4096, 4096, server["shm_bytes"] // 4096, 0, 0, 0, 0, 0, 0, 255))
         os.statvfs = lambda path: shm if path == "/dev/shm" else real_statvfs(path)
+    for preloaded in patches.keys() & sys.modules.keys():
+        patch(sys.modules[preloaded], patches.pop(preloaded), server)
     sys.meta_path.insert(0, PatchAfterImport(patches, server))

@@ -1,9 +1,8 @@
 """Python loads this into every process of a run under test, so that workers meet the stand-ins too."""
 
 import os
+from importlib import import_module
 
-from standins import patching, preloading
-
-if address := os.environ.get("GPUACCEPT_PRELOADED"):
-    preloading.hand_over(address)
-patching.install()
+if folder := os.environ.get("GPUACCEPT_PRELOADED"):
+    import_module("standins.handing_over").hand_over(folder)
+import_module("standins.patching").install()
