@@ -79,8 +79,8 @@ def bandwidth(given: argparse.Namespace) -> Iterator[Row]:
     if not given.nvbandwidth:
         return
     only = ("-m", "bandwidth", "-k", "not pageable and not device_read and not device_write and not device_triad")
-    # In turns, since a shared host's memory bandwidth drifts.
-    pairs = [(run_product(given.uuid, *only), peers.nvbandwidth(given.nvbandwidth)) for _ in range(3)]
+    # In many turns, since a shared host's memory bandwidth drifts by more than the targets' margins.
+    pairs = [(run_product(given.uuid, *only), peers.nvbandwidth(given.nvbandwidth)) for _ in range(9)]
     for copy, target in _COPY_TARGETS.items():
         ours = statistics.median(run.values[f"bandwidth.{copy}"] for run, _ in pairs)
         yield ratio(
