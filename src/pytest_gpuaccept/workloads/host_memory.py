@@ -21,7 +21,8 @@ _ARRAYS_MOVED = {"copy": 2, "scale": 2, "add": 3, "triad": 3}
 _TOLERANCE = 1e-13
 _TIMED_PASSES = 2
 # Bytes, as STREAM's OFFSET: on huge pages, aligned arrays would meet in the same cache sets and memory banks.
-_STAGGER = 2112
+# A third of 4 KiB keeps all three apart, since a load stalls behind a store whose address has the same low 12 bits.
+_STAGGER = 1344
 _WORDS_A_LINE = 8
 _HOPS, _WALKS = 100_000, 7
 
