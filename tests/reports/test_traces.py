@@ -16,7 +16,9 @@ def line(time, card=0, power=698.0, clock=1400, phase="test_stress", throttle=""
     return f"{time},{phase},0000:00:06.0,{power},61,,58,{clock},2619,100,40,gpu{card},{throttle}\n"
 
 
-def test_thinning_keeps_every_spike_and_a_days_report_stays_small(tmp_path):
+def test_thinning_keeps_every_spike_and_a_days_report_stays_small(tmp_path, monkeypatch):
+    # So that a stretch is read in several pieces, as at a real day's rate of samples.
+    monkeypatch.setattr("pytest_gpuaccept.reports.traces._LONGEST_PIECE", 4000)
     chance, times = random.Random(7), range(0, DAY, 4)
     spikes = {(time, chance.randrange(8)): 800 + number for number, time in enumerate(times[5::97])}
     with (tmp_path / "telemetry.csv").open("w") as file:

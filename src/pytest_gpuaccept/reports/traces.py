@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
 
@@ -14,8 +14,12 @@ from pytest_gpuaccept.reports.csv_files import TELEMETRY_COLUMNS
 STRETCHES = 900
 CHARTED = ("power_w", "temp_edge_c", "temp_junction_c", "temp_mem_c", "sclk_mhz")
 _LONGEST_ROW = 4096
+# Characters split at once: few enough that their cells stay in the processor's cache.
+_LONGEST_PIECE = 2**15
 
 Columns = dict[str, list[str]]
+# By column: the different cells of one card in one stretch.
+Seen = defaultdict[str, set[str]]
 # The first and last time of a stretch.
 Span = tuple[float, float]
 
@@ -41,14 +45,16 @@ def read_traces(path: Path) -> Traces:
     with suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as file:
         file.readline()
         stretch = path.stat().st_size // STRETCHES + 1
-        while text := file.read(stretch) + file.readline():
-            columns, by_card = _columns(text), defaultdict(list)
-            for row, card in enumerate(columns["gpu"]):
-                by_card[card].append(row)
-            for card, rows in by_card.items():
-                _add_stretch(traces, card, columns, rows)
-            # Not from one card's rows, since any card may fall silent.
-            _add_phases(traces, columns)
+        pieces = math.ceil(stretch / _LONGEST_PIECE)
+        texts = iter(lambda: file.read(math.ceil(stretch / pieces)) + file.readline(), "")
+        while of_stretch := list(islice(texts, pieces)):
+            by_card: defaultdict[str, Seen] = defaultdict(lambda: defaultdict(set))
+            for columns in map(_columns, of_stretch):
+                _gather(by_card, columns)
+                # Not from one card's rows, since any card may fall silent.
+                _add_phases(traces, columns)
+            for card, seen in by_card.items():
+                _add_stretch(traces, card, seen)
     return traces
 
 
@@ -61,17 +67,27 @@ def _columns(text: str) -> Columns:
     return {name: cells[place::width] for place, name in enumerate(TELEMETRY_COLUMNS)}
 
 
-def _add_stretch(traces: Traces, card: str, columns: Columns, rows: list[int]) -> None:
-    if not (times := _numbers({columns["ts_epoch"][row] for row in (rows[0], rows[-1])})):
+def _gather(by_card: defaultdict[str, Seen], columns: Columns) -> None:
+    rows_of = defaultdict(list)
+    for row, card in enumerate(columns["gpu"]):
+        rows_of[card].append(row)
+    for card, rows in rows_of.items():
+        # One row twice, so that a single row gives a tuple too.
+        seen, own = by_card[card], itemgetter(rows[0], *rows)
+        seen["ts_epoch"].update(columns["ts_epoch"][row] for row in (rows[0], rows[-1]))
+        for name in (*CHARTED, "throttle"):
+            seen[name].update(own(columns[name]))
+
+
+def _add_stretch(traces: Traces, card: str, seen: Seen) -> None:
+    if not (times := _numbers(seen["ts_epoch"])):
         return
     span, trace = (min(times), max(times)), traces.cards.setdefault(card, Trace())
     traces.end = max(traces.end, span[1])
-    # One row twice, so that a stretch of one row gives a tuple too.
-    own = itemgetter(rows[0], *rows)
     for name in CHARTED:
-        if values := _numbers(set(own(columns[name]))):
+        if values := _numbers(seen[name]):
             trace.readings.setdefault(name, []).append((sum(span) / 2, min(values), max(values)))
-    if reasons := {reason for cell in set(own(columns["throttle"])) for reason in cell.split()}:
+    if reasons := {reason for cell in seen["throttle"] for reason in cell.split()}:
         trace.throttles.append((span, reasons))
 
 
