@@ -16,9 +16,9 @@ from typing import Any
 import peers
 from product import run_product
 from pytest_gpuaccept.hardware import nvml
-from pytest_gpuaccept.hardware.monitor import NvmlMonitor
-from pytest_gpuaccept.hardware.sampler import Sampler
-from pytest_gpuaccept.model.settings import Workload
+from pytest_gpuaccept.runtime.monitor import NvmlMonitor
+from pytest_gpuaccept.runtime.sampler import Sampler
+from pytest_gpuaccept.core.settings import Workload
 from pytest_gpuaccept.profiles.matching import profile_name
 from rows import Row, ceiling, print_table, ratio
 

@@ -6,11 +6,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from pytest_gpuaccept.model.device import Sample
-from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.core.device import Sample
+from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.reports.csv_files import telemetry_line
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.core.record_file import load_run
 from rows import ceiling, print_table
 
 _DAY = 24 * 3600

@@ -6,10 +6,10 @@ import shutil
 import pytest
 import xmlschema
 
-from pytest_gpuaccept.judging.verdict import judge_run
+from pytest_gpuaccept.evaluation.verdict import judge_run
 from pytest_gpuaccept.profiles.loading import as_toml
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.core.record_file import load_run
 from running import ROOT
 
 EXAMPLE = ROOT / "docs/example"

@@ -11,8 +11,8 @@ import pytest
 
 from fault_table import FAULTS
 from pytest_gpuaccept.model.catalogue import METRICS
-from pytest_gpuaccept.model.collectives import SIZE_NAMES
-from pytest_gpuaccept.model.names import GROUPS
+from pytest_gpuaccept.groups.nccl.collectives import SIZE_NAMES
+from pytest_gpuaccept.core.names import GROUPS
 from pytest_gpuaccept.profiles.loading import load_profile
 from running import ROOT
 

@@ -1,9 +1,9 @@
 import pytest
 
 from fault_table import SOME
-from pytest_gpuaccept.hardware.processors import Allowance, Processors
-from pytest_gpuaccept.model.faults import Fault
-from pytest_gpuaccept.rig.host_memory import array_bytes
+from pytest_gpuaccept.system.processors import Allowance, Processors
+from pytest_gpuaccept.core.errors import Fault
+from pytest_gpuaccept.groups.host.memory_worker import array_bytes
 from running import Acceptance
 
 MIB, GIB = 2**20, 2**30

@@ -3,7 +3,7 @@
 import pytest
 
 from fault_table import SOME
-from pytest_gpuaccept.model.collectives import COLLECTIVES
+from pytest_gpuaccept.groups.nccl.collectives import COLLECTIVES
 from running import processes_naming
 from standins import programs
 from standins.server import uuid

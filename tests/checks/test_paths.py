@@ -4,11 +4,11 @@ import struct
 
 import pytest
 
-from pytest_gpuaccept.hardware.pci import PciBus
-from pytest_gpuaccept.hardware.topology import Topology, in_rounds
-from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.interconnect import SWITCH, CardLink, Counter, Interconnect
-from pytest_gpuaccept.plugin.together import _all_pairs
+from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.system.topology import Topology, in_rounds
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.interconnect import SWITCH, CardLink, Counter, Interconnect
+from pytest_gpuaccept.runtime.ranks import _all_pairs
 from standins.dcu_server import DcuServer
 from standins.server import Server, bus_id, root_port
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from pytest_gpuaccept.model.rdma import RDMA_TESTS
+from pytest_gpuaccept.core.ports import RDMA_TESTS
 from running import processes_naming, wait_until
 from standins.server import Server, uuid
 
@@ -30,7 +30,7 @@ def serve():
     def serve(host):
         host.save()
         options = ["--hw-set=site.rdma_peer=localhost", f"--hw-set=site.rdma_peer_port={free_port()}"]
-        script = "import sys; from pytest_gpuaccept.commands.main import main; sys.exit(main())"
+        script = "import sys; from pytest_gpuaccept.cli.main import main; sys.exit(main())"
         command = [sys.executable, "-c", script, "serve-rdma", "127.0.0.1", f"--hw-sysroot={host.root}", *options]
         started.append(subprocess.Popen(command, env=host.env, stdout=subprocess.PIPE, text=True))
         assert started[-1].stdout.readline().startswith("Serving mlx5_0:1, mlx5_1:1, mlx5_2:1 on 127.0.0.1")

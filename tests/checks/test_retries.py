@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from fault_table import answer, card
-from pytest_gpuaccept.model.device import Sample
-from pytest_gpuaccept.reports.words import translator
-from pytest_gpuaccept.rig.load import Load
+from pytest_gpuaccept.core.device import Sample
+from pytest_gpuaccept.reports.translation import translator
+from pytest_gpuaccept.runtime.load import Load
 from running import english_left
 
 TWO_CARDS = ("--hw-gpus=2,3", "-k")

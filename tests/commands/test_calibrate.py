@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.judging.verdict import judge_run
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.evaluation.verdict import judge_run
 from pytest_gpuaccept.profiles.loading import load_profile
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.core.record_file import load_run
 from running import TESTS
 
 REAL_RUN = TESTS / "data/format-1-run.json"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
+from pytest_gpuaccept.cli.main import main
 
 XID = "[ 9.5] NVRM: Xid (PCI:0000:01:00): {}, pid=1\r\n"
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.judging.comparison import compare, match_cards
-from pytest_gpuaccept.judging.verdict import judge_run
-from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.evaluation.comparison import compare, match_cards
+from pytest_gpuaccept.evaluation.verdict import judge_run
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.record import Run
 from records import accepted_run, set_value
 
 

@@ -4,11 +4,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.model.profile import CustomMetric
-from pytest_gpuaccept.model.record import Measurement
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.core.profile import CustomMetric
+from pytest_gpuaccept.core.record import Measurement
 from pytest_gpuaccept.reports.checksums import changed_files, listing
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.core.record_file import load_run
 from records import accepted_run, profile_like, save, set_value
 from running import TESTS
 

@@ -7,11 +7,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
+from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.fleet.digest import COMPARED
 from pytest_gpuaccept.fleet.manifest import HostState, Manifest
 from pytest_gpuaccept.fleet.spreads import Values
-from pytest_gpuaccept.judging.verdict import judge_run
+from pytest_gpuaccept.evaluation.verdict import judge_run
 from pytest_gpuaccept.profiles.loading import load_profile
 from records import accepted_run, set_value, validate_junit
 from running import english_left

@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from pytest_gpuaccept import __version__
-from pytest_gpuaccept.commands.main import main
+from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.fleet.errand import Errand
 from pytest_gpuaccept.fleet.wire import Job, encode
 

@@ -1,7 +1,7 @@
 import json
 
-from pytest_gpuaccept.hardware.amdgpu_files import ALL_FILES, read_files, values_in
-from pytest_gpuaccept.hardware.kfd import kfd_nodes
+from pytest_gpuaccept.vendors.amd.sysfs import ALL_FILES, read_files, values_in
+from pytest_gpuaccept.vendors.amd.kfd import kfd_nodes
 
 
 def test_real_trees(samples):

@@ -1,7 +1,7 @@
 import pytest
 
-from pytest_gpuaccept.hardware.host import Host
-from pytest_gpuaccept.hardware.pci import PciBus, link_rate
+from pytest_gpuaccept.system.host import Host
+from pytest_gpuaccept.system.pci import PciBus, link_rate
 
 
 def test_finds_compute_cards_but_not_a_hygon_cpus_bridges_or_a_display(bare_server):

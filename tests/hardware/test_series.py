@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_gpuaccept.hardware.series import Series, summarise
-from pytest_gpuaccept.model.device import Card, Sample
+from pytest_gpuaccept.runtime.series import Series, summarise
+from pytest_gpuaccept.core.device import Card, Sample
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
-from pytest_gpuaccept.rig.load import Load
-from pytest_gpuaccept.rig.readings import power_curve
+from pytest_gpuaccept.runtime.load import Load
+from pytest_gpuaccept.runtime.readings import power_curve
 from running import TESTS
 
 

@@ -4,12 +4,12 @@ from datetime import timedelta
 import pytest
 
 from fault_table import GEMM_AND_SPREAD
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.judging.among_cards import spread_of
-from pytest_gpuaccept.judging.verdict import judge_run
-from pytest_gpuaccept.model.record import Case, Measurement
-from pytest_gpuaccept.model.waiver import Waiver
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.core.spread import spread_of
+from pytest_gpuaccept.evaluation.verdict import judge_run
+from pytest_gpuaccept.core.record import Case, Measurement
+from pytest_gpuaccept.core.waiver import Waiver
+from pytest_gpuaccept.core.record_file import load_run
 from records import accepted_run
 
 

@@ -2,8 +2,8 @@ from itertools import permutations
 
 import pytest
 
-from pytest_gpuaccept.judging.attribution import attribute
-from pytest_gpuaccept.model.record import Case, Finding
+from pytest_gpuaccept.evaluation.attribution import attribute
+from pytest_gpuaccept.core.record import Case, Finding
 
 PAIRS = list(permutations(range(8), 2))
 

@@ -2,12 +2,12 @@ from datetime import datetime
 
 import pytest
 
-from pytest_gpuaccept.judging.expectations import matches
-from pytest_gpuaccept.judging.verdict import exit_code, judge_run
-from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.faults import Problem
-from pytest_gpuaccept.model.profile import Profile
-from pytest_gpuaccept.model.record import Case, Measurement, Observation, Run
+from pytest_gpuaccept.evaluation.expectations import matches
+from pytest_gpuaccept.evaluation.verdict import exit_code, judge_run
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.profile import Profile
+from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
 from running import TESTS
 
 CASE = "gpuaccept/test_compute.py::test_gemm[gpu0-bf16]"

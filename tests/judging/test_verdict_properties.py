@@ -6,11 +6,11 @@ from datetime import date
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from pytest_gpuaccept.judging.verdict import exit_code, judge_run
-from pytest_gpuaccept.model.faults import Problem
-from pytest_gpuaccept.model.metric import EVERY_LOAD
-from pytest_gpuaccept.model.record import Run
-from pytest_gpuaccept.model.waiver import Waiver
+from pytest_gpuaccept.evaluation.verdict import exit_code, judge_run
+from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.metric import EVERY_LOAD
+from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.waiver import Waiver
 from records import accepted_run
 
 REAL = accepted_run()

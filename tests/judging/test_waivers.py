@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from fault_table import BAD, DCGM, HEALTH
-from pytest_gpuaccept.judging.verdict import exit_code, judge_run
-from pytest_gpuaccept.model.faults import BadInput, Problem
-from pytest_gpuaccept.model.waiver import Waiver
+from pytest_gpuaccept.evaluation.verdict import exit_code, judge_run
+from pytest_gpuaccept.core.errors import BadInput, Problem
+from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 from pytest_gpuaccept.reports import overview
 from records import accepted_run, set_value

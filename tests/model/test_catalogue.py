@@ -3,8 +3,8 @@ from pathlib import Path
 from pytest_gpuaccept import checks
 from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.model.facts import FACTS
-from pytest_gpuaccept.model.metric import EVERY_LOAD
-from pytest_gpuaccept.model.profile import Expect, Limit
+from pytest_gpuaccept.core.metric import EVERY_LOAD
+from pytest_gpuaccept.core.profile import Expect, Limit
 
 
 def test_toml_can_hold_every_name():

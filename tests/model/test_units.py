@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_gpuaccept.model.units import format_quantity, format_span, parse_quantity
+from pytest_gpuaccept.core.units import format_quantity, format_span, parse_quantity
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from datetime import datetime
 
 import pytest
 
-from pytest_gpuaccept.judging.limits import judge_measurement
-from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.record import Measurement, Run
+from pytest_gpuaccept.evaluation.limits import judge_measurement
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import match_profiles

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from pytest_gpuaccept.model.catalogue import METRICS
-from pytest_gpuaccept.model.faults import BadInput
-from pytest_gpuaccept.model.profile import Expect, Limit, Site
-from pytest_gpuaccept.model.settings import Workload
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.profile import Expect, Limit, Site
+from pytest_gpuaccept.core.settings import Workload
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 

@@ -1,7 +1,7 @@
 import pytest
 
-from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.faults import BadInput
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 from pytest_gpuaccept.profiles.matching import match_profiles, profile_name

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.model.facts import FACTS
-from pytest_gpuaccept.model.names import GROUPS
+from pytest_gpuaccept.core.names import GROUPS
 from pytest_gpuaccept.profiles.files import SHIPPED, read_table, shipped_names
 from pytest_gpuaccept.reports import words
 from running import english_left

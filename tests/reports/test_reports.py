@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_gpuaccept.judging.verdict import judge_run
-from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.faults import Problem
-from pytest_gpuaccept.model.profile import Profile
-from pytest_gpuaccept.model.record import Case, Measurement, Run
-from pytest_gpuaccept.model.waiver import Waiver
+from pytest_gpuaccept.evaluation.verdict import judge_run
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.profile import Profile
+from pytest_gpuaccept.core.record import Case, Measurement, Run
+from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.reports.csv_files import measurement_line
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.reports.junit import junit, unfinished_junit

@@ -1,7 +1,7 @@
 import pytest
 
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.tools.hpcg import HpcgResult, read_hpcg
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.groups.scaling.hpcg import HpcgResult, read_hpcg
 
 VALID = "Final Summary::HPCG result is VALID with a GFLOP/s rating of=512.5\n"
 

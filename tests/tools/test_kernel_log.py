@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from pytest_gpuaccept.tools.kernel_log import LogParser, classify_xid
+from pytest_gpuaccept.system.kernel_log import LogParser, classify_xid
 
 SAMPLES = {
     "aer-correctable-gpu-and-root-port": {("aer_corrected", None, "00:01.0"): 1, ("aer_corrected", None, "01:00.0"): 1},

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.tools.nccl_tests import read_nccl_tests
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.groups.nccl.nccl_tests import read_nccl_tests
 from running import TESTS
 
 MIB_256 = 2**28

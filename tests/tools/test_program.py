@@ -1,7 +1,7 @@
 import sys
 
-from pytest_gpuaccept.model.profile import Tool
-from pytest_gpuaccept.tools.program import Runner, find_program
+from pytest_gpuaccept.core.profile import Tool
+from pytest_gpuaccept.system.program import Runner, find_program
 from running import is_alive, wait_until
 
 

@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.commands.parse import _TOOLS
-from pytest_gpuaccept.hardware.infiniband import Adapters
-from pytest_gpuaccept.hardware.pci import PciBus
-from pytest_gpuaccept.judging.fabric import fabric_of
-from pytest_gpuaccept.model.profile import Expect, Profile
-from pytest_gpuaccept.tools.dcgmi import read_dcgmi
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.cli.parse import _TOOLS
+from pytest_gpuaccept.groups.rdma.adapters import Adapters
+from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.groups.rdma.fabric import fabric_of
+from pytest_gpuaccept.core.profile import Expect, Profile
+from pytest_gpuaccept.groups.dcgm.dcgmi import read_dcgmi
 
 MIB_IN_GIGABITS = 2**20 * 8 / 1e9
 # The exit status, the count of rows, and values of the last.

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.tools.smi import read_smi
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.vendors.amd.smi import read_smi
 
 MIB = 2**20
 # The number of cards, then values of the first card, or of the one that `index` names.

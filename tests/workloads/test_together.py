@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from pytest_gpuaccept.profiles.loading import load_profile
-from pytest_gpuaccept.workloads.stencil import TorchPasses
-from pytest_gpuaccept.workloads.training import _fitted
-from pytest_gpuaccept.workloads.transformer import Transformer
+from pytest_gpuaccept.groups.scaling.workload_stencil import TorchPasses
+from pytest_gpuaccept.groups.training.workload import _fitted
+from pytest_gpuaccept.groups.training.workload_model import Transformer
 
 
 def test_the_stencil_is_hpcgs_operator():

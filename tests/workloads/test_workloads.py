@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pytest_gpuaccept.model.faults import Fault, NotApplicable
+from pytest_gpuaccept.core.errors import Fault, NotApplicable
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.workloads import device, device_copies, elementwise, gemm, memory, stress
 from pytest_gpuaccept.workloads.gemm_checking import Reference, check_exact_answer

@@ -9,10 +9,10 @@ from pytest_gpuaccept.fleet.evidence import Evidence, amended, evidence_of_pairs
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.pairing import Pair, Ruling, Trial, investigate
 from pytest_gpuaccept.fleet.steps import Member, Step, Steps, most_telling
-from pytest_gpuaccept.model.rdma import CROSS_NODE_CHECK
-from pytest_gpuaccept.model.record import ALL_HOSTS, HOST_PAIR, WHOLE_RUN, Case, Run
+from pytest_gpuaccept.core.ports import CROSS_NODE_CHECK
+from pytest_gpuaccept.core.record import ALL_HOSTS, HOST_PAIR, WHOLE_RUN, Case, Run
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.core.record_file import load_run
 
 
 def member_of(name: str, address: str, run: Run, folder: Path) -> Member | None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from pytest_gpuaccept.fleet.errand import Engine, Errand
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.wire import Job, start_command
-from pytest_gpuaccept.model.units import format_span
+from pytest_gpuaccept.core.units import format_span
 from pytest_gpuaccept.reports.text import printable
 
 Item = TypeVar("Item")

@@ -13,15 +13,15 @@ from msgspec import Raw, Struct
 
 from pytest_gpuaccept.fleet.finding import Found
 from pytest_gpuaccept.model.catalogue import METRICS
-from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.faults import BadInput
-from pytest_gpuaccept.model.metric import EVERY_LOAD
-from pytest_gpuaccept.model.names import HOST, Kind, Verdict
-from pytest_gpuaccept.model.rdma import Port
-from pytest_gpuaccept.model.record import RECORD_FORMAT, WHOLE_RUN, Outcome
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.metric import EVERY_LOAD
+from pytest_gpuaccept.core.names import HOST, Kind, Verdict
+from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core.record import RECORD_FORMAT, WHOLE_RUN, Outcome
 from pytest_gpuaccept.reports.csv_files import csv_lines
 from pytest_gpuaccept.reports.junit import is_shown, suite
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.reports.states import case_state, gravest_by_group
 from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT
 

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from pytest_gpuaccept.fleet.unpacking import MOST_BYTES, Refused, unpack
 from pytest_gpuaccept.fleet.wire import TO_DELIVER, Job, decode
-from pytest_gpuaccept.model.units import MIB
+from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.reports.files import new_folder
 
 LOOK_EVERY = 0.1

@@ -7,11 +7,11 @@ from datetime import datetime
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.pairing import Ruling, Trial
 from pytest_gpuaccept.fleet.steps import Step, most_telling
-from pytest_gpuaccept.judging.verdict import judge_run
-from pytest_gpuaccept.model.faults import Problem
-from pytest_gpuaccept.model.names import HOST
-from pytest_gpuaccept.model.record import WHOLE_RUN, Case, Measurement, Run
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.evaluation.verdict import judge_run
+from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.names import HOST
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
+from pytest_gpuaccept.core.record_file import load_run
 
 _FABRIC = "Look at the switches and cables between them."
 _ITS_SIDE = "Look at this host's adapters, cables and firewall."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_gpuaccept.fleet.manifest import MANIFEST, load_manifest
-from pytest_gpuaccept.model.faults import BadInput
+from pytest_gpuaccept.core.errors import BadInput
 
 _DEEPEST = 4
 

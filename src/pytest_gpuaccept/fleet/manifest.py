@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from pytest_gpuaccept.model.faults import BadInput
-from pytest_gpuaccept.model.names import Level
-from pytest_gpuaccept.model.rdma import PLAIN_NAME
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.ports import PLAIN_NAME
 from pytest_gpuaccept.reports.files import replace_file
 
 MANIFEST = "fleet.json"

@@ -13,8 +13,8 @@ from pytest_gpuaccept.fleet.digest import Digest, digest
 from pytest_gpuaccept.fleet.finding import Found
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.spreads import Outlier, Spread, Values
-from pytest_gpuaccept.model.names import Kind, Verdict
-from pytest_gpuaccept.model.units import format_quantity
+from pytest_gpuaccept.core.names import Kind, Verdict
+from pytest_gpuaccept.core.units import format_quantity
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 _RUNS_A_PROCESS, _MOST_PROCESSES = 16, 8

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import IO
 
 from pytest_gpuaccept.fleet.errand import LOOK_EVERY, Errand
-from pytest_gpuaccept.model.faults import BadInput
+from pytest_gpuaccept.core.errors import BadInput
 
 # Without it, a request for a drained or busy node waits for ever.
 _IMMEDIATE = "--immediate=60"

@@ -13,7 +13,7 @@ from ClusterShell.NodeUtils import GroupResolverError
 from ClusterShell.Task import task_self, task_terminate
 
 from pytest_gpuaccept.fleet.errand import LOOK_EVERY, Errand
-from pytest_gpuaccept.model.faults import BadInput
+from pytest_gpuaccept.core.errors import BadInput
 
 _CONNECT_SECONDS = 15
 _MOST_HOSTS = 100_000

@@ -12,8 +12,8 @@ from pytest_gpuaccept.fleet.digest import CSV_COLUMNS
 from pytest_gpuaccept.fleet.finding import Found
 from pytest_gpuaccept.fleet.merging import Fleet, merge
 from pytest_gpuaccept.fleet.node_sets import fold
-from pytest_gpuaccept.model.names import GROUPS, SITE_GROUP
-from pytest_gpuaccept.model.record import WHOLE_RUN, Case
+from pytest_gpuaccept.core.names import GROUPS, SITE_GROUP
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case
 from pytest_gpuaccept.reports import junit
 from pytest_gpuaccept.reports.charts.histogram import histogram
 from pytest_gpuaccept.reports.csv_files import csv_line

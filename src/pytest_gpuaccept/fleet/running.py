@@ -9,8 +9,8 @@ from pytest_gpuaccept.fleet.manifest import HostState, Manifest
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.steps import Member, Steps
 from pytest_gpuaccept.fleet.wire import Job
-from pytest_gpuaccept.model.faults import BadInput
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.record_file import load_run
 
 # Of the user's arguments, these describe the host and the loads, and so hold between hosts too.
 _FOR_ANY_CHECK = ("--hw-set=", "--hw-level=", "--hw-gpus=", "--hw-sysroot=")

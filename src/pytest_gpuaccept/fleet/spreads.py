@@ -7,9 +7,9 @@ from sys import intern
 
 from pytest_gpuaccept.fleet.digest import Like
 from pytest_gpuaccept.model.catalogue import METRICS
-from pytest_gpuaccept.model.metric import Metric
+from pytest_gpuaccept.core.metric import Metric
 from pytest_gpuaccept.model.noise import noise_of
-from pytest_gpuaccept.model.robust import median_and_deviation
+from pytest_gpuaccept.core.robust import median_and_deviation
 
 # A card has some thirty figures. At 4.5 deviations, one healthy card in 10,000 has one that stands out by chance.
 _DEVIATIONS = 4.5

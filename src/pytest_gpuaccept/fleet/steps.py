@@ -10,10 +10,10 @@ from pathlib import Path
 from pytest_gpuaccept.fleet.crew import Crew
 from pytest_gpuaccept.fleet.errand import LOOK_EVERY, Errand
 from pytest_gpuaccept.fleet.wire import Job
-from pytest_gpuaccept.model.faults import BadInput
-from pytest_gpuaccept.model.ranks import Seat
-from pytest_gpuaccept.model.record import WHOLE_RUN, Case
-from pytest_gpuaccept.reports.saved import load_run
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.workers.membership import Seat
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case
+from pytest_gpuaccept.core.record_file import load_run
 
 # Below the ports that the kernel hands out.
 _STORE_PORTS = range(20000, 30000)

@@ -10,11 +10,11 @@ from typing import Any
 
 import pytest
 
-from pytest_gpuaccept.model.device import Card
-from pytest_gpuaccept.model.faults import BadInput, nearest_hint
-from pytest_gpuaccept.model.names import GROUPS, SITE_GROUP
-from pytest_gpuaccept.model.ranks import Seat
-from pytest_gpuaccept.model.record import BETWEEN_HOSTS, Case
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.errors import BadInput, nearest_hint
+from pytest_gpuaccept.core.names import GROUPS, SITE_GROUP
+from pytest_gpuaccept.workers.membership import Seat
+from pytest_gpuaccept.core.record import BETWEEN_HOSTS, Case
 
 _SHIPPED = Path(__file__).resolve().parents[1] / "checks"
 _SHIPPED_PREFIX, _SITE_PREFIX = "gpuaccept/", "site/"

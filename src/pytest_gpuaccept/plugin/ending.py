@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import pytest
 
-from pytest_gpuaccept.judging.verdict import exit_code, judge_run
-from pytest_gpuaccept.model.faults import Problem
-from pytest_gpuaccept.model.record import Case, Run
+from pytest_gpuaccept.evaluation.verdict import exit_code, judge_run
+from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.record import Case, Run
 from pytest_gpuaccept.plugin.running import Running
 from pytest_gpuaccept.reports.terminal import summary_lines
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccept.model.names import GROUPS, LANGUAGES, LEVELS, REPORT_DIR
+from pytest_gpuaccept.core.names import GROUPS, LANGUAGES, LEVELS, REPORT_DIR
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

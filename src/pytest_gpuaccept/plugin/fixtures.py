@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import pytest
 
-from pytest_gpuaccept.model.faults import NotApplicable
-from pytest_gpuaccept.model.rdma import Port
-from pytest_gpuaccept.model.results import Result
-from pytest_gpuaccept.plugin.handles import Gpu, GpuPair, Telemetry
-from pytest_gpuaccept.plugin.judge import Judge
-from pytest_gpuaccept.plugin.loads import Loads
-from pytest_gpuaccept.plugin.rdma_traffic import RdmaTraffic
+from pytest_gpuaccept.core.errors import NotApplicable
+from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core.results import Result
+from pytest_gpuaccept.runtime.handles import Gpu, GpuPair, Telemetry
+from pytest_gpuaccept.runtime.judge import Judge
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.groups.rdma.traffic import RdmaTraffic
 from pytest_gpuaccept.plugin.running import Running
 from pytest_gpuaccept.plugin.timings import report_timings
-from pytest_gpuaccept.plugin.together import Together
+from pytest_gpuaccept.runtime.ranks import Together
 from pytest_gpuaccept.profiles.matching import Profiles
-from pytest_gpuaccept.rig.rig import Rig
+from pytest_gpuaccept.runtime.node import Rig
 
 RUNNING = pytest.StashKey[Running]()
 

@@ -8,15 +8,15 @@ from contextlib import nullcontext
 
 import pytest
 
-from pytest_gpuaccept.model.faults import Fault, NotApplicable, Problem, Unavailable
-from pytest_gpuaccept.model.names import HOST
-from pytest_gpuaccept.model.record import GPU_COUNT, Case
+from pytest_gpuaccept.core.errors import Fault, NotApplicable, Problem, Unavailable
+from pytest_gpuaccept.core.names import HOST
+from pytest_gpuaccept.core.record import GPU_COUNT, Case
 from pytest_gpuaccept.plugin.collection import Collection
-from pytest_gpuaccept.plugin.loads import Loads
-from pytest_gpuaccept.plugin.recorder import Recorder
-from pytest_gpuaccept.plugin.together import Together
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.recorder import Recorder
+from pytest_gpuaccept.runtime.ranks import Together
 from pytest_gpuaccept.profiles.matching import Profiles
-from pytest_gpuaccept.rig.rig import Rig
+from pytest_gpuaccept.runtime.node import Rig
 
 
 class Running:

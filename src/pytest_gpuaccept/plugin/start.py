@@ -15,25 +15,25 @@ from types import FrameType
 import pytest
 
 from pytest_gpuaccept import __version__
-from pytest_gpuaccept.hardware.errors import HIDING_FROM_TORCH
-from pytest_gpuaccept.hardware.infiniband import Adapters
-from pytest_gpuaccept.hardware.pci import PciBus
-from pytest_gpuaccept.judging.fabric import fabric_of
-from pytest_gpuaccept.model.faults import BadInput
-from pytest_gpuaccept.model.names import GROUPS
-from pytest_gpuaccept.model.profile import Profile, override_key
-from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.runtime.torch_errors import HIDING_FROM_TORCH
+from pytest_gpuaccept.groups.rdma.adapters import Adapters
+from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.groups.rdma.fabric import fabric_of
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.names import GROUPS
+from pytest_gpuaccept.core.profile import Profile, override_key
+from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.plugin import fixtures, timings
 from pytest_gpuaccept.plugin.collection import Collection
 from pytest_gpuaccept.plugin.ending import Ending
-from pytest_gpuaccept.plugin.recorder import Recorder
+from pytest_gpuaccept.runtime.recorder import Recorder
 from pytest_gpuaccept.plugin.running import Running
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import Profiles, is_auto, profiles_for
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.rig import discovery
-from pytest_gpuaccept.rig.machine import Logbook, Machine
-from pytest_gpuaccept.rig.rig import Rig
+from pytest_gpuaccept.runtime.machine import Logbook, Machine
+from pytest_gpuaccept.runtime.node import Rig
 
 _ONLY_LISTING = ("collectonly", "markers", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan")
 

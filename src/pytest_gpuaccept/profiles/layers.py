@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_gpuaccept.model.catalogue import METRICS
-from pytest_gpuaccept.model.faults import BadInput, nearest_hint
-from pytest_gpuaccept.model.names import LEVELS
-from pytest_gpuaccept.model.profile import CUSTOM_PREFIX, PROFILE_FORMAT, CustomMetric, Expect, Limit, override_key
-from pytest_gpuaccept.model.settings import Workload
+from pytest_gpuaccept.core.errors import BadInput, nearest_hint
+from pytest_gpuaccept.core.names import LEVELS
+from pytest_gpuaccept.core.profile import CUSTOM_PREFIX, PROFILE_FORMAT, CustomMetric, Expect, Limit, override_key
+from pytest_gpuaccept.core.settings import Workload
 from pytest_gpuaccept.profiles.files import parse_value
 
 Key = tuple[str, ...]

@@ -6,8 +6,8 @@ from typing import Any
 
 import tomli_w
 
-from pytest_gpuaccept.model.faults import BadInput
-from pytest_gpuaccept.model.profile import Profile
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.profiles.files import locate, read_table
 from pytest_gpuaccept.profiles.layers import Layers
 from pytest_gpuaccept.profiles.resolving import resolve

@@ -5,15 +5,15 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from pytest_gpuaccept.judging.waivers import can_be_waived
+from pytest_gpuaccept.evaluation.waivers import can_be_waived
 from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.model.facts import FACTS
-from pytest_gpuaccept.model.faults import nearest_hint
-from pytest_gpuaccept.model.metric import EVERY_LOAD, Metric
-from pytest_gpuaccept.model.names import LEVELS
-from pytest_gpuaccept.model.profile import CUSTOM_PREFIX, Limit, Profile
-from pytest_gpuaccept.model.units import PERCENT, format_quantity, parse_quantity, split_quantity
-from pytest_gpuaccept.model.waiver import Waiver
+from pytest_gpuaccept.core.errors import nearest_hint
+from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric
+from pytest_gpuaccept.core.names import LEVELS
+from pytest_gpuaccept.core.profile import CUSTOM_PREFIX, Limit, Profile
+from pytest_gpuaccept.core.units import PERCENT, format_quantity, parse_quantity, split_quantity
+from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.profiles.layers import Key, Layers
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -6,7 +6,7 @@ from typing import Any
 
 import tomli_w
 
-from pytest_gpuaccept.model.profile import Limit, Profile
+from pytest_gpuaccept.core.profile import Limit, Profile
 from pytest_gpuaccept.profiles.calibration import Calibrated
 
 _OWN_SECTIONS = {"format", "name", "description", "level", "match", "limits", "waivers"}

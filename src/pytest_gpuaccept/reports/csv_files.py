@@ -4,8 +4,8 @@ import csv
 import io
 from collections.abc import Iterable
 
-from pytest_gpuaccept.model.device import Card, Sample
-from pytest_gpuaccept.model.record import Measurement
+from pytest_gpuaccept.core.device import Card, Sample
+from pytest_gpuaccept.core.record import Measurement
 from pytest_gpuaccept.reports.text import csv_cell
 
 MEASUREMENT_COLUMNS = (

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.judging.verdict import judge_run, with_problem
-from pytest_gpuaccept.model.device import Card, Sample
-from pytest_gpuaccept.model.faults import Problem, cannot_write
-from pytest_gpuaccept.model.record import Measurement, Run
-from pytest_gpuaccept.model.results import Result
-from pytest_gpuaccept.model.units import MIB
+from pytest_gpuaccept.evaluation.verdict import judge_run, with_problem
+from pytest_gpuaccept.core.device import Card, Sample
+from pytest_gpuaccept.core.errors import Problem, cannot_write
+from pytest_gpuaccept.core.record import Measurement, Run
+from pytest_gpuaccept.core.results import Result
+from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.reports import csv_files
 from pytest_gpuaccept.reports.checksums import SUMS, files_of, listing
 from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing, replace_file

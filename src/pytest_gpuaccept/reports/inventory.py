@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from pytest_gpuaccept.model.record import Run
-from pytest_gpuaccept.model.units import GIB, format_quantity
+from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.units import GIB, format_quantity
 
 CARD_COLUMNS = ("Card", "Model", "Memory", "Bus id", "Slot", "NUMA", "Serial", "VBIOS", "UUID")
 PORT_COLUMNS = ("Port", "State", "Rate", "Link layer", "Firmware", "LID", "GID", "Slowest PCIe hop", "NUMA")

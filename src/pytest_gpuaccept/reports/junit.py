@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from pytest_gpuaccept.model.metric import EVERY_LOAD
-from pytest_gpuaccept.model.record import WHOLE_RUN, Case, Run
+from pytest_gpuaccept.core.metric import EVERY_LOAD
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.reports import overview, tables
 from pytest_gpuaccept.reports.text import printable
 

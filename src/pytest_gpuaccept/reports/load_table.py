@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.core.record import Run
 
 LEGEND = "Means over the cards; in brackets, the highest that any card reached."
 _SENSORS = {

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from pytest_gpuaccept.judging.expectations import describe_observation
-from pytest_gpuaccept.judging.limits import describe
-from pytest_gpuaccept.model.names import HOST
-from pytest_gpuaccept.model.record import Cause, Run
-from pytest_gpuaccept.model.waiver import Waiver
+from pytest_gpuaccept.evaluation.expectations import describe_observation
+from pytest_gpuaccept.evaluation.limits import describe
+from pytest_gpuaccept.core.names import HOST
+from pytest_gpuaccept.core.record import Cause, Run
+from pytest_gpuaccept.core.waiver import Waiver
 
 _MOST_EXAMPLES = 3
 

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from pytest_gpuaccept.model.record import Run
-from pytest_gpuaccept.model.units import format_number
+from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.units import format_number
 from pytest_gpuaccept.reports import inventory, load_table, overview, states, tables
 from pytest_gpuaccept.reports.charts.figures import figures
 from pytest_gpuaccept.reports.charts.timeline import timelines
@@ -18,7 +18,7 @@ from pytest_gpuaccept.reports.checksums import SUMS, digest, files_of
 from pytest_gpuaccept.reports.sections import sections
 from pytest_gpuaccept.reports.text import markdown_text, printable
 from pytest_gpuaccept.reports.traces import read_traces
-from pytest_gpuaccept.reports.words import translator
+from pytest_gpuaccept.reports.translation import translator
 
 _BESIDE_THE_PAGE = ("run.json", "report.md", "junit.xml", "measurements.csv", "telemetry.csv", SUMS)
 _PYTEST_HTML = re.compile(r"(?P<styles><style.*?</style>).*?<body>(?P<body>.*)</body>", re.DOTALL)

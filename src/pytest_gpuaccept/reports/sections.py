@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pytest_gpuaccept.model.record import Case, Measurement, Run
+from pytest_gpuaccept.core.record import Case, Measurement, Run
 from pytest_gpuaccept.reports import tables
 from pytest_gpuaccept.reports.states import case_state, group_states
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from pytest_gpuaccept.model.names import ALL_GPUS, GROUPS, HOST, SITE_GROUP
-from pytest_gpuaccept.model.record import Case, Run
+from pytest_gpuaccept.core.names import ALL_GPUS, GROUPS, HOST, SITE_GROUP
+from pytest_gpuaccept.core.record import Case, Run
 
 # Gravest first. Each has a sign of its own, so that a page reads the same without colour.
 SIGNS = {

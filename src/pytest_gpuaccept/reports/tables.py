@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_gpuaccept.model.facts import FACTS
-from pytest_gpuaccept.model.metric import EVERY_LOAD
-from pytest_gpuaccept.model.names import pair_of
-from pytest_gpuaccept.model.record import Case, Measurement, Observation, Run
-from pytest_gpuaccept.model.units import format_number, format_span
+from pytest_gpuaccept.core.metric import EVERY_LOAD
+from pytest_gpuaccept.core.names import pair_of
+from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
+from pytest_gpuaccept.core.units import format_number, format_span
 
 COLUMNS = ("Metric", "Subject", "Measured", "Limit", "Of peak", "Outcome")
 SHORT_OF_A_LIMIT = ("failed", "waived", "warned")

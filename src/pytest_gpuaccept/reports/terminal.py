@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.reports import overview, tables
 from pytest_gpuaccept.reports.text import printable
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pytest_gpuaccept.model.faults import Fault, NotApplicable, Unavailable
+from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable
 from pytest_gpuaccept.workers.wire import Target, encode, receive
 
 _HEARTBEAT_SECONDS = 0.2

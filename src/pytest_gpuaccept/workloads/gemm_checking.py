@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from pytest_gpuaccept.model.faults import Unavailable, missing_evidence
+from pytest_gpuaccept.core.errors import Unavailable, missing_evidence
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm_formats import (

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from pytest_gpuaccept.model.faults import NotApplicable
-from pytest_gpuaccept.model.results import EMULATED_MM
+from pytest_gpuaccept.core.errors import NotApplicable
+from pytest_gpuaccept.core.results import EMULATED_MM
 from pytest_gpuaccept.workers.child import trying
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm_shapes import Dimensions

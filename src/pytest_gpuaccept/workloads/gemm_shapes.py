@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pytest_gpuaccept.model.settings import Shape
+from pytest_gpuaccept.core.settings import Shape
 
 # The output tile that one multiprocessor computes in the fastest library kernels.
 _TILE_M, _TILE_N = 128, 256

@@ -5,10 +5,10 @@ from typing import Literal
 
 import torch
 
-from pytest_gpuaccept.model.names import Level
-from pytest_gpuaccept.model.results import Rate
-from pytest_gpuaccept.model.settings import Workload
-from pytest_gpuaccept.model.units import MIB
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.results import Rate
+from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.workers.child import alone, rendezvous
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Pattern, compare

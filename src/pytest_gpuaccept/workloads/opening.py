@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from pytest_gpuaccept.model.device import TorchDevice, TorchView, normal_bus_id
+from pytest_gpuaccept.core.device import TorchDevice, TorchView, normal_bus_id
 from pytest_gpuaccept.workers.child import resolve
 from pytest_gpuaccept.workers.wire import Target
 from pytest_gpuaccept.workloads import device

@@ -15,8 +15,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from pytest_gpuaccept.model.faults import missing_evidence
-from pytest_gpuaccept.model.ranks import Membership, Progress
+from pytest_gpuaccept.core.errors import missing_evidence
+from pytest_gpuaccept.workers.membership import Membership, Progress
 from pytest_gpuaccept.workers.child import pulse, resolve
 from pytest_gpuaccept.workers.wire import Target
 from pytest_gpuaccept.workloads.device import current

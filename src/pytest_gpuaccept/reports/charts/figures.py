@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from pytest_gpuaccept.model.collectives import SIZE_NAMES
-from pytest_gpuaccept.model.names import ALL_GPUS, HOST, pair_of
-from pytest_gpuaccept.model.profile import CUSTOM_PREFIX
-from pytest_gpuaccept.model.record import Measurement, Run
-from pytest_gpuaccept.model.units import format_number
+from pytest_gpuaccept.groups.nccl.collectives import SIZE_NAMES
+from pytest_gpuaccept.core.names import ALL_GPUS, HOST, pair_of
+from pytest_gpuaccept.core.profile import CUSTOM_PREFIX
+from pytest_gpuaccept.core.record import Measurement, Run
+from pytest_gpuaccept.core.units import format_number
 from pytest_gpuaccept.reports.charts.svg import ALARM, BAR, BLUE, DASHED, FAINT, GREY, INK, Canvas, Scale, round_ticks
 from pytest_gpuaccept.reports.states import SIGNS
 from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT

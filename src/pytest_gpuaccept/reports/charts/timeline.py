@@ -7,8 +7,8 @@ from itertools import groupby, pairwise
 from markupsafe import Markup
 
 from pytest_gpuaccept.model.catalogue import THROTTLE_REASONS
-from pytest_gpuaccept.model.record import Run
-from pytest_gpuaccept.model.units import format_number
+from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.units import format_number
 from pytest_gpuaccept.reports.charts.svg import ALARM, BLUE, FAINT, GREY, INK, Canvas, Scale, round_ticks
 from pytest_gpuaccept.reports.text import Translate
 from pytest_gpuaccept.reports.traces import STRETCHES, Trace, Traces

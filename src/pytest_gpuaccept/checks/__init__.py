@@ -1,1 +1,0 @@
-"""The acceptance suite: one test module to a group."""

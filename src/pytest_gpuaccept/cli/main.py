@@ -1,0 +1,44 @@
+"""`gpuaccept`: what is not a test run. It needs no GPU and imports no torch."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pytest_gpuaccept import __version__
+from pytest_gpuaccept.commands import calibrate, compare, fleet_report, fleet_run, judge, parse, profiles, serve_rdma
+from pytest_gpuaccept.core.errors import BadInput
+
+_BAD_INPUT = 4
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        self.exit(_BAD_INPUT, f"{self.prog}: {message}\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="gpuaccept", description="Tools around a GPU server acceptance, which pytest itself runs.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    profiles.add_to(commands.add_parser("profiles", help="list the profiles, or validate one and print it resolved"))
+    judge.add_to(commands.add_parser("judge", help="judge a saved run under other limits, into a new run folder"))
+    compare.add_to(commands.add_parser("compare", help="show what changed between two runs, card by card"))
+    parse.add_to(commands.add_parser("parse", help="print as JSON what is read from a tool's saved output"))
+    calibrate.add_to(commands.add_parser("calibrate", help="write a profile from known-good runs"))
+    serve_rdma.add_to(commands.add_parser("serve-rdma", help="be the other end of another host's RDMA checks"))
+    fleet = commands.add_parser("fleet", help="many hosts, one verdict").add_subparsers(
+        required=True, metavar="COMMAND"
+    )
+    fleet_run.add_to(fleet.add_parser("run", help="run pytest on each host, and test between them"))
+    fleet_report.add_to(fleet.add_parser("report", help="merge run folders, however they were made"))
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and "rest" not in arguments:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    arguments.rest = rest
+    try:
+        return int(arguments.command(arguments))
+    except BadInput as error:
+        print(f"gpuaccept: {error}", file=sys.stderr)
+        return _BAD_INPUT

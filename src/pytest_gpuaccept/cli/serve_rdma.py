@@ -1,0 +1,42 @@
+"""`gpuaccept serve-rdma ADDRESS`"""
+
+import argparse
+import socket
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from pytest_gpuaccept.commands import options
+from pytest_gpuaccept.groups.rdma.adapters import Adapters
+from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.profiles.loading import load_profile
+from pytest_gpuaccept.groups.rdma.endpoints import Ends
+from pytest_gpuaccept.groups.rdma.peer import serve
+
+# Longer than a whole burn-in takes to reach the rdma group.
+_IDLE_HOURS = 6
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("address", metavar="ADDRESS", help="this host's name or IPv4 address, on which to listen")
+    parser.add_argument("--hw-profile", default="generic", metavar="NAME|PATH", help="for its [site]")
+    options.add_overrides(parser)
+    parser.add_argument("--hw-sysroot", metavar="DIR", type=Path, default=Path("/"), help="read sys/ below DIR")
+    parser.set_defaults(command=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    profile, bus = load_profile(arguments.hw_profile, arguments.hw_set), PciBus(arguments.hw_sysroot)
+    where, adapters, say = (arguments.address, profile.site.rdma_peer_port), Adapters(bus), partial(print, flush=True)
+    if not adapters.ports():
+        raise BadInput("this host has no RDMA port to serve")
+    try:
+        listener = socket.create_server(where)
+    except (OSError, TypeError) as error:
+        raise BadInput(f"cannot listen on {where[0]}, port {where[1]}: {error}") from None
+    with listener, suppress(KeyboardInterrupt):
+        listener.settimeout(3600 * _IDLE_HOURS)
+        say(f"Serving {', '.join(map(str, adapters.ports()))} on {where[0]}, port {where[1]}; Ctrl-C ends it.")
+        serve(listener, Ends(profile, bus), adapters.ports, say)
+    return 0

@@ -1,5 +1,0 @@
-import sys
-
-from pytest_gpuaccept.commands.main import main
-
-sys.exit(main())

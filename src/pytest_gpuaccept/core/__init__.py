@@ -1,0 +1,1 @@
+"""Units, subjects, findings, and the schemas of metric, group, profile and record."""

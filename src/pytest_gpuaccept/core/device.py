@@ -1,0 +1,174 @@
+"""Cards, and what is read from them. Plain dataclasses, since they cross to and from workers."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.interconnect import Interconnect
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.core.units import GIB
+
+# By GT/s.
+PCIE_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
+_BUS_ID = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
+
+
+def normal_bus_id(text: str) -> str | None:
+    """As sysfs writes it: NVML pads the domain, and an Xid leaves the function out."""
+    text = text.strip().lower()
+    match = _BUS_ID.fullmatch(text) or _BUS_ID.fullmatch(f"0000:{text}")
+    return f"{int(match[1], 16):04x}:{match[2]}:{match[3]}.{match[4] or 0}" if match else None
+
+
+def normal_unique_id(text: str) -> str | None:
+    """An AMD or Hygon card's id as ROCR_VISIBLE_DEVICES takes it. Tools add 0x, and drop leading zeros."""
+    match = re.fullmatch(r"(?:0x|gpu-)?0*([1-9a-f][0-9a-f]{0,15})", text.strip().lower())
+    return f"GPU-{match[1]:0>16}" if match else None
+
+
+def memory_peak(bits: int | None, megahertz: float | None) -> float | None:
+    """GB/s, at two transfers a cycle."""
+    return 2 * bits / 8 * megahertz / 1e3 if bits and megahertz else None
+
+
+@dataclass
+class Card:
+    name: str
+    index: int
+    vendor: str
+    bus_id: str | None = None
+    pci_id: str | None = None
+    uuid: str | None = None
+    model: str | None = None
+    memory_bytes: int | None = None
+    serial: str | None = None
+    vbios: str | None = None
+    slot: str | None = None
+    numa_node: int | None = None
+    driver: str | None = None
+    max_pcie_generation: int | None = None
+    max_pcie_width: int | None = None
+    architecture: str | None = None
+    default_power_limit: float | None = None
+    # GB/s, from the width and clock of the memory bus.
+    memory_peak: float | None = None
+    selection: Literal["selected", "deselected", "hidden"] = "selected"
+    # Why the card cannot be loaded, if that is known from the start.
+    problem: Problem | None = None
+    no_sensors: Problem | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.bus_id})" if self.bus_id else self.name
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.name)
+
+    @property
+    def is_gpu(self) -> bool:
+        return registry().vendors[self.vendor].is_gpu
+
+    @property
+    def make(self) -> str:
+        """The same for like cards."""
+        return registry().vendors[self.vendor].make(self) or self.vendor
+
+    @property
+    def kind(self) -> str:
+        """Among many hosts, one name can cover several sizes and power limits."""
+        size = f", {self.memory_bytes / GIB:.0f} GiB" if self.memory_bytes else ""
+        return self.make + size + (f", {self.default_power_limit:g} W" if self.default_power_limit else "")
+
+
+@dataclass(frozen=True)
+class TorchDevice:
+    index: int
+    model: str
+    memory_bytes: int
+    uuid: str | None
+    bus_id: str | None
+    architecture: str | None = None
+    # All that torch says of the device, as evidence.
+    properties: str = ""
+    # The devices whose memory it can reach.
+    peers: frozenset[int] = frozenset()
+
+    @property
+    def unique_id(self) -> str | None:
+        """On ROCm the UUID's bytes spell the card's unique id."""
+        try:
+            return normal_unique_id(bytes.fromhex((self.uuid or "").replace("-", "")).decode())
+        except ValueError:
+            return None
+
+
+@dataclass(frozen=True)
+class TorchView:
+    version: str
+    runtime: str | None
+    devices: list[TorchDevice]
+    # What torch said, if it sees no device.
+    error: str = ""
+
+    def device_of(self, card: Card) -> TorchDevice | None:
+        """Only where exactly one fits: order proves nothing."""
+        # Virtual machines can repeat a bus id, so NVIDIA's UUID, which is sure, comes first.
+        if card.vendor == "nvidia" and card.uuid and all(device.uuid for device in self.devices):
+            uuid = card.uuid.removeprefix("GPU-")
+            ways = [[device for device in self.devices if str(device.uuid).removeprefix("GPU-") == uuid]]
+        else:
+            ways = [
+                [device for device in self.devices if card.bus_id and device.bus_id == card.bus_id],
+                [device for device in self.devices if card.uuid and device.unique_id == card.uuid],
+            ]
+        return next((found[0] for found in ways if len(found) == 1), None)
+
+
+class Sample(NamedTuple):
+    """One reading of a card's sensors. None is a sensor that gave nothing."""
+
+    time: float
+    power: float | None = None
+    temp_edge: float | None = None
+    temp_junction: float | None = None
+    temp_mem: float | None = None
+    clock: float | None = None
+    mem_clock: float | None = None
+    busy: float | None = None
+    mem_busy: float | None = None
+    throttle: frozenset[str] | None = None
+    pids: frozenset[int] | None = None
+    # A slow tool may have made the reading up to this many seconds before `time`.
+    took: float = 0.0
+
+
+SENSORS = ("edge", "junction", "mem")
+READINGS = ("power", "temp_edge", "temp_junction", "temp_mem", "clock", "mem_clock", "busy", "mem_busy")
+# Stands for the holder of a card's memory where the driver names no process.
+UNNAMED_PROCESS = 0
+
+
+@dataclass(frozen=True)
+class Link:
+    """One PCIe link as trained, named for the device that reported it."""
+
+    bus_id: str
+    generation: int | None
+    width: int | None
+
+
+@dataclass(frozen=True)
+class Health:
+    """A card's state before any load. Numbers are keyed by metric name and facts by fact name."""
+
+    idle: Sample
+    numbers: dict[str, float | None] = field(default_factory=dict)
+    defaults: dict[str, float | None] = field(default_factory=dict)
+    facts: dict[str, str | None] = field(default_factory=dict)
+    # By reading, the temperature at which the card turns itself off.
+    shutdown: dict[str, float | None] = field(default_factory=dict)
+    # None where nothing can tell whether the card has links to others.
+    interconnect: Interconnect | None = None

@@ -1,0 +1,122 @@
+"""What a group of checks declares to the core. Its functions are pure: they run whenever a record is evaluated."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.findings import Finding, Problem
+from pytest_gpuaccept.core.messages import Message, Remedy
+from pytest_gpuaccept.core.metric import Fact, Metric, Noise
+from pytest_gpuaccept.core.names import Kind
+from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
+from pytest_gpuaccept.core.settings import Table
+from pytest_gpuaccept.core.units import format_quantity
+
+# The symptoms of slow work by two cards, and by all. Whatever slows one of those cards explains them.
+SHARED_SPEED = ("pair_speed", "team_speed")
+
+Failure = tuple[Case, Finding]
+# From a tool's saved output: what `gpuaccept parse` prints, and whether that is a whole result with no fault.
+Parser = Callable[[str], tuple[dict[str, Any], bool]]
+
+
+@dataclass
+class Evidence:
+    """What one case recorded, before it is held against the profile. A group's `review` may change it.
+
+    Measurements and observations go back into the record, so a review must give the same result on its own output.
+    """
+
+    run: Run
+    case: Case
+    measurements: list[Measurement]
+    observations: list[Observation]
+    problems: list[Problem]
+    not_applicable: Message | None
+    # By metric, why its value cannot be held against this profile without a new run.
+    needs_new_run: dict[str, Message] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Symptoms:
+    """One card's evaluated measurements around a failure."""
+
+    run: Run
+    card: Card
+    measurements: Sequence[Measurement]
+
+    def get(self, *metrics: str) -> Measurement | None:
+        return next((m for m in self.measurements if m.metric in metrics and m.value is not None), None)
+
+    def failing(self, symptom: str, outcomes: tuple[str, ...] = ("failed",)) -> list[Measurement]:
+        short = (m for m in self.measurements if m.value is not None and m.outcome in outcomes)
+        return [m for m in short if self.run.metric_of(m).symptom == symptom]
+
+    def shown(self, *metrics: str) -> str:
+        """The first that has a value, rounded and with its unit; else empty."""
+        found = self.get(*metrics)
+        return format_quantity(round(found.value), found.unit) if found and found.value is not None else ""
+
+
+class Diagnosis(NamedTuple):
+    # A sentence that begins with the card's name.
+    explanation: Message
+    remedy: Remedy
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One cause. Of the rules that explain a symptom and that the measurements show, the lowest rank wins."""
+
+    rank: int
+    cause: str
+    shows: Callable[[Symptoms], Diagnosis | None]
+    explains: Collection[str]
+    # Set where the cause decides the kind of every failure that it explains.
+    kind: Kind | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """What the core must know of one test function, where the defaults do not fit."""
+
+    # Patterns of the profile keys that shape its load, such as workload.gemm.shape.{variant}*. By default, all of its
+    # group's tables. A saved run is evidence for a profile only where these agree.
+    settings: tuple[str, ...] | None = None
+    # The words of a profile's `require` that bind it. By default, its group.
+    required_by: tuple[str, ...] | None = None
+    # Whatever depends on the profile is decided here, and never in the test function.
+    review: Callable[[Evidence], None] | None = None
+    # The causes of its problems that are measured shortfalls, which a waiver may cover.
+    waivable: tuple[str, ...] = ()
+    # Those that only follow from a failed measurement, and are dropped beside one.
+    consequences: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    metrics: Sequence[Metric]
+    facts: Sequence[Fact] = ()
+    checks: Mapping[str, Check] = field(default_factory=dict)
+    # Unless a profile's `require` says otherwise.
+    required: bool = True
+    # Its tables under `[workload]`, its keys under `[site]`, and its programs under `[site.tools]`.
+    settings: Mapping[str, type[Table]] = field(default_factory=dict)
+    site: type[Table] | None = None
+    tools: tuple[str, ...] = ()
+    parsers: Mapping[str, Parser] = field(default_factory=dict)
+    # By patterns of metrics, split at spaces; the first match wins. None is a figure that is never compared.
+    noise: Mapping[str, Noise | None] = field(default_factory=dict)
+    # Causes that mean "this cannot run here", for which a check skips unless it is required.
+    cannot_run: tuple[str, ...] = ()
+    rules: Sequence[Rule] = ()
+    # For a finding of any group that no rule explained; returns it unchanged if it cannot either.
+    explain: Callable[[Run, Case, Finding], Finding] | None = None
+    # Puts the failures of many cases down to the part behind them. The groups take turns, in running order.
+    attribute: Callable[[Run, list[Failure]], list[Failure]] | None = None
+    # As a check's `review`, for what belongs to no case. The other cases are evaluated by then.
+    review_run: Callable[[Evidence], None] | None = None
+    # Brings a record from before 0.3 up to date, in place.
+    upgrade: Callable[[Run], None] | None = None

@@ -1,0 +1,218 @@
+"""`run.json`: the one record of a run. Its outcomes, findings, causes and verdict follow from the rest."""
+
+import re
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct, structs
+
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.findings import Cause, Finding, Problem
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Message
+from pytest_gpuaccept.core.metric import Metric
+from pytest_gpuaccept.core.names import Kind, Level, Verdict
+from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core.profile import Limit, Profile, Site, Workload
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
+from pytest_gpuaccept.core.waiver import Waiver
+
+RECORD_FORMAT = 1
+# Holds what belongs to no check: an interruption, an empty selection, an event after the last load.
+WHOLE_RUN = "gpuaccept/test_run.py::test_whole_run"
+_SUBJECT_IN_AN_ID = re.compile(r"\[([gc]pu\d+(>[gc]pu\d+)?|[\w.-]+:\d+)-?")
+
+Outcome = Literal["passed", "failed", "waived", "warned", "recorded", "unknown"]
+Self = TypeVar("Self", bound="Entry")
+
+
+class Entry(Struct):
+    def replace(self: Self, **changes: Any) -> Self:
+        return structs.replace(self, **changes)
+
+
+class EventCount(Entry, kw_only=True):
+    """One kind of kernel log event at one address."""
+
+    source: str
+    code: int | None = None
+    bus_id: str = ""
+    # The part of the card that the vendor says it concerns, such as "memory".
+    component: str = ""
+    count: int = 1
+
+
+class Measurement(Entry, kw_only=True, gc=False):
+    metric: str
+    subject: Subject
+    # None stands for NaN and infinity too, which JSON cannot hold; `detail` says which.
+    value: float | None
+    unit: str
+    # The id of its case.
+    check: str
+    method: str = ""
+    detail: Message = NO_MESSAGE
+    # The card whose profile judges the value, and to which a failure is put down.
+    card: str | None = None
+    # What the card says of itself, such as its default power limit.
+    reference: float | None = None
+    # The lowest and highest value of like cards under the same load.
+    others: tuple[float, float] | None = None
+    # What a spread among like cards was worked out from, by card.
+    among: dict[str, float | str] | None = None
+    # All that a count of events counted; `detail` names only the first few.
+    events: list[EventCount] | None = None
+    # It met its limit at the first try, in a check that measures again before it fails.
+    measured_once: bool = False
+    limit: Limit | None = None
+    percent_of_peak: float | None = None
+    outcome: Outcome = "recorded"
+
+    @property
+    def phase(self) -> str:
+        """The check and its variant, whatever the card: test_gemm[fp16]."""
+        return _phase(self.check)
+
+
+@lru_cache(maxsize=2**14)
+def _phase(case_id: str) -> str:
+    return _SUBJECT_IN_AN_ID.sub("[", case_id.rpartition("::")[2]).removesuffix("[]")
+
+
+class Observation(Entry, kw_only=True):
+    fact: str
+    subject: Subject
+    value: str | None
+    check: str
+    expected: list[str] | None = None
+    outcome: Outcome = "recorded"
+
+
+class Waived(Entry):
+    finding: Finding
+    waiver: Waiver
+
+
+class Case(Entry, kw_only=True):
+    """One pytest test."""
+
+    id: str
+    group: str = ""
+    check: str = ""
+    variant: str = ""
+    cards: list[str] = []
+    port: str = ""
+    site: bool = False
+    selected: bool = True
+    finished: bool = False
+    seconds: float = 0
+    loaded: list[str] = []
+    problems: list[Problem] = []
+    not_applicable: Message | None = None
+    unavailable: Message | None = None
+    outcome: Literal["passed", "failed", "waived", "skipped", "not run", "deselected"] = "not run"
+    kind: Kind | None = None
+    findings: list[Finding] = []
+    waived: list[Waived] = []
+    message: Message = NO_MESSAGE
+
+    @property
+    def was_judged(self) -> bool:
+        return self.outcome in ("passed", "failed", "waived")
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """The words of a profile's `require` that bind it."""
+        check = None if self.site else registry().checks.get(self.check)
+        return (check and check.required_by) or (self.group,)
+
+    @property
+    def phase(self) -> str:
+        return f"{self.check}[{self.variant}]" if self.variant else self.check
+
+    @property
+    def subject(self) -> Subject:
+        if len(self.cards) == 2 and f"[{(pair := Subject.of_pair(*self.cards))}" in self.id:
+            return pair
+        return Subject(self.cards[0] if len(self.cards) == 1 else ALL_GPUS if self.cards else self.port or HOST)
+
+
+class Rejudged(Entry, kw_only=True):
+    """Where a record came from that was re-evaluated after its run."""
+
+    at: datetime
+    original: str
+    profile: str
+    verdict: Verdict
+    # What really ran, for the host and for each card, and where.
+    workloads: dict[str, Workload]
+    site: Site | None = None
+
+
+class Run(Entry, kw_only=True):
+    """One acceptance of one host."""
+
+    format: Literal[1] = 1
+    host: str
+    verdict: Verdict = "INCOMPLETE"
+    causes: list[Cause] = []
+    not_covered: list[Message] = []
+    notes: list[Message] = []
+    started: datetime
+    ended: datetime | None = None
+    interrupted: bool = False
+    command: list[str] = []
+    level: Level
+    strict: bool = False
+    overrides: list[str] = []
+    software: dict[str, str] = {}
+    profile: Profile
+    card_profiles: dict[str, Profile] = {}
+    cards: list[Card] = []
+    ports: list[Port] = []
+    cases: list[Case] = []
+    measurements: list[Measurement] = []
+    observations: list[Observation] = []
+    rejudged: Rejudged | None = None
+    # When a fleet run added the evidence from between hosts.
+    amended: datetime | None = None
+    # In the file only: the template and parameters of each text above, by its English. Absent before 0.3.
+    messages: dict[str, Any] | None = None
+
+    def profile_of(self, card: str | None) -> Profile:
+        return self.card_profiles.get(card or "", self.profile)
+
+    def workload_of(self, card: str | None) -> Workload:
+        """As it ran, whatever profile judges it now."""
+        if self.rejudged:
+            return self.rejudged.workloads.get(card or HOST) or self.rejudged.workloads[HOST]
+        return self.profile_of(card).workload
+
+    def fact(self, name: str) -> str | None:
+        return next((seen.value for seen in self.observations if seen.fact == name and seen.value), None)
+
+    def metric_of(self, measured: Measurement) -> Metric:
+        return self.profile_of(measured.card).catalogue[measured.metric]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        seen = {name: self.fact(name) for name in ("driver", "toolkit", "runtime", "torch")}
+        seen["driver"] = seen["driver"] or next((card.driver for card in self.cards if card.driver), None)
+        return self.software | {name: version for name, version in seen.items() if version}
+
+    @property
+    def tested_cards(self) -> list[Card]:
+        return [card for card in self.cards if card.selection == "selected"]
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        waiting = any(case.selected and case.outcome == "not run" and case.id != WHOLE_RUN for case in self.cases)
+        return self.ended is not None and not self.interrupted and not waiting
+
+    def card(self, name: str | None) -> Card | None:
+        return next((card for card in self.cards if card.name == name), None)
+
+    def label(self, subject: str) -> str:
+        card = self.card(subject)
+        return card.label if card else subject

@@ -1,0 +1,134 @@
+"""Write a record as JSON, and open a saved one."""
+
+import json
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.messages import Action, Message, Remedy, msg
+from pytest_gpuaccept.core.profile import Extensible, complete
+from pytest_gpuaccept.core.record import RECORD_FORMAT, Run
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.core.settings import Table
+from pytest_gpuaccept.core.subjects import HOST
+from pytest_gpuaccept.core.text import decode_text
+
+_DAMAGED = "the record is damaged, or from a newer version"
+
+
+def record_path(given: Path) -> Path:
+    """`given` is a run folder, or its run.json."""
+    return given / "run.json" if given.is_dir() else given
+
+
+def encode_run(run: Run) -> bytes:
+    messages: dict[str, Any] = {}
+    tables: dict[int, msgspec.Raw] = {}
+
+    def encode(value: object) -> object:
+        if isinstance(value, Table):
+            if id(value) not in tables:
+                tables[id(value)] = msgspec.Raw(value.model_dump_json(by_alias=True))
+            return tables[id(value)]
+        if isinstance(value, Message) and value.template and value not in messages:
+            messages[str(value)] = _as_data(value)
+        return str(value)
+
+    # `messages` is the last field, so it is full by the time that it is written.
+    return msgspec.json.encode(run.replace(messages=messages), enc_hook=encode) + b"\n"
+
+
+def decode_run(text: bytes | str) -> Run:
+    @cache
+    def word(kind: type[str], value: str) -> str:
+        return kind(value)
+
+    def decode(kind: type, value: Any) -> Any:
+        if not issubclass(kind, str):
+            return _table(kind, msgspec.json.encode(value))
+        if not isinstance(value, str):
+            raise TypeError(f"Expected `str`, got `{type(value).__name__}`")
+        return word(kind, value)
+
+    run = msgspec.json.decode(text, type=Run, dec_hook=decode)
+    if flaw := next(_flaws(run), None):
+        raise ValueError(flaw)
+    for english, data in (run.messages or {}).items():
+        for kind in (Message, Remedy):
+            vars(word(kind, english)).update(vars(_from_data(data)))
+    for group in registry().groups.values():
+        if group.upgrade and run.messages is None:
+            group.upgrade(run)
+    return run.replace(messages=None)
+
+
+def load_run(given: Path) -> Run:
+    path = record_path(given)
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}; give a run folder, such as gpuaccept-reports/latest") from None
+    # Our own files, which are UTF-8 and can be large, are not searched for their encoding.
+    text = raw if raw.startswith(b'{"') else decode_text(raw, errors="replace")
+    try:
+        return decode_run(text)
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, msgspec.MsgspecError) as error:
+        raise BadInput(f"{path}: {_why_unreadable(text) or f'{_DAMAGED}: {error}'}") from None
+
+
+def _why_unreadable(text: bytes | str) -> str | None:
+    try:
+        table = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return f"this is cut off, or is not JSON ({error})"
+    if not (isinstance(table, dict) and table.keys() >= {"format", "verdict", "measurements"}):
+        return "this is not the record of an acceptance"
+    if isinstance(table["format"], int) and table["format"] > RECORD_FORMAT:
+        return f"format {table['format']} is newer than this version reads; upgrade it"
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _table(kind: type[Table], text: bytes) -> Table:
+    """Cached, since a record repeats each limit for every card, and a fleet repeats each profile."""
+    try:
+        return (complete(kind) if issubclass(kind, Extensible) else kind).model_validate(json.loads(text))
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Message) and value.template:
+        data = {"template": value.template, "params": {name: _as_data(one) for name, one in value.params.items()}}
+        return data | ({"action": value.action} if isinstance(value, Remedy) else {})
+    return list(map(_as_data, value)) if isinstance(value, list) else str(value) if isinstance(value, str) else value
+
+
+def _from_data(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return list(map(_from_data, data)) if isinstance(data, list) else data
+    message = msg(data["template"], **{name: _from_data(one) for name, one in data["params"].items()})
+    vars(message).update({"action": Action(data["action"])} if data.get("action") else {})
+    return message
+
+
+def _flaws(run: Run) -> Iterator[str]:
+    """What the schema cannot see, and evaluation would stumble over or pass in silence."""
+    cases, known = {case.id for case in run.cases}, registry()
+    for metric, card, check in {(m.metric, m.card, m.check): None for m in run.measurements}:
+        if metric not in run.profile_of(card).catalogue:
+            yield f"it holds the unknown metric {metric}"
+        elif check not in cases:
+            yield f"{metric} belongs to no case"
+    yield from (f"it holds the unknown fact {seen.fact}" for seen in run.observations if seen.fact not in known.facts)
+    yield from (f"it holds the unknown vendor {card.vendor}" for card in run.cards if card.vendor not in known.vendors)
+    for profile in (run.profile, *run.card_profiles.values()):
+        yield from (f"it limits the unknown metric {name}" for name in profile.limits if name not in profile.catalogue)
+    if run.rejudged and HOST not in run.rejudged.workloads:
+        yield "it does not say what ran"

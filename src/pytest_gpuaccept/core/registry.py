@@ -1,0 +1,56 @@
+"""All that the installed groups and vendors declare. They are loaded by name, so the core imports none."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pytest_gpuaccept.core.messages import Remedy
+from pytest_gpuaccept.installed import GROUPS, VENDORS
+
+if TYPE_CHECKING:
+    from pytest_gpuaccept.core.device import Card
+    from pytest_gpuaccept.core.group import Check, Group
+    from pytest_gpuaccept.core.metric import Metric
+
+
+class VendorSpec(Protocol):
+    """The part of `runtime.vendor.Vendor` that a saved record needs too."""
+
+    name: str
+    is_gpu: bool
+    # Its keys under `[site.tools]`.
+    tools: tuple[str, ...]
+
+    def make(self, card: "Card") -> str | None:
+        """What like cards share."""
+
+    def remedy(self, code: str, card: "Card", params: Mapping[str, Any]) -> Remedy | None:
+        """For a diagnosed cause or a wrong fact, where the vendor knows better than the group's general advice."""
+
+
+class Registry:
+    def __init__(self, groups: "list[Group]", vendors: list[VendorSpec], load_metrics: "list[Metric]") -> None:
+        self.groups = {group.name: group for group in groups}
+        self.vendors = {vendor.name: vendor for vendor in vendors}
+        self.gpu_vendors = tuple(vendor.name for vendor in vendors if vendor.is_gpu)
+        declared = [*(metric for group in groups for metric in group.metrics), *load_metrics]
+        self.metrics = {metric.name: metric for metric in declared}
+        self.facts = {fact.name: fact for group in groups for fact in group.facts}
+        self.checks: dict[str, Check] = {name: check for group in groups for name, check in group.checks.items()}
+        self.rules = sorted((rule for group in groups for rule in group.rules), key=lambda rule: rule.rank)
+        self.tools = (*dict.fromkeys(t for v in vendors for t in v.tools), *(t for g in groups for t in g.tools))
+        others = (word for check in self.checks.values() for word in check.required_by or ())
+        self.requirements = tuple(dict.fromkeys([*self.groups, *others]))
+        self.expect_keys = {m.expect.key: m.expect.annotation for m in declared if m.expect}
+        self.expect_keys |= {fact.name: fact.annotation for fact in self.facts.values()}
+
+
+@cache
+def registry() -> Registry:
+    """Not to be called while a module is imported, since it imports every `spec.py` and `vendor.py`."""
+    return Registry(
+        [import_module(f"pytest_gpuaccept.groups.{name}.spec").GROUP for name in GROUPS],
+        [import_module(f"pytest_gpuaccept.vendors.{name}.vendor").VENDOR for name in VENDORS],
+        import_module("pytest_gpuaccept.core.load_metrics").METRICS,
+    )

@@ -1,0 +1,1 @@
+"""Limits, waivers, diagnosis and verdict: pure functions of the record."""

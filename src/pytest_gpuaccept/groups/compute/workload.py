@@ -1,0 +1,112 @@
+"""Matrix multiplication: choose the shape and the path, check the answer, then time it."""
+
+from functools import partial
+from typing import NamedTuple
+
+from pytest_gpuaccept.core.names import Dtype, Level
+from pytest_gpuaccept.core.results import GemmRate
+from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.workloads import cublaslt
+from pytest_gpuaccept.workloads.device import current
+from pytest_gpuaccept.workloads.gemm_checking import Reference, check_exact_answer
+from pytest_gpuaccept.workloads.gemm_formats import (
+    Format,
+    Multiply,
+    format_of,
+    plain_multiply,
+    poisoned_product,
+    precision_of,
+    random_operands,
+)
+from pytest_gpuaccept.workloads.gemm_shapes import Dimensions, candidate_shapes
+from pytest_gpuaccept.workloads.timing import burst, sustain
+
+# A shape whose one product would take longer than this is not worth trying.
+_LONGEST_TRIAL = 0.03
+_MARGIN = 1.05
+_REST = 0.2
+
+
+class _Plan(NamedTuple):
+    size: Dimensions
+    method: str
+    multiply: Multiply
+    seconds_an_operation: float
+
+
+def measure(settings: Workload, level: Level, dtype: Dtype) -> GemmRate:
+    form, gemm = format_of(dtype), settings.gemm
+    with precision_of(form):
+        sizes = (
+            [Dimensions.of(gemm.shape[dtype])] if dtype in gemm.shape else candidate_shapes(current().multiprocessors)
+        )
+        return _measure(form, sizes, gemm.warmup.at(level), gemm.duration.at(level))
+
+
+def measure_batched(settings: Workload, level: Level, dtype: Dtype) -> GemmRate:
+    form, batched = format_of(dtype), settings.batched
+    size = Dimensions(batched.size, batched.size, batched.size, "nn", batched.batch)
+    with precision_of(form):
+        return _measure(form, [size], batched.duration.at(level) / 2, batched.duration.at(level))
+
+
+def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: float) -> GemmRate:
+    size, method, multiply, _ = _fastest(form, sizes)
+    wrong = check_exact_answer(form, size, multiply)
+    a, b = random_operands(form, size)
+    reference, product = Reference(form, a, b), poisoned_product(form, size)
+    call = partial(multiply, a, b, product)
+    burst_seconds = burst(call, rest=min(_REST, warmup), window=0.005, windows=5)
+    cold = reference.check(product)
+    sustained = sustain(call, warmup, duration)
+    # The last product was made by a hot card at its power limit, where marginal silicon fails.
+    wrong += cold if cold.count else reference.check(product)
+    return GemmRate(
+        method=method,
+        detail=str(size),
+        rate=size.operations / sustained.seconds_a_call / 1e12,
+        burst=size.operations / burst_seconds / 1e12,
+        multiprocessors=current().multiprocessors,
+        steady=sustained.steady,
+        timings=sustained.timings,
+        wrong=wrong.count,
+        wrong_detail=wrong.detail,
+    )
+
+
+def _fastest(form: Format, sizes: list[Dimensions]) -> _Plan:
+    plans: list[_Plan] = []
+    for size in sizes:
+        if not plans or plans[0].seconds_an_operation * size.operations <= _LONGEST_TRIAL:
+            plans.append(_fastest_path(form, size))
+    if _first_of_the_fastest(plans) is not plans[0]:
+        # A busy host can slow one trial of a short product, so the likeliest shape must lose twice.
+        plans[0] = min(plans[0], _fastest_path(form, sizes[0]), key=lambda plan: plan.seconds_an_operation)
+    return _first_of_the_fastest(plans)
+
+
+def _first_of_the_fastest(plans: list[_Plan]) -> _Plan:
+    """A later shape must win by a margin, so that noise cannot make like cards choose differently."""
+    best = min(plan.seconds_an_operation for plan in plans)
+    return next(plan for plan in plans if plan.seconds_an_operation <= best * _MARGIN)
+
+
+def _fastest_path(form: Format, size: Dimensions) -> _Plan:
+    operands = (*random_operands(form, size), poisoned_product(form, size))
+    paths = [plain_multiply(form, size)]
+    if form.name == "int8" and size.layout == "nt" and current().architecture.startswith("sm"):
+        paths = [("cublaslt", multiply) for multiply in _working_cublaslt(form, size)] or paths
+    # Short, and each after a rest, so that no trial meets the power limit.
+    costs = [burst(partial(multiply, *operands), rest=0.01, window=0.001, windows=3) for _, multiply in paths]
+    return _Plan(size, *paths[costs.index(min(costs))], min(costs) / size.operations)
+
+
+def _working_cublaslt(form: Format, size: Dimensions) -> list[Multiply]:
+    """Nothing if it cannot be called, or gets a small product wrong; torch's path then decides whose fault that is."""
+    small = Dimensions(128, 256, 512)
+    try:
+        if check_exact_answer(form, small, cublaslt.int8_algorithms(*small[:3])[0]).count:
+            return []
+        return list(cublaslt.int8_algorithms(*size[:3]))
+    except (OSError, AttributeError):
+        return []

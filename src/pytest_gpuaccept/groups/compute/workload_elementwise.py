@@ -1,0 +1,76 @@
+"""Integer elementwise loads, and the cost of launching a kernel."""
+
+import statistics
+import time
+
+import torch
+
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.results import Launches, Rate
+from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.workloads.device import current
+from pytest_gpuaccept.workloads.timing import sustain
+
+# The vectors repeat a block of this length, so that the CPU's answer for one block checks them all.
+_BLOCK = 2**18
+_LAUNCHES = 2000
+
+
+def _xor_add(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, _spare: torch.Tensor) -> None:
+    torch.bitwise_xor(a, b, out=out).add_(a)
+
+
+def _unpack_add(packed: torch.Tensor, _b: torch.Tensor, out: torch.Tensor, spare: torch.Tensor) -> None:
+    torch.bitwise_and(packed, 0x0F, out=out).add_(torch.bitwise_right_shift(packed, 4, out=spare))
+
+
+_LOADS = {
+    "int32": (torch.int32, _xor_add, 2),
+    "int8": (torch.int8, _xor_add, 2),
+    "int4_unpack": (torch.uint8, _unpack_add, 3),
+}
+
+
+def measure(settings: Workload, level: Level, name: str) -> Rate:
+    dtype, operate, operations = _LOADS[name]
+    block = min(_BLOCK, settings.elementwise.elements)
+    bounds, generator = torch.iinfo(dtype), torch.Generator().manual_seed(4)
+    on_cpu = [torch.randint(bounds.min, bounds.max, (block,), dtype=dtype, generator=generator) for _ in range(4)]
+    a, b, out, spare = (
+        vector.to(current().where).repeat(settings.elementwise.elements // block, 1) for vector in on_cpu
+    )
+    operate(*on_cpu)
+
+    duration = settings.elementwise.duration.at(level)
+    sustained = sustain(lambda: operate(a, b, out, spare), duration / 4, duration)
+    return Rate(
+        method="torch",
+        detail=f"{out.numel()} elements",
+        rate=operations * out.numel() / sustained.seconds_a_call / 1e9,
+        steady=sustained.steady,
+        timings=sustained.timings,
+        wrong=int((out != on_cpu[2].to(current().where)).sum()),
+    )
+
+
+def measure_launches(_settings: Workload, _level: Level) -> Launches:
+    """By the host's clock, since the host's share of the time is the point."""
+    device = current()
+    counter = torch.zeros(1, dtype=torch.int32, device=device.where)
+    round_trips = []
+    for _ in range(_LAUNCHES):
+        start = time.perf_counter()
+        counter.add_(1)
+        device.synchronize()
+        round_trips.append(time.perf_counter() - start)
+    start = time.perf_counter()
+    for _ in range(_LAUNCHES):
+        counter.add_(1)
+    device.synchronize()
+    return Launches(
+        method="torch",
+        interval=(time.perf_counter() - start) / _LAUNCHES * 1e6,
+        latency=statistics.median(round_trips) * 1e6,
+        timings=round_trips[-100:],
+        wrong=abs(2 * _LAUNCHES - int(counter.item())),
+    )

@@ -1,0 +1,139 @@
+"""Run patterns over nearly all of the card's memory."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import accumulate, chain, pairwise
+from typing import Protocol
+
+import torch
+
+from pytest_gpuaccept.core.errors import missing_evidence
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.results import MemoryTest
+from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.workers.child import heartbeat
+from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.fast_paths import with_triton
+from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, TorchSweeper
+from pytest_gpuaccept.workloads.timing import pause
+
+_BLOCK_ROWS = 2**33 // ROW_BYTES
+_SMALLEST_BLOCK_ROWS = 16
+# The rest is left for the pattern tables, the torch path's scratch space and the driver.
+_SHARE_TAKEN = 0.975
+_SHARE_FOR_SCRATCH = 0.008
+_LOW_BIT_OF_EACH_BYTE = 0x0101010101010101
+
+
+class Sweeper(Protocol):
+    name: str
+
+    def sweep(
+        self,
+        block: torch.Tensor,
+        first_row: int,
+        check: Pattern | None,
+        write: Pattern | None,
+        downward: bool,
+    ) -> None: ...
+    def mismatches(self) -> Mismatches: ...
+
+
+def measure(settings: Workload, level: Level, name: str) -> MemoryTest:
+    device = current()
+    fast = _fast_sweeper() if settings.memory.path == "auto" else None
+    free, total = device.free_and_total_memory()
+    sweeper = fast() if fast else TorchSweeper(max(1, int(free * _SHARE_FOR_SCRATCH) // ROW_BYTES), device.where)
+    blocks = _allocate(int(free * _SHARE_TAKEN) // ROW_BYTES)
+    placed = list(zip(blocks, accumulate(map(len, blocks), initial=0), strict=False))
+    rows = sum(map(len, blocks))
+    retention = name == "retention"
+    patterns = _patterns(name, rows, 1 if retention else settings.memory.rounds.at(level))
+
+    seconds_a_byte, moved, spent = [], 0, 0.0
+    for number, (old, new) in enumerate(pairwise(chain([None], patterns, [None]))):
+        if retention and old:
+            pause(settings.memory.retention_pause.at(level))
+        downward = number > 0 and number % 2 == 0
+        start = device.mark()
+        for block, first in reversed(placed) if downward else placed:
+            check, write = (pattern and pattern.part(first, len(block)) for pattern in (old, new))
+            sweeper.sweep(block, first, check, write, downward)
+        seconds = seconds_between(start, device.mark())
+        size = rows * ROW_BYTES * (2 if old and new else 1)
+        seconds_a_byte.append(seconds / size)
+        moved, spent = moved + size, spent + seconds
+        heartbeat()
+
+    found = sweeper.mismatches()
+    return MemoryTest(
+        method=sweeper.name,
+        detail=f"{rows * ROW_BYTES / 2**30:.4g} GiB, {len(seconds_a_byte)} passes",
+        rate=moved / spent / 1e9,
+        tested_bytes=rows * ROW_BYTES,
+        # Each pass as the time to move the tested memory once, so that all passes compare.
+        timings=[seconds * rows * ROW_BYTES for seconds in seconds_a_byte],
+        share_of_free=100 * rows * ROW_BYTES / free,
+        share_of_total=100 * rows * ROW_BYTES / total,
+        wrong=found.count,
+        wrong_detail=str(found),
+    )
+
+
+def _patterns(name: str, rows: int, rounds: int) -> Iterator[Pattern]:
+    """Each is checked in the pass that writes the next, and passes run up and down in turn."""
+    where = current().where
+    zeros, columns = torch.zeros(rows, dtype=torch.int64, device=where), torch.arange(ROW_WORDS, device=where)
+    for turn in range(rounds):
+        if name == "own_address":
+            addresses = Pattern(torch.arange(rows, device=where) * ROW_BYTES, columns * 8)
+            yield addresses.inverted() if turn % 2 else addresses
+        elif name == "moving_inversions":
+            for word in (0, 0x5555555555555555):
+                plain = Pattern(zeros, torch.full_like(columns, word))
+                yield from (plain, plain.inverted(), plain)
+        elif name == "walking_bits":
+            # Staggered along the row, so that neighbouring words differ too.
+            walk = [Pattern(zeros, _LOW_BIT_OF_EACH_BYTE * 2 ** ((columns + step) % 8)) for step in range(8)]
+            yield from (*walk, *(pattern.inverted() for pattern in walk))
+        else:
+            drawn = Pattern.random(rows, seed=turn, where=where)
+            yield from (drawn, drawn.inverted())
+
+
+def _allocate(rows: int) -> list[torch.Tensor]:
+    blocks, size = [], _BLOCK_ROWS
+    while rows and size >= _SMALLEST_BLOCK_ROWS:
+        try:
+            blocks.append(torch.empty(min(size, rows), ROW_WORDS, dtype=torch.int64, device=current().where))
+            rows -= len(blocks[-1])
+        except torch.cuda.OutOfMemoryError:
+            size //= 2
+    if not blocks:
+        raise missing_evidence(
+            "little_memory", "no device memory could be had to test", "Free the card's memory and run again."
+        )
+    return blocks
+
+
+@cache
+def _fast_sweeper() -> Callable[[], Sweeper] | None:
+    """Triton's, once it has written a buffer right and found a flip planted in it."""
+
+    def build() -> Sweeper:
+        from pytest_gpuaccept.groups.memory.workload_triton import TritonSweeper
+
+        return TritonSweeper(current().where)
+
+    return build if with_triton(build, proves_itself) else None
+
+
+def proves_itself(sweeper: Sweeper) -> bool:
+    block = torch.zeros(2, ROW_WORDS, dtype=torch.int64, device=current().where)
+    first, second = (Pattern.random(2, seed, current().where) for seed in (1, 2))
+    sweeper.sweep(block, 0, None, first, downward=False)
+    block[1, 7] ^= 1 << 40
+    sweeper.sweep(block, 0, first, second, downward=True)
+    sweeper.sweep(block, 0, second, None, downward=False)
+    written = torch.equal(block, second.rows[:, None] ^ second.columns)
+    return written and sweeper.mismatches() == Mismatches(1, [(ROW_BYTES + 56, 1 << 40)])

@@ -1,0 +1,166 @@
+"""The six collectives on torch.distributed, sized and checked as nccl-tests does."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+import torch.distributed as dist
+
+from pytest_gpuaccept.groups.nccl.collectives import Collective
+from pytest_gpuaccept.core.errors import Unavailable
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.results import CollectiveTimes
+from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.gemm_checking import Wrong
+from pytest_gpuaccept.workloads.ranks import Rank
+
+METHOD = "torch.distributed"
+# A prime, so that no misplaced block of a power of two reads right.
+_PERIOD = 65521
+_ELEMENTS_AT_ONCE = 2**24
+# So many ranks send values of their own; further ones repeat them.
+_WEIGHTS = 64
+# Below this size a call takes microseconds: it needs more of them, and no event between.
+_LARGE = 16 * MIB
+_MORE_WHEN_SMALL = 10
+_WARM_UP_CALLS = 2
+
+
+@cache
+def _noise(where: torch.device, ranks: int) -> torch.Tensor:
+    """Small enough that float32 holds the sum over all the ranks exactly, in any order."""
+    most = min(4096, 2**24 // sum(1 + rank % _WEIGHTS for rank in range(ranks)) - 1)
+    return torch.randint(most, (_PERIOD,), generator=torch.Generator().manual_seed(8)).float().to(where)
+
+
+@dataclass(frozen=True)
+class _Span:
+    """A buffer that holds the sum of what these ranks' inputs hold, from element `start` on."""
+
+    buffer: torch.Tensor
+    ranks: range
+    start: int = 0
+
+    def fill(self) -> None:
+        for offset, part in self._parts():
+            part.copy_(self._values(offset, len(part)))
+
+    def check(self) -> Wrong:
+        found = Wrong()
+        for offset, part in self._parts():
+            expected = self._values(offset, len(part))
+            if count := int((differs := part != expected).sum()):
+                at = int(differs.int().argmax())
+                whose = f"rank {self.ranks[0]}'s" if len(self.ranks) == 1 else "the summed"
+                detail = f"{whose} element {self.start + offset + at} is {part[at]:.9g}, not {expected[at]:.9g}"
+                found += Wrong(count, detail)
+        return found
+
+    def _parts(self) -> list[tuple[int, torch.Tensor]]:
+        return [(number * _ELEMENTS_AT_ONCE, part) for number, part in enumerate(self.buffer.split(_ELEMENTS_AT_ONCE))]
+
+    def _values(self, offset: int, count: int) -> torch.Tensor:
+        first = (self.start + offset) % _PERIOD
+        repeated = _noise(self.buffer.device, dist.get_world_size()).repeat((first + count) // _PERIOD + 1)[
+            first : first + count
+        ]
+        own = sum(rank % _WEIGHTS for rank in self.ranks)
+        return repeated.mul_(own + len(self.ranks)).add_(own)
+
+
+class Exchange:
+    """One collective at one size: its buffers, its call, and what it must leave."""
+
+    def __init__(self, rank: Rank, collective: Collective, size: int) -> None:
+        me, count = rank.number, rank.size
+        split = collective in ("all_gather", "reduce_scatter", "alltoall")
+        share = size // 4 // count // 4 * 4
+        whole = share * count if split else size // 4
+        self.bytes, self._rank = 4 * whole, rank
+
+        def buffer(elements: int) -> torch.Tensor:
+            return torch.empty(elements, dtype=torch.float32, device=current().where)
+
+        def only(number: int) -> range:
+            return range(number, number + 1)
+
+        sent = buffer(share if collective == "all_gather" else whole)
+        in_place = collective in ("all_reduce", "broadcast")
+        got = self._received = sent if in_place else buffer(share if collective == "reduce_scatter" else whole)
+        self._input = _Span(sent, only(me))
+        self.call: Callable[[], object]
+        match collective:
+            case "all_reduce":
+                self.call, self._expected = lambda: dist.all_reduce(sent), [_Span(got, range(count))]
+            case "broadcast":
+                self.call, self._expected = lambda: dist.broadcast(sent, 0), [_Span(got, only(0))]
+            case "all_gather":
+                gather = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
+                self.call = lambda: gather(got, sent)
+                self._expected = [_Span(part, only(number)) for number, part in enumerate(got.split(share))]
+            case "reduce_scatter":
+                scatter = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)
+                self.call, self._expected = lambda: scatter(got, sent), [_Span(got, range(count), me * share)]
+            case "alltoall":
+                self.call = lambda: dist.all_to_all_single(got, sent)
+                self._expected = [_Span(part, only(number), me * share) for number, part in enumerate(got.split(share))]
+            case "sendrecv":
+                ring = [dist.P2POp(dist.isend, sent, (me + 1) % count), dist.P2POp(dist.irecv, got, (me - 1) % count)]
+                self.call = lambda: [request.wait() for request in dist.batch_isend_irecv(ring)]
+                self._expected = [_Span(got, only((me - 1) % count))]
+
+    @property
+    def buffer(self) -> torch.Tensor:
+        return self._received
+
+    def reset(self) -> None:
+        self._received.fill_(torch.nan)
+        self._input.fill()
+
+    def check(self) -> Wrong:
+        """Of one call after `reset`."""
+        return sum((span.check() for span in self._expected), Wrong())
+
+    def time(self, calls: int) -> float:
+        """The calls that are not timed bring the ranks into step."""
+        announce = self._rank.milestone if self.bytes >= _LARGE else self._rank.step
+        for number in range(-_WARM_UP_CALLS, calls):
+            if number == 0:
+                start = current().mark()
+            announce()
+            self.call()
+        return seconds_between(start, current().mark()) / calls
+
+
+def measure(rank: Rank, settings: Workload, level: Level, collective: Collective) -> CollectiveTimes:
+    sizes, wrong = {}, Wrong()
+    for size in settings.nccl.bytes:
+        exchange, seconds = Exchange(rank, collective, size), []
+        calls = settings.nccl.iterations.at(level) * (1 if size >= _LARGE else _MORE_WHEN_SMALL)
+        exchange.reset()
+        _refuse_if_lacking(rank, exchange, collective)
+        for _ in range(settings.nccl.repeats):
+            rank.barrier()
+            seconds.append(exchange.time(calls))
+            exchange.reset()
+            rank.milestone()
+            exchange.call()
+            wrong += exchange.check()
+        sizes[size] = (exchange.bytes, seconds)
+        del exchange
+    return CollectiveTimes(method=METHOD, ranks=rank.size, sizes=sizes, wrong=wrong.count, wrong_detail=wrong.detail)
+
+
+def _refuse_if_lacking(rank: Rank, exchange: Exchange, collective: Collective) -> None:
+    """Older builds of gloo lack some collectives, and say so on every rank before anything is sent."""
+    try:
+        rank.step()
+        exchange.call()
+    except RuntimeError as error:
+        if current().collectives == "gloo" and re.search("no support for|does not support", str(error)):
+            raise Unavailable(f"torch {torch.__version__} has no {collective} on the CPU") from None
+        raise

@@ -1,0 +1,70 @@
+"""Matrix products beside an all-reduce, as in a backward pass."""
+
+import torch
+import torch.distributed as dist
+
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.results import Overlap
+from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.groups.nccl.workload import METHOD, Exchange
+from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.gemm_checking import Reference
+from pytest_gpuaccept.workloads.gemm_formats import format_of, poisoned_product, precision_of, random_operands
+from pytest_gpuaccept.workloads.gemm_shapes import Dimensions
+from pytest_gpuaccept.workloads.ranks import Rank
+from pytest_gpuaccept.workloads.timing import time_calls
+
+_LARGEST = 256 * MIB
+# Several waves, so that the multiprocessors which NCCL takes cost their share and not a whole wave.
+_SIDE = 4096
+_SIDE_ON_A_CPU = 128
+_MOST_PRODUCTS = 64
+_ROUNDS_AN_ITERATION = 4
+
+
+def measure(rank: Rank, settings: Workload, level: Level) -> Overlap:
+    form, side = format_of(settings.stress.dtype), _SIDE if current().multiprocessors else _SIDE_ON_A_CPU
+    size = Dimensions.of(settings.stress.shape) if settings.stress.shape else Dimensions(side, side, side)
+    exchange = Exchange(rank, "all_reduce", min(_LARGEST, settings.nccl.bytes[-1]))
+    a, b = random_operands(form, size)
+    product = poisoned_product(form, size)
+    rounds = _ROUNDS_AN_ITERATION * settings.nccl.iterations.at(level)
+
+    def one_round(*, at_once: bool) -> None:
+        rank.milestone()
+        work = dist.all_reduce(exchange.buffer, async_op=True)
+        if not at_once:
+            work.wait()
+        for _ in range(products):
+            torch.mm(a, b, out=product)
+        if at_once:
+            work.wait()
+
+    def timed(*, at_once: bool) -> float:
+        one_round(at_once=at_once)
+        start = current().mark()
+        for _ in range(rounds):
+            one_round(at_once=at_once)
+        return seconds_between(start, current().mark()) / rounds
+
+    with precision_of(form):
+        exchange.reset()
+        # As many products as last one all-reduce.
+        (balance,) = rank.agree_on_least(exchange.time(2) / time_calls(lambda: torch.mm(a, b, out=product)))
+        products = min(max(1, round(balance)), _MOST_PRODUCTS)
+        in_turn, at_once = timed(at_once=False), timed(at_once=True)
+        exchange.reset()
+        product.fill_(torch.nan)
+        one_round(at_once=True)
+        wrong = exchange.check() + Reference(form, a, b).check(product)
+    return Overlap(
+        method=METHOD,
+        detail=f"{exchange.bytes / MIB:g} MiB beside {products} of {form.name} {size}",
+        bytes_reduced=exchange.bytes,
+        operations=products * size.operations,
+        in_turn=in_turn,
+        at_once=at_once,
+        wrong=wrong.count,
+        wrong_detail=wrong.detail,
+    )

@@ -1,0 +1,111 @@
+"""Copies between this worker's card and another: straight across, or staged through the host."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.results import OneWay, PairCopies
+from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.workers.child import checkpoint
+from pytest_gpuaccept.workloads.device import Device, current
+from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, compare
+from pytest_gpuaccept.workloads.timing import sustain, sustain_together
+
+# One part goes down to the target while the next comes up from the source.
+_STAGED_PARTS = 16
+_ROUND_TRIPS = 200
+
+
+class _Way:
+    """Each end makes or checks the data itself, so only the copy under test can spoil it."""
+
+    def __init__(self, source: Device, target: Device, rows: int, *, staged: bool, seed: int) -> None:
+        self._ends, self._seed = (source, target), seed
+        self._sent, self._got = (
+            torch.empty(rows, ROW_WORDS, dtype=torch.int64, device=end.where) for end in self._ends
+        )
+        self._host = source.host_words(rows * ROW_WORDS, pinned=True).view(rows, ROW_WORDS) if staged else None
+        Pattern.random(rows, seed, source.where).write_to(self._sent)
+        self._got.zero_()
+        self._finish()
+
+    @contextmanager
+    def lane(self) -> Iterator[None]:
+        """Streams of its own on both cards, since torch orders a copy with the current stream of each."""
+        source, target = self._ends
+        with target.own_stream(), source.own_stream():
+            yield
+            self._finish()
+
+    def copy(self) -> None:
+        self._move(self._sent, self._host, self._got)
+
+    def measure(self, duration: float) -> OneWay:
+        with self.lane():
+            seconds = sustain(self.copy, duration / 4, duration).seconds_a_call
+            checkpoint()
+            self.copy()
+            self._finish()
+            checkpoint()
+            return OneWay(self._sent.numel() * 8 / seconds / 1e9, self._latency())
+
+    def take_mismatches(self) -> Mismatches:
+        found = compare(self._got, Pattern.random(len(self._got), self._seed, self._got.device))
+        self._got.zero_()
+        self._finish()
+        return found
+
+    def _latency(self) -> float:
+        source, target = self._ends
+        sent, host = self._sent[:1, :1], None if self._host is None else self._host[:1, :1]
+        got, round_trips = torch.empty_like(sent, device=target.where), []
+        for _ in range(_ROUND_TRIPS):
+            start = time.perf_counter()
+            self._move(sent, host, got)
+            source.synchronize()
+            round_trips.append(time.perf_counter() - start)
+        return statistics.median(round_trips) * 1e6
+
+    def _move(self, sent: torch.Tensor, host: torch.Tensor | None, got: torch.Tensor) -> None:
+        source, target = self._ends
+        if host is None:
+            got.copy_(sent, non_blocking=True)
+            return
+        for up, between, down in zip(*(tensor.chunk(_STAGED_PARTS) for tensor in (sent, host, got)), strict=True):
+            between.copy_(up, non_blocking=True)
+            target.wait_for(source)
+            down.copy_(between, non_blocking=True)
+        source.wait_for(target)
+
+    def _finish(self) -> None:
+        for end in self._ends:
+            end.synchronize()
+
+
+def measure(settings: Workload, level: Level, method: str, peer_index: int | None) -> PairCopies:
+    rows, duration = int(settings.p2p.size * MIB) // ROW_BYTES, settings.p2p.duration.at(level)
+    own, peer, staged = current(), current().peer(peer_index), method == "staged"
+    ways = [_Way(own, peer, rows, staged=staged, seed=12), _Way(peer, own, rows, staged=staged, seed=13)]
+    # In another thread, so that this one's current card stays the worker's own.
+    with ThreadPoolExecutor(1) as pool:
+        there, back = pool.map(_Way.measure, ways, (duration, duration))
+    found = [way.take_mismatches() for way in ways]
+    both = sustain_together([(way.lane, way.copy) for way in ways], duration)
+    found += [way.take_mismatches() for way in ways]
+    del ways
+    own.release_memory()
+    return PairCopies(
+        method=method,
+        detail=f"{rows * ROW_BYTES // MIB} MiB",
+        ways=(there, back),
+        both_ways=sum(rows * ROW_BYTES / one.seconds_a_call for one in both) / 1e9,
+        bytes_copied=rows * ROW_BYTES,
+        wrong=sum(mismatches.count for mismatches in found),
+        wrong_detail=next(filter(None, map(str, found)), ""),
+    )

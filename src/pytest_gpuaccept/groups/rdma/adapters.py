@@ -1,0 +1,96 @@
+"""InfiniBand and RoCE ports, from sysfs."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_gpuaccept.system.pci import PciBus, link_rate, read_text
+from pytest_gpuaccept.core.device import normal_bus_id
+from pytest_gpuaccept.core.ports import Port
+
+# By the growth that they make up. The oldest counters stop at their largest value, which is given.
+COUNTERS: dict[str, dict[str, int | None]] = {
+    "link_down": {"link_downed": 255, "link_error_recovery": 255},
+    "errors": {
+        "symbol_error": 65535, "port_rcv_errors": 65535, "port_rcv_remote_physical_errors": 65535,
+        "local_link_integrity_errors": 15, "excessive_buffer_overrun_errors": 15, "rx_icrc_encapsulated": None,
+    },
+    "discards": {
+        "port_xmit_discards": 65535, "packet_seq_err": None, "out_of_sequence": None, "local_ack_timeout_err": None,
+    },
+    "ecn": {"np_ecn_marked_roce_packets": None},
+    "cnp": {"np_cnp_sent": None, "rp_cnp_handled": None},
+}  # fmt: skip
+_INFINIBAND_CLASS, _MELLANOX = "0x0207", "0x15b3"
+
+
+@dataclass(frozen=True)
+class Adapters:
+    bus: PciBus
+
+    def ports(self) -> list[Port]:
+        """A virtual function is a share of a port that is counted already."""
+        folders = (f for f in self._root.glob("*/ports/[0-9]*") if not (f.parents[1] / "device/physfn").exists())
+        return sorted(map(self._port, folders), key=lambda port: (len(port.device), port.device, port.number))
+
+    def counters(self, port: Port) -> dict[str, int]:
+        folders = [self._folder(port) / name for name in ("counters", "hw_counters")]
+        texts = {
+            name: read_text(f / name)
+            for names in COUNTERS.values()
+            for name in names
+            for f in folders
+            if (f / name).exists()
+        }
+        return {name: int(text) for name, text in texts.items() if text and text.isdigit()}
+
+    def is_active(self, port: Port) -> bool:
+        return self._port(self._folder(port)).active
+
+    def slowest_hop(self, port: Port) -> tuple[float, str] | None:
+        """Gb/s, and where."""
+        hops = [
+            (8 * rate, f"Gen{link.generation} x{link.width} at {link.bus_id}")
+            for link in (self.bus.links(port.bus_id) if port.bus_id else ())
+            if link.generation and link.width and (rate := link_rate(link.generation, link.width))
+        ]
+        return min(hops, key=lambda hop: hop[0], default=None)
+
+    def on_the_bus(self) -> bool:
+        """Whether there is an adapter, with a driver or without."""
+        devices = (self.bus.sysroot / "sys/bus/pci/devices").glob("*")
+        return any(
+            (read_text(d / "class") or "").startswith(_INFINIBAND_CLASS) or read_text(d / "vendor") == _MELLANOX
+            for d in devices
+        )
+
+    @property
+    def _root(self) -> Path:
+        return self.bus.sysroot / "sys/class/infiniband"
+
+    def _folder(self, port: Port) -> Path:
+        return self._root / port.device / "ports" / str(port.number)
+
+    def _port(self, folder: Path) -> Port:
+        adapter = folder.parents[1]
+        state, physical = ((read_text(folder / name) or "").rpartition(": ")[2] for name in ("state", "phys_state"))
+        rate = re.match(r"\d+(\.\d+)?", read_text(folder / "rate") or "")
+        lid = re.fullmatch(r"0x[0-9a-f]+", read_text(folder / "lid") or "")
+        port = Port(
+            adapter.name,
+            int(folder.name),
+            state or None,
+            physical or None,
+            rate=float(rate[0]) if rate else None,
+            link_layer=read_text(folder / "link_layer"),
+            firmware=read_text(adapter / "fw_ver"),
+            board=read_text(adapter / "board_id") or read_text(adapter / "hca_type"),
+            guid=read_text(adapter / "node_guid"),
+            lid=int(lid[0], 16) if lid else None,
+            gid=read_text(folder / "gids/0"),
+            bus_id=normal_bus_id((adapter / "device").resolve().name),
+            interface=read_text(folder / "gid_attrs/ndevs/0"),
+        )
+        port.numa_node = self.bus.numa_node(port.bus_id) if port.bus_id else None
+        port.pcie = hop[1] if (hop := self.slowest_hop(port)) else None
+        return port

@@ -1,0 +1,107 @@
+"""Start either end of an RDMA test: perftest's programs, or ibping."""
+
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, StrictInt
+
+from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.core.errors import Unavailable
+from pytest_gpuaccept.core.profile import Profile, Tool
+from pytest_gpuaccept.core.ports import Port, RdmaTest
+from pytest_gpuaccept.core.settings import Table
+from pytest_gpuaccept.system.program import Background, Output, Runner, need_program
+
+LOOPBACK = "127.0.0.1"
+_PINGS = 100
+# ibping's server tells nobody when it is ready.
+_PING_SERVER_START = 1.0
+# With -R among the site's arguments it never listens on TCP.
+_LONGEST_START, _LOOK_EVERY = 10, 0.02
+_LISTENING = "0A"
+
+
+class Traffic(Table):
+    """What both ends must agree on."""
+
+    test: RdmaTest
+    size: Annotated[StrictInt, Field(ge=1, le=2**23)]
+    iterations: Annotated[StrictInt, Field(ge=5, le=10**7)]
+
+
+@dataclass(frozen=True)
+class GpuMemory:
+    vendor: str
+    # Under which the program sees just that card.
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+class Ends:
+    def __init__(self, profile: Profile, bus: PciBus) -> None:
+        self._profile, self._bus = profile, bus
+        self._help: dict[str, str] = {}
+
+    def serve(self, traffic: Traffic, port: Port, address: str, gpu: GpuMemory | None = None) -> tuple[int, Background]:
+        """Returns once it listens, or has ended; with its TCP port."""
+        if traffic.test == "ping":
+            server = Background(*self._ibping(port, "-S"), self._profile.workload.deadline)
+            server.wait(_PING_SERVER_START)
+            return 0, server
+        with socket.socket() as probe:
+            probe.bind((address, 0))
+            number = probe.getsockname()[1]
+        tool, command = self._perftest(traffic, port, number, gpu)
+        # Without either, the server takes its one connection on any address.
+        binding = next((flag for flag in ("--bind_source_ip", "--source_ip") if flag in self._help[command[0]]), None)
+        command += [binding, address] if binding else []
+        server = Background(tool, command, self._profile.workload.deadline, self._cpus(port))
+        # To try the connection would use it up.
+        for _ in range(round(_LONGEST_START / _LOOK_EVERY)):
+            if _is_listening(number) or server.wait(_LOOK_EVERY):
+                break
+        return number, server
+
+    def connect(self, traffic: Traffic, port: Port, address: str, number: int, gpu: GpuMemory | None = None) -> Output:
+        """`address` is numeric. For ibping, `number` is the other end's LID."""
+        if traffic.test == "ping":
+            tool, command = self._ibping(port, "-f", "-c", str(_PINGS), "-t", "200", "-L", str(number))
+        else:
+            tool, command = self._perftest(traffic, port, number, gpu)
+            command.append(address)
+        return Runner(tool).run(command, self._profile.workload.deadline, cpus=self._cpus(port))
+
+    def _perftest(self, traffic: Traffic, port: Port, number: int, gpu: GpuMemory | None) -> tuple[Tool, list[str]]:
+        tool = self._profile.site.tools.get("perftest", Tool())
+        path = need_program(f"ib_{traffic.test.removeprefix('gpu_')}", "perftest", tool, "Install the package perftest")
+        if path not in self._help:
+            self._help[path] = Runner(tool).run([path, "--help"], self._profile.workload.sensor_deadline).stdout
+        # -F: a CPU whose clock varies is no reason to refuse.
+        command = [path, "-d", port.device, "-i", str(port.number), "-p", str(number), "-F"]
+        command += ["-s", str(traffic.size), "-n", str(traffic.iterations)]
+        command += ["--report_gbits"] if traffic.test.endswith("_bw") else []
+        if gpu:
+            if (flag := "--use_cuda" if gpu.vendor == "nvidia" else "--use_rocm") not in self._help[path]:
+                raise Unavailable(f"this build of perftest has no {flag}")
+            tool, command = tool.model_copy(update={"env": {**tool.env, **gpu.env}}), [*command, f"{flag}=0"]
+        return tool, [*command, *tool.args]
+
+    def _ibping(self, port: Port, *flags: str) -> tuple[Tool, list[str]]:
+        tool = self._profile.site.tools.get("ibping", Tool())
+        path = need_program("ibping", "ibping", tool, "Install the package infiniband-diags")
+        return tool, [path, *tool.args, "-C", port.device, "-P", str(port.number), *flags]
+
+    def _cpus(self, port: Port) -> set[int]:
+        return self._bus.local_cpus(port.bus_id) if port.bus_id and port.numa_node is not None else set()
+
+
+def _is_listening(number: int) -> bool:
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError):
+            rows = (line.split() for line in Path("/proc/net", table).read_text().splitlines()[1:])
+            if any(row[1].endswith(f":{number:04X}") and row[3] == _LISTENING for row in rows):
+                return True
+    return False

@@ -1,0 +1,125 @@
+"""Read what perftest and ibping print."""
+
+import json
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from pytest_gpuaccept.core.text import without_colours
+from pytest_gpuaccept.core.units import MIB
+
+_BROKEN_TRANSFER = re.compile(r"Completion with error|Failed status \d+|syndrom")
+_FAILURE = re.compile(
+    r"\b(Couldn't|Could not|Unable to|Failed|Did not detect|Invalid Command|"
+    r"unrecognized option|Segmentation fault)|Port number \d+ state is",
+    re.IGNORECASE,
+)
+_NO_DEVICE = re.compile(
+    r"Did not detect devices|Unable to find the Infiniband|No IB devices|can't open UMAD|Failed to open"
+)
+_COLUMN = re.compile(
+    r"#\w+|(?:BW|MsgRate)\b[^\[]*\[.*?\]|[\d.]+% percentile\[.*?\]|t_\w+\[.*?\]|tps average|CPU_Util\[.*?\]"
+)
+_NUMBER = re.compile(r"\d{1,20}(\.\d+)?")
+# perftest's "MB" is binary.
+_GIGABITS = {"Gb/sec": 1.0, "MB/sec": MIB * 8 / 1e9, "MiB/sec": MIB * 8 / 1e9}
+_LATENCIES = {
+    "t_min": "lowest",
+    "t_max": "highest",
+    "t_typical": "typical",
+    "t_avg": "average",
+    "99% percentile": "p99",
+}
+
+
+@dataclass
+class PerftestRun:
+    test: str | None = None
+    device: str | None = None
+    # Each with "bytes", and "average" and "peak" in Gb/s or the latencies in microseconds.
+    rows: list[dict[str, float]] = field(default_factory=list)
+    closed: bool = False
+    errors: list[str] = field(default_factory=list)
+
+    @property
+    def broken_transfer(self) -> str:
+        """The adapters met, and a transfer then failed."""
+        return "; ".join(error for error in self.errors if _BROKEN_TRANSFER.search(error))
+
+    def why_incomplete(self) -> str:
+        if self.errors:
+            return ("no evidence: " if tells_of_no_device(self.errors[0]) else "") + self.errors[0]
+        return "it holds no result" if not self.rows else "" if self.closed else "it stops before its closing line"
+
+
+@dataclass(frozen=True)
+class Pings:
+    sent: int
+    received: int
+    microseconds: float | None
+
+
+def tells_of_no_device(text: str) -> bool:
+    return bool(_NO_DEVICE.search(text))
+
+
+def read_perftest(text: str) -> PerftestRun:
+    """The output of one end, or of both run into one file."""
+    run, columns = PerftestRun(), list[str]()
+    text = without_colours(text)
+    if '"results"' in text:
+        _read_json(run, text)
+    for line in map(str.strip, text.splitlines()):
+        cells = line.split()
+        if line.startswith("#bytes"):
+            columns, run.closed = _COLUMN.findall(line), False
+        elif _FAILURE.search(line) or _BROKEN_TRANSFER.search(line):
+            run.errors.append(line[:200])
+        elif columns and cells and cells[0].isdecimal():
+            _add_row(run, columns, cells)
+        elif columns and re.fullmatch(r"-{20,}", line):
+            columns, run.closed = [], True
+        elif test := re.fullmatch(r"(\w[\w ]* (?:BW|Latency)) Test", line):
+            run.test = test[1]
+        elif device := re.search(r"\bDevice\s*: (\S+)", line):
+            run.device = run.device or device[1]
+    return run
+
+
+def read_ibping(text: str) -> Pings | None:
+    counts = re.search(r"(\d{1,9}) packets transmitted, (\d{1,9}) received, ", text)
+    times = re.search(r"rtt min/avg/max = [\d.]+/(\d+\.\d+)/[\d.]+ ms", text)
+    return Pings(int(counts[1]), int(counts[2]), times and float(times[1]) * 1e3) if counts and times else None
+
+
+def _add_row(run: PerftestRun, columns: list[str], cells: list[str]) -> None:
+    row = {}
+    if len(cells) == len(columns) and all(map(_NUMBER.fullmatch, cells)):
+        for column, cell in zip(columns, cells, strict=True):
+            name, _, unit = column.rstrip("]").partition("[")
+            if name in ("BW peak", "BW average") and unit in _GIGABITS:
+                row[name.removeprefix("BW ")] = float(cell) * _GIGABITS[unit]
+            elif name in _LATENCIES or name == "#bytes":
+                row[_LATENCIES.get(name, "bytes")] = float(cell)
+    if row.get("average"):
+        run.rows.append(row)
+    else:
+        run.errors.append(f"a row holds no result: {' '.join(cells)[:200]}")
+
+
+def _read_json(run: PerftestRun, text: str) -> None:
+    """It names no unit, but the message rate tells which one is meant."""
+    with suppress(ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
+        data = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+        results = {name: float(value) for name, value in data["results"].items()}
+        row = {ours: results[theirs] for theirs, ours in _LATENCIES.items() if theirs in results}
+        if "BW_average" in results:
+            by_rate = results["MsgRate"] * results["MsgSize"] * 8 / 1e3
+            (scale,) = {s for s in _GIGABITS.values() if 0.9 < results["BW_average"] * s / by_rate < 1.1}
+            row = {"peak": results["BW_peak"] * scale, "average": results["BW_average"] * scale}
+        if row["average"] > 0 and all(map(math.isfinite, results.values())):
+            run.test, run.device = str(data["test_info"]["test"]), str(data["test_info"]["Device"])
+            run.rows, run.closed = [{"bytes": results["MsgSize"], **row}], True
+            return
+    run.errors.append("the JSON is cut off, or holds no result")

@@ -1,0 +1,149 @@
+"""Weak scaling of an fp64 conjugate gradient. With no preconditioner, its rate is no HPCG score."""
+
+import math
+import time
+from functools import partial
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.workers.membership import largest_like_group, weak_scaling_counts
+from pytest_gpuaccept.core.results import Solves, WeakScaling
+from pytest_gpuaccept.core.settings import Scaling, Workload
+from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.fast_paths import with_triton
+from pytest_gpuaccept.workloads.gemm_checking import Wrong
+from pytest_gpuaccept.workloads.ranks import Rank, subgroup
+from pytest_gpuaccept.groups.scaling.workload_stencil import Passes, TorchPasses
+
+_ITERATIONS = 50
+# For each point and iteration: 27 multiply-adds in the operator, and 5 in the vectors.
+_OPERATIONS = 2 * (27 + 5)
+# The vectors that the three passes must read or write: 2, 3 and 5.
+_BYTES = 8 * 10
+# Rounding parts the two residuals by about 1e-12.
+_TOLERANCE = 1e-8
+
+
+class Solver:
+    """One cube of a stack along z. The right-hand side is that of a solution of all ones."""
+
+    def __init__(self, rank: Rank, members: list[int], group: Any, side: int, passes: Passes) -> None:
+        self._rank, self._group, self._passes, self._alone = rank, group, passes, len(members) == 1
+        where, place = current().where, members.index(rank.number)
+        self._p = torch.zeros(side + 2, side, side, dtype=torch.float64, device=where)
+        self._x, self._r, self._ap = (torch.empty_like(self._p[1:-1]) for _ in range(3))
+        across, along = (torch.full((side,), 3, dtype=torch.float64, device=where) for _ in range(2))
+        across[0] = across[-1] = 2
+        self._halos = []
+        for neighbour, edge, halo, end in ((place - 1, 1, 0, 0), (place + 1, -2, -1, -1)):
+            if 0 <= neighbour < len(members):
+                self._halos += [
+                    dist.P2POp(dist.isend, self._p[edge], members[neighbour], group),
+                    dist.P2POp(dist.irecv, self._p[halo], members[neighbour], group),
+                ]
+            else:
+                along[end] = 2
+        self._b = 27 - along[:, None, None] * across[:, None] * across
+        self._first = self._sum(self._b.square().sum())
+
+    def solve(self) -> tuple[float, float]:
+        """The seconds that it took, and the square of the residual's norm. Nothing in the loop waits for the host."""
+        self._x.zero_()
+        self._r.copy_(self._b)
+        self._p[1:-1] = self._b
+        squared, start = self._first, current().mark()
+        for _ in range(_ITERATIONS):
+            self._exchange_halos()
+            alpha = squared / self._sum(self._passes.apply(self._p, self._ap))
+            earlier, squared = squared, self._sum(self._passes.reduce_residual(self._r, self._ap, alpha))
+            self._passes.advance(self._x, self._p, self._r, alpha, squared / earlier)
+        return seconds_between(start, current().mark()), squared.item()
+
+    def check(self) -> tuple[float, Wrong]:
+        """The true residual over the first, by plain torch; and the points at which the solver believes another."""
+        # A halo that never arrives would make another operator, and a consistent solution to that.
+        unlike = int((self._times(torch.ones_like(self._x)) != self._b).sum())
+        true = self._b - self._times(self._x)
+        astray = int((~((true - self._r).abs() <= _TOLERANCE)).sum())
+        wrong = Wrong(unlike, "the operator is wrong" * bool(unlike))
+        wrong += Wrong(astray, "the residual is not the true one" * bool(astray))
+        return math.sqrt((self._sum(true.square().sum()) / self._first).item()), wrong
+
+    def _times(self, vector: torch.Tensor) -> torch.Tensor:
+        self._p[1:-1] = vector
+        self._exchange_halos()
+        TorchPasses().apply(self._p, self._ap)
+        return self._ap
+
+    def _exchange_halos(self) -> None:
+        self._rank.milestone()
+        for request in dist.batch_isend_irecv(self._halos) if self._halos else ():
+            request.wait()
+
+    def _sum(self, value: torch.Tensor) -> torch.Tensor:
+        if not self._alone:
+            self._rank.step()
+            dist.all_reduce(value, group=self._group)
+        return value
+
+
+def measure(rank: Rank, settings: Workload, level: Level) -> WeakScaling:
+    scaling, alike = settings.scaling, largest_like_group(rank.makes)
+    passes, by_count, wrong = _fastest_passes(scaling), {}, Wrong()
+    for count in weak_scaling_counts(len(alike)):
+        group = subgroup(tuple(alike[:count]))
+        rank.barrier()
+        if rank.number in alike[:count]:
+            solver = Solver(rank, alike[:count], group, scaling.side, passes)
+            by_count[count], found = _repeat(rank, solver, group, scaling, level)
+            wrong += Wrong(found.count, found.detail and f"on {count} cards, {found.detail}")
+            del solver
+        rank.barrier()
+    return WeakScaling(
+        method=f"built-in, {passes.name}",
+        detail=f"{scaling.side}³ points a card",
+        by_count=by_count,
+        wrong=wrong.count,
+        wrong_detail=wrong.detail,
+    )
+
+
+def _repeat(rank: Rank, solver: Solver, group: Any, scaling: Scaling, level: Level) -> tuple[Solves, Wrong]:
+    _, expected = solver.solve()
+    timings, differing, until = list[float](), 0, time.monotonic() + scaling.duration.at(level)
+    while not timings or rank.agree_on_least(until - time.monotonic(), group=group)[0] > 0:
+        seconds, squared = solver.solve()
+        timings.append(seconds)
+        differing += not math.isclose(squared, expected, rel_tol=1e-6)
+    residual, wrong = solver.check()
+    points_a_second = scaling.side**3 * _ITERATIONS * len(timings) / sum(timings) / 1e9
+    solves = Solves(points_a_second * _OPERATIONS, points_a_second * _BYTES, residual)
+    return solves, wrong + Wrong(differing, "the same solve gave another result" * bool(differing))
+
+
+def _fastest_passes(scaling: Scaling) -> Passes:
+    def build() -> Passes:
+        from pytest_gpuaccept.groups.scaling.workload_triton import TritonPasses
+
+        return TritonPasses(scaling.side, current().where)
+
+    fast = with_triton(build, partial(_agrees_with_torch, side=scaling.side)) if scaling.path == "auto" else None
+    return fast or TorchPasses()
+
+
+def _agrees_with_torch(passes: Passes, side: int) -> bool:
+    def outcome(passes: Passes) -> list[torch.Tensor]:
+        where, generator = current().where, current().generator(9)
+        p = torch.rand(side + 2, side, side, dtype=torch.float64, device=where, generator=generator)
+        x, r, ap, (alpha, beta) = p[2:].clone(), p[:-2].clone(), torch.empty_like(p[2:]), p[0, 0, :2].clone()
+        sums = [passes.apply(p, ap), passes.reduce_residual(r, ap, alpha)]
+        passes.advance(x, p, r, alpha, beta)
+        return [*sums, x, p]
+
+    return all(
+        torch.allclose(*both, rtol=1e-9, atol=1e-9)
+        for both in zip(outcome(passes), outcome(TorchPasses()), strict=True)
+    )

@@ -1,0 +1,202 @@
+"""Burn the card with matrix products, checking every one."""
+
+import ctypes
+import hashlib
+import statistics
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+
+import torch
+
+from pytest_gpuaccept.core.errors import missing_evidence
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.results import Burn
+from pytest_gpuaccept.core.settings import Stress, Workload
+from pytest_gpuaccept.workers.child import heartbeat, rendezvous
+from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
+from pytest_gpuaccept.workloads.gemm_checking import Reference, Wrong
+from pytest_gpuaccept.workloads.gemm_formats import (
+    Format,
+    format_of,
+    poisoned_product,
+    precision_of,
+    random_operands,
+)
+from pytest_gpuaccept.workloads.gemm_shapes import Dimensions, candidate_shapes
+from pytest_gpuaccept.workloads.patterns import MOST_LOGGED, Mismatches
+from pytest_gpuaccept.workloads.timing import pause, time_calls
+
+_BATCH_SECONDS = 0.025
+_IN_FLIGHT = 3
+_FEWEST_BATCHES = _IN_FLIGHT + 2
+_SETTLING_SHARE, _LONGEST_SETTLING = 0.2, 60
+_MOST_TIMINGS = 400
+
+
+@dataclass(frozen=True)
+class _Job:
+    a: torch.Tensor
+    b: torch.Tensor
+    # The first product as 64-bit words; every later one must equal it bit for bit.
+    words: torch.Tensor
+
+
+class _Furnace:
+    """Writes products round a ring that fills the memory, and compares each batch as it is made."""
+
+    def __init__(self, form: Format, size: Dimensions, memory_share: float) -> None:
+        self.wrong, self.products = Wrong(), 0
+        # Two jobs take turns by lap, so that a product which was never written cannot pass as the last lap's.
+        self.jobs = [self._confirmed_job(form, size, seed) for seed in (1, 2)]
+        job, trial = self.jobs[0], poisoned_product(form, size)
+        seconds = time_calls(lambda: torch.mm(job.a, job.b, out=trial))
+        slots = int(current().free_and_total_memory()[0] * memory_share / 100) // (job.words.numel() * 8)
+        self.batch = min(max(1, round(_BATCH_SECONDS / seconds)), slots // (2 * _FEWEST_BATCHES))
+        if not self.batch:
+            raise missing_evidence(
+                "little_memory",
+                f"too little free memory to burn at {size}",
+                "Free the card's memory, or make the shape smaller.",
+            )
+        where = current().where
+        self._differs = torch.empty(self.batch, job.words.numel(), dtype=torch.bool, device=where)
+        self._ring = [
+            torch.empty(self.batch, size.m, size.n, dtype=form.product, device=where)
+            for _ in range(slots // self.batch - 1)
+        ]
+        self._verdicts = current().host_words(len(self._ring), pinned=True)
+        self._turns = count()
+        self._pending: deque[tuple[Mark, int, _Job]] = deque()
+
+    def burn(self, until: float) -> Iterator[float]:
+        """Yields the seconds that each batch took. Stops at the first wrong product, which settles the verdict."""
+        before = current().mark()
+        while self._pending or (time.time() < until and not self.wrong.count):
+            while len(self._pending) < _IN_FLIGHT and time.time() < until and not self.wrong.count:
+                self._queue_batch()
+            if self._pending:
+                done = self._finish_batch()
+                yield seconds_between(before, done)
+                before = done
+
+    def _confirmed_job(self, form: Format, size: Dimensions, seed: int) -> _Job:
+        a, b = random_operands(form, size, seed)
+        product = torch.mm(a, b, out=poisoned_product(form, size))
+        self.wrong += Reference(form, a, b).check(product)
+        return _Job(a, b, product.flatten().view(torch.int64))
+
+    def _words(self, place: int) -> torch.Tensor:
+        return self._ring[place].flatten(1).view(torch.int64)
+
+    def _queue_batch(self) -> None:
+        lap, place = divmod(next(self._turns), len(self._ring))
+        job = self.jobs[lap % 2]
+        for product in self._ring[place]:
+            torch.mm(job.a, job.b, out=product)
+        torch.ne(self._words(place), job.words, out=self._differs)
+        # Read eight flags at a time; and through pinned memory, since .item() would drain the queue.
+        self._verdicts[place].copy_(self._differs.view(torch.int64).amax(), non_blocking=True)
+        self._pending.append((current().mark(), place, job))
+
+    def _finish_batch(self) -> Mark:
+        done, place, job = self._pending.popleft()
+        done.synchronize()
+        heartbeat()
+        if self._verdicts[place]:
+            self.wrong += self._locate(place, job)
+        self.products += self.batch
+        return done
+
+    def _locate(self, place: int, job: _Job) -> Wrong:
+        for number, words in enumerate(self._words(place)):
+            flipped = words ^ job.words
+            if len(places := flipped.nonzero().flatten()):
+                found = Mismatches()
+                found.add(len(places), [(index * 8, int(flipped[index])) for index in places[:MOST_LOGGED].tolist()])
+                return Wrong(int((self._words(place) != job.words).sum()), f"product {self.products + number}, {found}")
+        return Wrong(1, f"a product after number {self.products} compared wrong once, and right when read again")
+
+
+def stress_shape(stress: Stress) -> Dimensions:
+    """Never chosen by trial: like cards must make the same product. The greater depth makes checking cheap."""
+    if stress.shape:
+        return Dimensions.of(stress.shape)
+    likeliest = candidate_shapes(current().multiprocessors)[0]
+    return likeliest._replace(k=2 * likeliest.k)
+
+
+def measure(settings: Workload, level: Level) -> Burn:
+    stress = settings.stress
+    form, size = format_of(stress.dtype), stress_shape(stress)
+    duration, rest, period = stress.duration.at(level), stress.rest.at(level), stress.pulse_period
+    with precision_of(form), _repeatable():
+        furnace = _Furnace(form, size, stress.memory_share)
+        ready = rendezvous()
+        lit = ready + rest
+        settled, burnt = lit + min(_SETTLING_SHARE * duration, _LONGEST_SETTLING), lit + duration
+        pause(lit - time.time())
+        timings = _window_timings(furnace, settled, burnt, stress.window)
+        steady = (settled, time.time()) if timings else None
+        # All cards switch by the wall clock, and so together: the hardest case for a power supply.
+        for pulse in range(max(1, round(stress.pulsed.at(level) / period))):
+            if not furnace.wrong.count:
+                pause(burnt + (pulse + 0.5) * period - time.time())
+                deque(furnace.burn(until=burnt + (pulse + 1) * period), maxlen=0)
+    out = time.time()
+    pause(rest)
+
+    rates = [size.operations / seconds / 1e12 for seconds in timings]
+    third = len(rates) // 3
+    return Burn(
+        method="torch.mm",
+        detail=f"{form.name} {size}",
+        products=furnace.products,
+        multiprocessors=current().multiprocessors,
+        digest=_digest(furnace.jobs),
+        rate=statistics.harmonic_mean(rates) if rates else None,
+        jitter=100 * statistics.pstdev(rates) / statistics.fmean(rates) if third else None,
+        droop=100 * (1 - statistics.fmean(rates[-third:]) / statistics.fmean(rates[:third])) if third else None,
+        steady=steady,
+        rest_before=(ready, lit),
+        pulsed=(min(burnt, out), out),
+        rest_after=(out, time.time()),
+        timings=timings[:: len(timings) // _MOST_TIMINGS + 1],
+        wrong=furnace.wrong.count,
+        wrong_detail=furnace.wrong.detail,
+    )
+
+
+def _window_timings(furnace: _Furnace, settled: float, until: float, window: float) -> list[float]:
+    """Seconds for one product in each steady window. At the power limit, windows under a second scatter."""
+    timings, seconds, products = [], 0.0, 0
+    for batch_seconds in furnace.burn(until):
+        if time.time() >= settled:
+            seconds, products = seconds + batch_seconds, products + furnace.batch
+            if seconds >= window:
+                timings.append(seconds / products)
+                seconds, products = 0.0, 0
+    return timings
+
+
+def _digest(jobs: list[_Job]) -> str:
+    digest = hashlib.sha256()
+    for words in (job.words.cpu() for job in jobs):
+        # Through ctypes, since torch does not bring numpy.
+        digest.update((ctypes.c_int64 * len(words)).from_address(words.data_ptr()))
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    """rocBLAS may add with atomics, in any order, unless told not to. cuBLAS repeats itself as it is."""
+    if torch.version.hip:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        if torch.version.hip:
+            torch.use_deterministic_algorithms(False)

@@ -1,0 +1,145 @@
+"""Train the transformer under DDP."""
+
+import hashlib
+import math
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch.nn.parallel import DistributedDataParallel
+
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.results import Trained
+from pytest_gpuaccept.core.settings import Training, Workload
+from pytest_gpuaccept.workers.child import uncollected
+from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
+from pytest_gpuaccept.workloads.gemm_formats import has_native_bf16
+from pytest_gpuaccept.workloads.ranks import Rank
+from pytest_gpuaccept.groups.training.workload_model import Size, Transformer, counting_text
+
+_SHARE_OF_MEMORY = 0.75
+# Over the width. Wider models need smaller steps.
+_LEARNING_RATE = 0.2
+_BUCKET_MEBIBYTES = 128
+
+
+@dataclass
+class _Step:
+    began: Mark
+    loss: torch.Tensor
+    # When the card had its own gradients, before it waited for the others'.
+    own_work_done: Mark | None = None
+    gradient: torch.Tensor | None = None
+
+
+class _Trainer:
+    """bf16 weights are trained as they are. fp16 has too little range, and needs fp32 weights and a scaled loss."""
+
+    def __init__(self, rank: Rank, size: Size, dtype: str) -> None:
+        where = current().where
+        self._rank, self._size, self._mixed = rank, size, dtype == "fp16"
+        torch.manual_seed(10)
+        with where:
+            self.model = Transformer(size).to(torch.bfloat16 if dtype == "bf16" else torch.float32)
+        rank.milestone()
+        self._shared = DistributedDataParallel(
+            self.model, gradient_as_bucket_view=True, bucket_cap_mb=_BUCKET_MEBIBYTES
+        )
+        fused = current().architecture.startswith("sm") or None
+        self._optimizer = torch.optim.AdamW(
+            self.model.parameters(), _LEARNING_RATE / size.width, (0.9, 0.95), fused=fused
+        )
+        options: dict[str, Any] = {"init_scale": 1024, "enabled": self._mixed}
+        newer = hasattr(torch.amp, "GradScaler")
+        self._scaler = torch.amp.GradScaler(where.type, **options) if newer else torch.cuda.amp.GradScaler(**options)
+        self._generator = current().generator(11 + rank.number)
+
+    def step(self) -> _Step:
+        began = current().mark()
+        self._rank.milestone()
+        with torch.autocast(current().where.type, torch.float16) if self._mixed else nullcontext():
+            loss, embedded = self._shared(counting_text(self._size, self._generator))
+        step = _Step(began, loss.detach())
+
+        def on_last_gradient(gradient: torch.Tensor) -> None:
+            # A scaled gradient is meant to overflow now and then.
+            step.gradient = None if self._mixed else gradient.sum(dtype=torch.float32)
+            step.own_work_done = current().mark()
+            self._rank.milestone()
+
+        embedded.register_hook(on_last_gradient)
+        self._rank.milestone()
+        self._scaler.scale(loss).backward()
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+        return step
+
+
+def measure(rank: Rank, settings: Workload, level: Level) -> Trained:
+    training, device = settings.training, current()
+    memory, native = rank.agree_on_least(device.free_and_total_memory()[1], has_native_bf16())
+    dtype = "fp16" if training.dtype == "bf16" and not native else training.dtype
+    size, warmup = _fitted(training, dtype, memory), training.warmup.at(level)
+    device.take_peak_memory()
+    # The optimiser imports as much of torch again.
+    with uncollected():
+        trainer, steps = _Trainer(rank, size, dtype), list[_Step]()
+    for number in range(warmup + training.steps.at(level)):
+        steps.append(trainer.step())
+        # The host stays at most one step ahead.
+        steps[-1].began.synchronize()
+        if number == warmup:
+            began = time.time()
+    timed = steps[warmup:]
+    timings = [seconds_between(*ends) for ends in pairwise([*(step.began for step in timed), device.mark()])]
+    return Trained(
+        method=f"DDP, {dtype}",
+        detail=f"{size.layers} layers of width {size.width}",
+        dtype=dtype,
+        parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
+        batch=size.batch,
+        sequence=size.sequence,
+        warmup=warmup,
+        operations_a_token=size.operations_a_token,
+        steady=(began, time.time()),
+        timings=timings,
+        own_seconds=[seconds_between(step.began, step.own_work_done) for step in timed if step.own_work_done],
+        losses=list(map(_finite_loss, steps)),
+        peak_bytes=device.take_peak_memory(),
+        digest=_digest(trainer.model),
+    )
+
+
+def _fitted(training: Training, dtype: str, memory: float) -> Size:
+    """The profile's size, with a smaller batch and then fewer layers until it fits the smallest card."""
+    size = Size(training.layers, training.width, training.vocabulary, training.sequence, training.batch)
+    while _bytes_needed(size, dtype) > _SHARE_OF_MEMORY * memory and size.batch * size.layers > 1:
+        size = replace(size, batch=size.batch // 2) if size.batch > 1 else replace(size, layers=size.layers - 1)
+    return size
+
+
+def _bytes_needed(size: Size, dtype: str) -> float:
+    # Weights, gradients, DDP's buckets and AdamW's two moments; without bf16, also a cast copy and AdamW's scratch.
+    a_parameter, an_element = (10, 2) if dtype == "bf16" else (26, 4)
+    # ROCm may have no fused attention, and then keeps every score.
+    scores = 8 * size.heads * size.sequence if torch.version.hip else 0
+    a_token = size.layers * (17 * size.width * an_element + scores) + 3 * size.vocabulary * an_element
+    return a_parameter * size.multiplied_parameters + a_token * size.batch * size.sequence
+
+
+def _finite_loss(step: _Step) -> float | None:
+    loss, gradient = step.loss.item(), 0.0 if step.gradient is None else step.gradient.item()
+    return loss if math.isfinite(loss) and math.isfinite(gradient) else None
+
+
+def _digest(model: torch.nn.Module) -> str:
+    """Sums of the weights' bits, by row and by column, so that two changes can hardly cancel."""
+    sums = []
+    for parameter in model.parameters():
+        bits = parameter.detach().view(torch.int16).reshape(len(parameter), -1)
+        sums += [bits.sum(axis).remainder_(65521).square_().sum() for axis in (0, 1)]
+    return hashlib.sha256(repr(torch.stack(sums).tolist()).encode()).hexdigest()[:16]

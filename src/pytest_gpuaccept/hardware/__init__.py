@@ -1,1 +1,0 @@
-"""What is there and how it is doing: NVML, sysfs, the kernel log and the sampler."""

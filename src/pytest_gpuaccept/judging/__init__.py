@@ -1,1 +1,0 @@
-"""Limits, verdict and diagnosis: pure functions of the record."""

@@ -1,1 +1,0 @@
-"""Units, the metric catalogue, and the device, profile and record schemas."""

@@ -1,0 +1,1 @@
+"""The node under test: its devices, their workers and sensors, and the loads put on them."""

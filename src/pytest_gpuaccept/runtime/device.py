@@ -1,0 +1,199 @@
+"""One card and its worker: start it, call it, and name what went wrong."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pytest_gpuaccept.runtime.torch_errors import known_problem, problem_of_the_card, why_torch_sees_no_card
+from pytest_gpuaccept.runtime.monitor import Monitor
+from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.core.device import Card, Health, TorchDevice, TorchView
+from pytest_gpuaccept.core.errors import Fault, NotApplicable, Problem, Unavailable
+from pytest_gpuaccept.core.names import Kind
+from pytest_gpuaccept.core.profile import Profile
+from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.runtime.discovery import SURVEY
+from pytest_gpuaccept.runtime.sensors import Sensors
+from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Listeners, Worker, WorkerDied, WorkerHung, WorkerRaised
+
+OPENING = SURVEY.module
+_START_UP = "its start-up"
+# After these, the process that holds the card is of no more use.
+_FATAL_CAUSES = ("crash", "memory", "torch_mismatch", "fabric_manager")
+AFTER_A_HANG = "Look for Xids in the kernel log. Reset the card, and replace it if it hangs again."
+
+
+class Station:
+    def __init__(self, card: Card, profile: Profile, monitor: Monitor | None, bus: PciBus, evidence: Path) -> None:
+        self.card, self.profile, self._bus = card, profile, bus
+        self.sensors = Sensors(card, profile.workload, monitor, bus, evidence, self.fail)
+        self._log = evidence / f"worker-{card.name}.log"
+        # Once set, the card is not loaded again.
+        self.broken: Problem | None = card.problem
+        self.after_a_crash = f"Look at evidence/{self._log.name}, and in the kernel log for the OOM killer or an Xid."
+        self.on_own_numa_node = False
+        # Whether the present worker has joined a process group.
+        self.is_rank = False
+        self._worker: Worker | None = None
+        self._view: TorchView | None = None
+        self._starting = threading.Lock()
+        self._is_open = False
+        self.stopped = False
+
+    def health(self) -> Health:
+        if self.sensors.health:
+            return self.sensors.health
+        if self.card.vendor == "cpu":
+            raise NotApplicable("a CPU worker has no sensors")
+        self._raise_if_broken()
+        raise Fault(self.card.no_sensors or Problem("evidence", "no_sensors", "no evidence: the card has no sensors"))
+
+    def start_worker(self) -> None:
+        """Import torch in the background, while the checks that need none run."""
+
+        def start() -> None:
+            with suppress(Fault):
+                self.torch_view()
+
+        threading.Thread(target=start, daemon=True).start()
+
+    def torch_view(self) -> TorchView:
+        with self._starting:
+            if self._view is None:
+                self._raise_if_broken()
+                try:
+                    self._worker = Worker(self._log, self.profile.site.env)
+                except OSError as error:
+                    raise self._broke(Problem("evidence", "crash", f"the worker could not start: {error}")) from None
+                self._view = self._start_up(SURVEY, self.card.vendor != "cpu")
+                self._log_line(f"{self._view}\n")
+            return self._view
+
+    def torch_device(self) -> TorchDevice:
+        view = self.torch_view()
+        if (device := view.device_of(self.card)) is None:
+            raise self._broke(why_torch_sees_no_card(view))
+        return device
+
+    def open(self) -> set[int]:
+        """Give the worker its context. Returns the ids by which NVML knows it, which in a container are not ours."""
+        self._raise_if_broken()
+        self.torch_view()
+        if self._is_open or self._worker is None:
+            return set()
+        before = self.sensors.take_pids()
+        if self.card.vendor == "cpu":
+            self._start_up(Target(OPENING, "open_cpu"), int(self.profile.workload.cpu_memory * MIB))
+        else:
+            cpus = self._bus.local_cpus(self.card.bus_id or "") if self.card.numa_node is not None else set()
+            self.on_own_numa_node = self._start_up(Target(OPENING, "open_gpu"), self.torch_device().index, cpus)
+        self._is_open = True
+        arrived = self.sensors.take_pids() - before
+        return {self._worker.pid} if self._worker.pid in arrived or len(arrived) != 1 else arrived
+
+    def call(
+        self, phase: str, target: Target, args: Sequence[Any], timeout: float, listeners: Listeners | None = None
+    ) -> Any:
+        """Work of this card alone, so that whatever goes wrong is put down to it."""
+        try:
+            return self.attempt(target, args, timeout, listeners)
+        except WorkerHung as error:
+            kind: Kind = "evidence" if phase == _START_UP else "hardware"
+            message = f"the worker hung during {phase} ({error}); the card was not loaded again"
+            raise self._broke(Problem(kind, "hung", message, AFTER_A_HANG)) from None
+        except WorkerDied as error:
+            self.excuse_an_attempt(error)
+            message = f"the worker {error} during {phase}; the card was not loaded again"
+            raise self._broke(Problem("evidence", "crash", message, self.after_a_crash)) from None
+        except WorkerRaised as error:
+            self.excuse_an_attempt(error)
+            raise self._explain(error, phase) from None
+
+    def attempt(self, target: Target, args: Sequence[Any], timeout: float, listeners: Listeners | None) -> Any:
+        """Raises the worker's own errors, and leaves the blame to the caller."""
+        assert self._worker is not None
+        # Either may have come while the worker was being started, too soon to kill it.
+        if self.stopped or self.broken:
+            self._worker.kill()
+        self._raise_if_broken()
+        try:
+            return self._worker.call(target, args, timeout=timeout, listeners=listeners)
+        except WorkerRaised as error:
+            self._log_line(error.trace)
+            raise
+
+    def excuse_an_attempt(self, error: Exception) -> None:
+        """An operation that this torch may lack can leave the process, or its context, in ruins."""
+        if not (self._worker and self._view and (operation := self._worker.trying)) or self.broken or self.stopped:
+            return
+        if isinstance(error, WorkerDied) and not self._worker.was_killed:
+            what_happened = f"the worker {error}"
+        elif isinstance(error, WorkerRaised) and not problem_of_the_card(str(error)):
+            what_happened = str(error).splitlines()[0][:200]
+        else:
+            return
+        version = self._view.version
+        self.retire_worker()
+        raise Unavailable(f"torch {version} cannot run {operation} here ({what_happened})") from None
+
+    def release_memory(self) -> None:
+        """torch keeps what it has freed, where no other process can have it."""
+        self._raise_if_broken()
+        if self._is_open:
+            self.call("a release of memory", Target(OPENING, "release_memory"), (), self.profile.workload.deadline)
+
+    def retire_worker(self) -> None:
+        """The card is not at fault, and its next load gets a fresh worker."""
+        with self._starting:
+            if self._worker:
+                self._worker.close()
+            self._view, self._is_open, self.is_rank = None, False, False
+
+    def kill_worker(self) -> None:
+        if self._worker:
+            self._worker.kill()
+
+    def fail(self, problem: Problem) -> None:
+        """Safe from any thread; stops a load under way."""
+        if self.broken is None or (problem.kind, self.broken.kind) == ("hardware", "evidence"):
+            self.broken = problem
+        self.kill_worker()
+
+    def stop(self) -> None:
+        self.stopped = True
+        self.sensors.stop()
+        self.kill_worker()
+
+    def close(self) -> None:
+        self.stop()
+        if self._worker:
+            self._worker.close()
+        self.sensors.close()
+
+    def _start_up(self, target: Target, *args: Any) -> Any:
+        return self.call(_START_UP, target, args, max(self.profile.workload.deadline, SHORTEST_START_UP))
+
+    def _log_line(self, text: str) -> None:
+        with suppress(OSError), self._log.open("a") as log:
+            log.write(text)
+
+    def _explain(self, error: WorkerRaised, phase: str) -> Fault:
+        where = "\n".join(error.trace.rstrip().splitlines()[-12:])
+        if error.kind == "AssertionError" and phase != _START_UP:
+            return Fault(Problem("hardware", "assertion", f"{error}\n{where}"))
+        problem = known_problem(str(error)) or Problem("evidence", "error", f"the worker raised {error}\n{where}")
+        return self._broke(problem) if problem.cause in _FATAL_CAUSES or phase == _START_UP else Fault(problem)
+
+    def _broke(self, problem: Problem) -> Fault:
+        """The first problem stands: a worker killed for a hot card did not crash."""
+        # Nor did one that the end of the run killed.
+        if not self.stopped:
+            self.fail(problem)
+        return Fault(self.broken or problem)
+
+    def _raise_if_broken(self) -> None:
+        if self.broken:
+            raise Fault(self.broken)

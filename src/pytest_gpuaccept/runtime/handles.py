@@ -1,0 +1,79 @@
+"""What the `gpu`, `gpu_pair` and `telemetry` fixtures give to a check."""
+
+import inspect
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pytest_gpuaccept.runtime.series import Summary, summarise
+from pytest_gpuaccept.core.device import Sample
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.device import OPENING, Station
+from pytest_gpuaccept.workers.wire import Target
+
+
+class Gpu:
+    def __init__(self, station: Station, loads: Loads) -> None:
+        self.station, self._loads = station, loads
+        self.card = card = station.card
+        self.name, self.index, self.model, self.uuid, self.bus_id = (
+            card.name,
+            card.index,
+            card.model,
+            card.uuid,
+            card.bus_id,
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return self.card.label
+
+    def run(self, function: Callable[..., Any] | str, *args: Any, timeout: float | None = None) -> Any:
+        """Call a module-level function, or one given by dotted name, in this card's worker.
+
+        New tensors land on the card. Tensors in the result come back as numbers and lists.
+        """
+        return self._loads.call(
+            self.name, Target(OPENING, "run_site_function"), (_target(function), args), timeout
+        ).result
+
+
+class GpuPair(NamedTuple):
+    source: Gpu
+    target: Gpu
+
+    def __str__(self) -> str:
+        return f"{self.source}>{self.target}"
+
+
+class Telemetry:
+    """The sensors, from the start of the running test."""
+
+    def __init__(self) -> None:
+        self._since = time.time()
+
+    def now(self, gpu: Gpu) -> Sample | None:
+        return gpu.station.sensors.sample_now()
+
+    def samples(self, gpu: Gpu) -> list[Sample]:
+        return list(gpu.station.sensors.series.between(self._since, math.inf))
+
+    def summary(self, gpu: Gpu) -> Summary:
+        return summarise(gpu.station.sensors.series.between(self._since, math.inf))
+
+
+def _target(function: Callable[..., Any] | str) -> Target:
+    if isinstance(function, str):
+        module, _, name = function.rpartition(":" if ":" in function else ".")
+        if not module:
+            raise ValueError(f"'{function}' is not a dotted name, such as 'mychecks.burn'")
+        return Target(module, name)
+    if "<" in getattr(function, "__qualname__", "<"):
+        raise ValueError(
+            f"gpu.run needs a module-level function, since it runs in another process; {function!r} is not one"
+        )
+    file = getattr(inspect.getmodule(function), "__file__", None)
+    return Target(function.__module__, function.__qualname__, file)

@@ -1,0 +1,100 @@
+"""One load on one card: its result, and all that the sensors saw of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pytest_gpuaccept.runtime.series import Summary, summarise
+from pytest_gpuaccept.core.device import Link, Sample
+from pytest_gpuaccept.core.interconnect import Counter
+from pytest_gpuaccept.core.results import Result
+from pytest_gpuaccept.runtime.device import Station
+from pytest_gpuaccept.system.kernel_log import Event
+
+Span = tuple[float, float]
+
+
+@dataclass(eq=False)
+class Load:
+    station: Station
+    phase: str = ""
+    result: Any = None
+    error: Exception | None = None
+    # None if the load never began.
+    span: Span | None = None
+    # Whether the card could be prepared for it.
+    ready: bool = False
+    growth: dict[str, float] = field(default_factory=dict)
+    events: list[Event] | None = None
+    # Where the kernel log is closed, NVML still tells of Xids, but of nothing else.
+    xids_only: bool = False
+    host_events: list[Event] = field(default_factory=list)
+    other_processes: dict[int, str | None] | None = None
+    links: list[Link] = field(default_factory=list)
+    # At each checkpoint, of the card that sends: by "pcie" or "nvlink".
+    bytes_sent: list[dict[str, Counter]] = field(default_factory=list)
+    # The loads that ran at the same time, this one included, and those of like cards that gave a result.
+    company: list["Load"] = field(default_factory=list)
+    peers: list["Load"] = field(default_factory=list)
+    # Then its company's timed parts came before and after its own.
+    took_turns: bool = False
+    # The try whose place this one took.
+    earlier: "Load | None" = None
+    recorded: bool = False
+
+    def samples(self, span: Span | None) -> Iterator[Sample]:
+        return self.station.sensors.series.between(*span) if span else iter(())
+
+    @property
+    def wrong(self) -> int:
+        return self.result.wrong if isinstance(self.result, Result) else 0
+
+    @property
+    def steady_span(self) -> Span | None:
+        steady: Span | None = getattr(self.result, "steady", None)
+        return steady or self.span
+
+    @cached_property
+    def whole(self) -> Summary:
+        return summarise(self.samples(self.span))
+
+    @cached_property
+    def steady(self) -> Summary:
+        """The timed part; the whole, if that fell between two samples."""
+        summary = summarise(self.samples(self.steady_span))
+        return summary if summary.readings else self.whole
+
+    def watched(self, reading: str) -> bool:
+        """Whether the sensor still answered late in the timed part. What it gave before the load proves nothing."""
+        return reading in self._late.readings
+
+    @cached_property
+    def _late(self) -> Summary:
+        span = self.steady_span
+        return summarise(self.samples(span and ((span[0] + span[1]) / 2, span[1])))
+
+    def take_the_place_of(self, earlier: "Load") -> None:
+        """Only the earlier try's result is dropped. Whatever went wrong meanwhile still counts."""
+        if self.span:
+            both = earlier.followed_by(self)
+            self.span, self.growth = both.span, both.growth
+            self.events, self.host_events = both.events, both.host_events
+            self.other_processes, self.links = both.other_processes, earlier.links + self.links
+            self.earlier, earlier.recorded = earlier, True
+
+    def followed_by(self, later: "Load") -> "Load":
+        """Two loads of one check, as one."""
+        if not (self.span and later.span):
+            return self if self.span else later
+        return Load(
+            self.station,
+            span=(self.span[0], later.span[1]),
+            growth={name: self.growth.get(name, 0) + later.growth.get(name, 0) for name in self.growth | later.growth},
+            events=later.events if self.events is None else self.events + (later.events or []),
+            xids_only=later.xids_only,
+            host_events=self.host_events + later.host_events,
+            other_processes=self.other_processes | (later.other_processes or {})
+            if self.other_processes
+            else later.other_processes,
+        )

@@ -1,0 +1,1 @@
+"""Linux: sysfs, PCI, NUMA, the kernel log, and running outside programs."""

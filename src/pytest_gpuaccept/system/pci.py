@@ -1,0 +1,155 @@
+"""The PCI bus, from sysfs."""
+
+import re
+import struct
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pytest_gpuaccept.core.device import PCIE_GENERATIONS, Card, Link, normal_bus_id
+
+# GB/s of one lane, one way, after the line code.
+_LANE_RATES = {1: 0.25, 2: 0.5, 3: 8 * 128 / 130 / 8, 4: 16 * 128 / 130 / 8, 5: 32 * 128 / 130 / 8, 6: 7.5625}
+# Classes that a compute card may have. AMD's display class is left out, since every Ryzen has one.
+_VENDORS: dict[str, tuple[Literal["nvidia", "amd", "hygon"], tuple[str, ...]]] = {
+    "10de": ("nvidia", ("0300", "0302")),
+    "1002": ("amd", ("0302", "0380", "1200")),
+    "1d94": ("hygon", ("03", "0b40", "12")),
+}
+
+
+_EXTENDED_CAPABILITIES, _ACS = 0x100, 0x0D
+# Requests and completions.
+_ACS_REDIRECTS = 0b1100
+
+
+def link_rate(generation: int, width: int) -> float | None:
+    return _LANE_RATES[generation] * width if generation in _LANE_RATES else None
+
+
+def read_text(path: Path) -> str | None:
+    try:
+        return path.read_text(errors="replace").strip() or None
+    except OSError:
+        return None
+
+
+def cpu_list(text: str | None) -> set[int]:
+    spans = re.findall(r"(\d+)(?:-(\d+))?", text or "")
+    return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+
+
+@dataclass(frozen=True)
+class PciBus:
+    sysroot: Path
+
+    def compute_gpus(self) -> list[Card]:
+        cards: list[Card] = []
+        radeons: list[Card] = []
+        for device in sorted((self.sysroot / "sys/bus/pci/devices").glob("*")):
+            vendor, product, kind = ((read_text(device / name) or "")[2:] for name in ("vendor", "device", "class"))
+            name, classes = _VENDORS.get(vendor, (None, ()))
+            # A virtual function is a share of a card that is counted already.
+            if name is None or (device / "physfn").exists():
+                continue
+            card = Card("", 0, name, bus_id=device.name, pci_id=f"{vendor}:{product}")
+            if kind.startswith(classes) or (name == "hygon" and (device / "mem_info_vram_total").exists()):
+                cards.append(card)
+            elif name == "amd" and read_text(device / "mem_info_vram_vendor") not in (None, "unknown"):
+                radeons.append(card)
+        # Beside compute cards, a display card with memory of its own is only there for the screen.
+        return [replace(card, name=f"gpu{index}", index=index) for index, card in enumerate(cards or radeons)]
+
+    def numa_node(self, bus_id: str) -> int | None:
+        node = read_text(self.folder(bus_id) / "numa_node") or ""
+        return int(node) if node.isdigit() else None
+
+    def local_cpus(self, bus_id: str) -> set[int]:
+        return cpu_list(read_text(self.folder(bus_id) / "local_cpulist"))
+
+    def socket(self, bus_id: str) -> int | None:
+        cpu = min(self.local_cpus(bus_id), default=None)
+        package = read_text(self.sysroot / f"sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id") or ""
+        return int(package) if package.isdigit() else None
+
+    def iommu(self, bus_id: str) -> str | None:
+        group = self.folder(bus_id) / "iommu_group"
+        if not group.exists():
+            return "untranslated" if self.folder(bus_id).is_dir() else None
+        kind = read_text(group / "type")
+        return kind and ("untranslated" if kind == "identity" else "translated")
+
+    def redirects_peers(self, bus_id: str) -> bool | None:
+        """Whether the bridge's ACS does. None without root, who alone may read that far."""
+        config, offset = self._config(bus_id, 4096), _EXTENDED_CAPABILITIES
+        if len(config) <= offset:
+            return None
+        # Bounded, since a broken device's list can loop.
+        for _ in range(len(config) // 8):
+            if not _EXTENDED_CAPABILITIES <= offset <= len(config) - 8:
+                break
+            kind, version_and_next, _, control = struct.unpack_from("<4H", config, offset)
+            if kind == _ACS:
+                return bool(control & _ACS_REDIRECTS)
+            offset = version_and_next >> 4
+        return False
+
+    def slot(self, bus_id: str) -> str | None:
+        """The slot that holds the card, or else the nearest bridge above it."""
+        slots = {read_text(file): file.parent.name for file in (self.sysroot / "sys/bus/pci/slots").glob("*/address")}
+        return next((slots[hop[:-2]] for hop in self.path_to_root(bus_id) if hop[:-2] in slots), None)
+
+    def path_to_root(self, bus_id: str) -> list[str]:
+        """The device, then each bridge above it."""
+        above = self.folder(bus_id).resolve().parent.parts
+        return [bus_id, *(part for part in reversed(above) if normal_bus_id(part))]
+
+    def links(self, bus_id: str) -> list[Link]:
+        path = self.path_to_root(bus_id)
+        # A hypervisor's bridges are emulated, and report whatever it pleases.
+        return [self._link(hop, "current") for hop in (path[:1] if self.is_virtual else path)]
+
+    def best_link(self, bus_id: str) -> Link:
+        return self._link(bus_id, "max")
+
+    def stopped_answering(self, bus_id: str) -> bool:
+        """A device that has left the bus reads as all ones."""
+        return self._config(bus_id, 4) == b"\xff" * 4
+
+    def raw_path(self, bus_id: str) -> dict[str, dict[str, str | None]]:
+        """As evidence."""
+        names = (
+            "vendor",
+            "device",
+            "class",
+            *(f"{a}_link_{b}" for a in ("current", "max") for b in ("speed", "width")),
+        )
+        return {hop: {name: read_text(self.folder(hop) / name) for name in names} for hop in self.path_to_root(bus_id)}
+
+    def is_visible(self) -> bool:
+        return any((self.sysroot / "sys/bus/pci/devices").glob("*"))
+
+    def folder(self, bus_id: str) -> Path:
+        return self.sysroot / "sys/bus/pci/devices" / bus_id
+
+    def _link(self, bus_id: str, which: str) -> Link:
+        speed = re.match(r"\d+(\.\d+)?", read_text(self.folder(bus_id) / f"{which}_link_speed") or "")
+        width = read_text(self.folder(bus_id) / f"{which}_link_width") or ""
+        lanes = int(width) if width.isdigit() and 0 < int(width) <= 32 else None
+        return Link(bus_id, PCIE_GENERATIONS.get(float(speed[0])) if speed else None, lanes)
+
+    def _config(self, bus_id: str, count: int) -> bytes:
+        try:
+            with (self.folder(bus_id) / "config").open("rb", buffering=0) as config:
+                return config.read(count)
+        except OSError:
+            return b""
+
+    @cached_property
+    def is_virtual(self) -> bool:
+        try:
+            with (self.sysroot / "proc/cpuinfo").open(errors="replace") as lines:
+                return "hypervisor" in next((line for line in lines if line.startswith("flags")), "").split()
+        except OSError:
+            return False

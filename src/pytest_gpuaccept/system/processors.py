@@ -1,0 +1,100 @@
+"""The host's processors, caches and NUMA nodes, and how much of them this process may use."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_gpuaccept.system.pci import cpu_list, read_text
+
+
+@dataclass(frozen=True)
+class NumaNode:
+    name: str
+    cpus: frozenset[int]
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Processors:
+    sysroot: Path
+
+    def model(self) -> str | None:
+        names = re.findall(r"^model name\s*:\s*(.+)", read_text(self.sysroot / "proc/cpuinfo") or "", re.MULTILINE)
+        return " and ".join(dict.fromkeys(" ".join(name.split()) for name in names)) or None
+
+    def sockets(self) -> int | None:
+        return len({read_text(file) for file in self._cpus.glob("cpu[0-9]*/topology/physical_package_id")}) or None
+
+    def memory_bytes(self) -> int | None:
+        return _kibibytes(self.sysroot / "proc/meminfo", "MemTotal")
+
+    def cpus(self) -> set[int]:
+        return cpu_list(read_text(self._cpus / "online"))
+
+    def numa_nodes(self) -> list[NumaNode]:
+        """Those with CPUs; the rest are the memory of GPUs and expanders."""
+        folders = sorted((self.sysroot / "sys/devices/system/node").glob("node[0-9]*"), key=lambda f: int(f.name[4:]))
+        return [
+            NumaNode(f"numa{folder.name[4:]}", frozenset(cpus), _kibibytes(folder / "meminfo", "MemTotal") or 0)
+            for folder in folders
+            if (cpus := cpu_list(read_text(folder / "cpulist")))
+        ]
+
+    def cores(self, cpus: Iterable[int]) -> list[frozenset[int]]:
+        """Each as its hardware threads."""
+        siblings = (cpu_list(read_text(self._cpus / f"cpu{n}/topology/thread_siblings_list")) or {n} for n in cpus)
+        return sorted(set(map(frozenset, siblings)), key=min)
+
+    def cache_bytes(self, cpus: Iterable[int]) -> int:
+        """All the caches of the two outer levels, since the last need not hold what the one before does."""
+        caches = {}
+        for folder in (folder for cpu in cpus for folder in self._cpus.glob(f"cpu{cpu}/cache/index*")):
+            level, size = read_text(folder / "level"), re.fullmatch(r"(\d+)K", read_text(folder / "size") or "")
+            if size and level != "1":
+                caches[level, read_text(folder / "shared_cpu_list")] = int(size[1]) * 1024
+        return sum(caches.values())
+
+    @property
+    def _cpus(self) -> Path:
+        return self.sysroot / "sys/devices/system/cpu"
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What this process's own control group leaves it, which in a container is less than the host has."""
+
+    root: Path = Path("/")
+
+    def memory_bytes(self) -> int | None:
+        room = [_kibibytes(self.root / "proc/meminfo", "MemAvailable")]
+        for folder in self._groups("memory"):
+            # Page cache counts as used, but gives way.
+            cached = re.search(r"^(?:total_cache|file) (\d+)", read_text(folder / "memory.stat") or "", re.MULTILINE)
+            for names in (("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes")):
+                limit, used = (read_text(folder / name) or "" for name in names)
+                if limit.isdigit() and used.isdigit():
+                    room.append(int(limit) - int(used) + (int(cached[1]) if cached else 0))
+        return min((one for one in room if one is not None), default=None)
+
+    def cpus(self) -> int | None:
+        """More threads than this would be throttled."""
+        quotas = []
+        for folder in self._groups("cpu"):
+            old = f"{read_text(folder / 'cpu.cfs_quota_us')} {read_text(folder / 'cpu.cfs_period_us')}"
+            if quota := re.fullmatch(r"(\d+) ([1-9]\d*)", read_text(folder / "cpu.max") or old):
+                quotas.append(max(1, int(quota[1]) // int(quota[2])))
+        return min(quotas, default=None)
+
+    def _groups(self, controller: str) -> Iterator[Path]:
+        """Its own and all above it, in either version's layout."""
+        for line in (read_text(self.root / "proc/self/cgroup") or "").splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers == "" or controller in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                yield from (self.root / "sys/fs/cgroup" / controllers / group for group in (own, *own.parents))
+
+
+def _kibibytes(file: Path, name: str) -> int | None:
+    found = re.search(rf"\b{name}:\s+(\d+)", read_text(file) or "")
+    return int(found[1]) * 1024 if found else None

@@ -1,0 +1,139 @@
+"""Find an outside program and run it: no shell, under a deadline, and with nothing left behind."""
+
+import os
+import shlex
+import shutil
+import threading
+import time
+from collections.abc import Sequence, Set
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from pytest_gpuaccept.core.errors import missing_evidence
+from pytest_gpuaccept.core.names import ToolName
+from pytest_gpuaccept.core.profile import Tool
+from pytest_gpuaccept.core.text import decode_text
+from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.workers.worker import Worker, WorkerDied, WorkerHung, WorkerRaised
+
+_CAPTURE = Target("pytest_gpuaccept.workers.capture", "capture")
+# For the worker itself to start and to answer.
+_GRACE_SECONDS = 10
+# For a program that is about to be ended to say what went wrong.
+_MOMENT = 0.5
+
+
+@dataclass(frozen=True)
+class Output:
+    command: tuple[str, ...]
+    started: float
+    ended: float
+    stdout: str = ""
+    stderr: str = ""
+    # None if it never ended by itself.
+    status: int | None = None
+    timed_out: bool = False
+
+    @property
+    def ending(self) -> str:
+        if self.timed_out:
+            return f"gave no answer for {self.ended - self.started:.0f} s"
+        return "did not run to its end" if self.status is None else f"exited with status {self.status}"
+
+    @property
+    def last_words(self) -> str:
+        lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
+        return lines[-1].strip()[:200] if lines else "no output"
+
+    def transcript(self) -> str:
+        """For evidence/. The environment is left out, since it may hold secrets."""
+        when = datetime.fromtimestamp(self.started).isoformat(timespec="milliseconds")
+        head = f"$ {shlex.join(self.command)}\n# {when}, {self.ended - self.started:.2f} s, {self.ending}\n"
+        return head + self.stdout + (f"\n# standard error:\n{self.stderr}" if self.stderr else "") + "\n"
+
+
+def find_program(name: str, configured: str | None = None, usual_folders: Sequence[str] = ()) -> str | None:
+    """`configured` is the program or its folder, and rules out every other place."""
+    if configured is None:
+        return shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", os.defpath), *usual_folders]))
+    path = Path(configured).expanduser()
+    return shutil.which(str((path / name if path.is_dir() else path).absolute()))
+
+
+def find_in_suite(name: str, configured: str | None, usual_folders: Sequence[str] = ()) -> str | None:
+    """Where a tool is several programs, a path to one stands for its folder, and never for another of them."""
+    folder = str(given.parent) if configured and (given := Path(configured).expanduser()).is_file() else configured
+    return find_program(name, folder, usual_folders)
+
+
+def need_program(program: str, name: ToolName, tool: Tool, install: str) -> str:
+    find = find_in_suite if name == "perftest" else find_program
+    if not (path := find(program, tool.path, ("/usr/sbin",))):
+        message = f"{'perftest' if name == 'perftest' else program} was not found" + (
+            f" at {tool.path}" if tool.path else ""
+        )
+        raise missing_evidence("unsupported", message, f"{install}, or give its path as site.tools.{name}.path.")
+    return path
+
+
+class Runner:
+    """Each program runs under a worker of its own, which takes it down too if pytest is killed."""
+
+    def __init__(self, tool: Tool) -> None:
+        self._env = tool.env
+        self._running: set[Worker] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def run(
+        self, command: Sequence[str], deadline: float, folder: Path | None = None, cpus: Set[int] = frozenset()
+    ) -> Output:
+        started, worker = time.time(), None
+        try:
+            with self._lock:
+                if self._closed:
+                    return Output(tuple(command), started, started)
+                self._running.add(worker := Worker())
+            arguments = (list(command), self._env, folder, deadline, set(cpus))
+            started, stdout, stderr, status = worker.call(_CAPTURE, arguments, timeout=deadline + _GRACE_SECONDS)
+        except (OSError, WorkerDied, WorkerHung, WorkerRaised) as error:
+            why, hung = "it was ended" if self._closed else str(error), isinstance(error, WorkerHung)
+            return Output(tuple(command), started, time.time(), stderr=why, timed_out=hung)
+        finally:
+            if worker:
+                worker.close()
+                self._running.discard(worker)
+        stdout, stderr = (decode_text(raw, errors="replace") for raw in (stdout, stderr))
+        return Output(tuple(command), started, time.time(), stdout, stderr, status=status, timed_out=status is None)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for worker in list(self._running):
+                worker.kill()
+
+
+class Background:
+    """A program that runs beside the caller, and no longer than its `with` block."""
+
+    def __init__(self, tool: Tool, command: Sequence[str], deadline: float, cpus: Set[int] = frozenset()) -> None:
+        self.deadline, self._runner, pool = deadline, Runner(tool), ThreadPoolExecutor(1)
+        self._output = pool.submit(self._runner.run, command, deadline, None, cpus)
+        pool.shutdown(wait=False)
+
+    def __enter__(self) -> "Background":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._runner.close()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended."""
+        return bool(wait([self._output], seconds).done)
+
+    def finish(self, *, ends_by_itself: bool) -> Output:
+        self.wait(_GRACE_SECONDS if ends_by_itself else _MOMENT)
+        self._runner.close()
+        return self._output.result()

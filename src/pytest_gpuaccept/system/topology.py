@@ -1,0 +1,97 @@
+"""The path between two cards, and what it shares with other paths."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pytest_gpuaccept.system.pci import PciBus, link_rate
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.interconnect import SWITCH, Interconnect, LinkType
+
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Route:
+    link_type: LinkType
+    # GB/s, one way, that the narrowest part is built for.
+    rate: float | None
+    # The cards, bridges and sockets that a copy passes.
+    parts: frozenset[str]
+
+
+class Topology:
+    def __init__(self, bus: PciBus, cards: Iterable[Card], interconnects: Mapping[str, Interconnect]) -> None:
+        self._bus, self._interconnects = bus, interconnects
+        self._addresses = {card.bus_id for card in cards}
+
+    def direct(self, a: Card, b: Card) -> Route:
+        """The path with peer access."""
+        there, back = self._rates(a, b), self._rates(b, a)
+        if there and back:
+            rate = min(sum(filter(None, rates)) for rates in (there, back))
+            return Route(self._interconnects[a.name].kind, rate or None, frozenset({a.name, b.name}))
+        if self._over_pcie(a, b) == "same_switch":
+            return self._route(a, b, self._hops(a) ^ self._hops(b), set())
+        return self.staged(a, b)
+
+    def staged(self, a: Card, b: Card) -> Route:
+        """The path through the host's memory."""
+        return self._route(a, b, self._hops(a) | self._hops(b), {f"socket {self._socket(card)}" for card in (a, b)})
+
+    def redirecting_bridges(self, a: Card, b: Card) -> list[str] | None:
+        """The switch ports whose ACS sends a's traffic for b up to the processor; None if that cannot be read."""
+        ports = {
+            hop: self._bus.redirects_peers(hop) for hop in sorted(self._hops(a) - self._hops(b) - {a.bus_id or ""})
+        }
+        found = [hop for hop, redirects in ports.items() if redirects]
+        return None if None in ports.values() and not found else found
+
+    def _rates(self, a: Card, b: Card) -> list[float | None]:
+        """Of each of a's links that can reach b. Old drivers tell a switch only by its address, which is no card's."""
+        own = self._interconnects.get(a.name)
+        if own is None:
+            return []
+        direct = [link.rate for link in own.active if link.far_end and link.far_end == b.bus_id]
+        switched = [
+            link.rate
+            for link in own.active
+            if link.far_end == SWITCH or (own.kind == "nvlink" and link.far_end not in self._addresses)
+        ]
+        return direct or switched
+
+    def _route(self, a: Card, b: Card, hops: set[str], sockets: set[str]) -> Route:
+        links = [(card.max_pcie_generation, card.max_pcie_width) for card in (a, b)]
+        links += [(link.generation, link.width) for link in map(self._bus.best_link, hops)]
+        rates = [link_rate(generation, width) for generation, width in links if generation and width]
+        return Route(
+            self._over_pcie(a, b), min(filter(None, rates), default=None), frozenset({a.name, b.name, *hops, *sockets})
+        )
+
+    def _over_pcie(self, a: Card, b: Card) -> LinkType:
+        if not (self._hops(a) and self._hops(b)):
+            return "other"
+        if self._hops(a) & self._hops(b):
+            return "same_switch"
+        return "same_socket" if self._socket(a) == self._socket(b) else "cross_socket"
+
+    def _hops(self, card: Card) -> set[str]:
+        if not card.bus_id or not self._bus.folder(card.bus_id).is_dir() or self._bus.is_virtual:
+            return set()
+        return set(self._bus.path_to_root(card.bus_id))
+
+    def _socket(self, card: Card) -> int | None:
+        """One socket can be several NUMA nodes."""
+        socket = self._bus.socket(card.bus_id) if card.bus_id and card.numa_node is not None else None
+        return card.numa_node if socket is None else socket
+
+
+def in_rounds(routes: Mapping[Key, Route]) -> list[list[Key]]:
+    """Routes that share no part run in one round."""
+    rounds: list[tuple[list[Key], set[str]]] = []
+    for key, route in routes.items():
+        if (free := next((one for one in rounds if one[1].isdisjoint(route.parts)), None)) is None:
+            rounds.append(free := ([], set()))
+        free[0].append(key)
+        free[1].update(route.parts)
+    return [keys for keys, _ in rounds]

@@ -1,1 +1,0 @@
-"""Read what outside programs and the kernel print."""

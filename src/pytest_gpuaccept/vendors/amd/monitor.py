@@ -1,0 +1,201 @@
+"""The monitor of an AMD or Hygon card: sysfs first, and the vendor's tool for each reading that sysfs lacks."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pytest_gpuaccept.hardware import amdgpu_files
+from pytest_gpuaccept.vendors.amd.sysfs import ALL_FILES, COUNTER_FILES, SENSOR_FILES, values_in
+from pytest_gpuaccept.vendors.amd.kfd import KfdNode
+from pytest_gpuaccept.runtime.monitor import DriverCalls
+from pytest_gpuaccept.vendors.amd.deduplicate import Keep, Sifter
+from pytest_gpuaccept.vendors.amd.smi_source import Feed, Poll, SmiSource
+from pytest_gpuaccept.model.catalogue import SENSORS
+from pytest_gpuaccept.core.device import READINGS, UNNAMED_PROCESS, Health, Link, Sample
+from pytest_gpuaccept.core.interconnect import CardLink, Counter, Interconnect
+from pytest_gpuaccept.core.plausibility import implausible
+from pytest_gpuaccept.vendors.amd.smi_labels import Values
+
+# An idle card's driver holds well under this percent of its memory.
+_HELD_PERCENT = 5
+_NUMBERS = {
+    "ecc.corrected": "ecc_corrected",
+    "ecc.uncorrected": "ecc_uncorrected",
+    "retired.pages": "retired_pages",
+    "retired.pending": "pending",
+    "remap.failed": "failed",
+    "pcie.replays": "pcie_replays",
+    "setting.power_limit": "power_limit",
+}
+_COUNTERS = ("ecc_corrected", "ecc_uncorrected", "pcie_replays")
+_LINK_ERRORS = {"errors": "xgmi_corrected", "recoveries": "xgmi_uncorrected"}
+_SLOWDOWNS = {
+    "growth.thermal_slowdown": ("socket_thermal_ticks", "vr_thermal_ticks", "hbm_thermal_ticks"),
+    "growth.power_brake": ("prochot_ticks",),
+}
+
+
+class AmdgpuMonitor:
+    def __init__(self, folder: Path | None, kfd: KfdNode | None, deadline: float, log: Path | None, keep: Keep) -> None:
+        self.deadline, self._folder, self._kfd, self._keep = deadline, folder, kfd, keep
+        remedy = "See whether the vendor's tool hangs too, and look for resets in the kernel log."
+        self._calls = DriverCalls(amdgpu_files.__name__, "sysfs", remedy, log) if folder else None
+        self._sifters = {SENSOR_FILES: Sifter(), COUNTER_FILES: Sifter()}
+        self._smi: SmiSource | None = None
+        self._index = 0
+        self._doubts: dict[tuple[str, str], float] = {}
+        self._holders: frozenset[int] = frozenset()
+        self._delivered: Poll | None = None
+        self._counted: Poll | None = None
+        self._slowed: dict[str, float] = {}
+
+    def own_values(self) -> Values:
+        """All that sysfs tells."""
+        return self._read(ALL_FILES)
+
+    def keep_layout(self) -> None:
+        if self._calls and self._folder:
+            self._record(listing=self._calls.call("list_files", self._folder, deadline=self.deadline))
+        if self._kfd:
+            self._record(kfd=self._kfd.raw())
+
+    def join(self, smi: SmiSource, index: int) -> None:
+        self._smi, self._index = smi, index
+        self._delivered, self._counted = smi.sensors.first, smi.counters.first
+
+    def health(self) -> Health:
+        values: Values = {}
+        if smi := self._smi:
+            for report in (smi.identity, smi.sensors.first.report, smi.counters.first.report):
+                values |= self._believed(smi.of_card(report, self._index), smi.name)
+        values |= self.own_values()
+        self._holders = self._find_holders(values)
+        thresholds = {f"stress.temp_{sensor}": values.get(f"slowdown_temp_{sensor}") for sensor in SENSORS}
+        return Health(
+            self._sample(values),
+            numbers={metric: values.get(name) for metric, name in _NUMBERS.items()},
+            defaults={"setting.power_limit": values.get("default_power_limit"), **thresholds},
+            facts={fact: values.get(fact) for fact in ("ecc_mode", "performance_level")},
+            shutdown={f"temp_{sensor}": values.get(f"shutdown_temp_{sensor}") for sensor in SENSORS},
+            interconnect=self._interconnect(values),
+        )
+
+    def sample(self) -> Sample:
+        """Each answer of the tool goes into one sample only, dated from when the tool was started."""
+        own = self._read(SENSOR_FILES)
+        if self._smi and (poll := self._poll_for(self._smi.sensors, READINGS, own)) is not self._delivered:
+            self._delivered = poll
+            told = self._believed(self._smi.of_card(poll.report, self._index), self._smi.name)
+            if told.keys() & set(READINGS) - own.keys():
+                return self._sample(told | own, took=time.time() - poll.started)
+        return self._sample(own)
+
+    def counters(self) -> dict[str, float | None]:
+        values = self._read(COUNTER_FILES)
+        if self._smi:
+            poll = self._poll_for(self._smi.counters, (*_COUNTERS, "throttle_ticks"), values)
+            self._count_slowdowns(self._smi, poll)
+            values = self._smi.of_card(poll.report, self._index) | values
+        totals = {f"growth.{name}": values.get(name) for name in _COUNTERS} | dict(self._slowed)
+        totals |= {f"growth.nvlink_{name}": values.get(theirs) for name, theirs in _LINK_ERRORS.items()}
+        return totals | ({"growth.nvlink_lost": -values["xgmi_links"]} if "xgmi_links" in values else {})
+
+    def link(self) -> Link:
+        """Only where sysfs is silent: the tool tells the level that the card asks for, not what was trained."""
+        if self._smi is None or (self._folder and (self._folder / "current_link_width").exists()):
+            return Link("", None, None)
+        report = self._poll_for(self._smi.sensors, ("pcie_width",), {}).report
+        told = self._smi.of_card(self._smi.counters.latest.report, self._index) | self._smi.of_card(report, self._index)
+        return Link("", told.get("pcie_generation"), told.get("pcie_width"))
+
+    def bytes_sent(self) -> dict[str, Counter]:
+        return {}
+
+    def new_xids(self) -> list[int] | None:
+        return None
+
+    def catch_up(self, since: float) -> None:
+        if self._smi and not self._smi.trouble:
+            self._smi.counters.catch_up(since)
+
+    def doubts(self) -> list[str]:
+        return [
+            f"{source} gave {value:g} for {name}, which no working card does, so that reading counts as missing"
+            for (source, name), value in list(self._doubts.items())
+        ] + ([f"{self._smi.trouble}, so readings of it are missing"] if self._smi and self._smi.trouble else [])
+
+    def close(self) -> None:
+        if self._calls:
+            self._calls.close()
+
+    def _read(self, patterns: tuple[str, ...]) -> Values:
+        if self._calls is None:
+            return {}
+        files = self._calls.call("read_files", self._folder, patterns, deadline=self.deadline)
+        values = values_in(files)
+        if files and (patterns not in self._sifters or self._sifters[patterns].is_news(values)):
+            self._record(files=files)
+        return self._believed(values, "sysfs")
+
+    def _record(self, **content: Any) -> None:
+        name = self._folder.name.replace(":", "-") if self._folder else "unknown"
+        self._keep(f"sysfs-{name}.jsonl", json.dumps({"time": round(time.time(), 3), **content}) + "\n")
+
+    def _believed(self, values: Values, source: str) -> Values:
+        # Utilisation lags, and may be absent, so every reading is held to what a card at work could give.
+        doubted = implausible(values, at_work=True)
+        # An idle card does stop its clocks.
+        notable = implausible(values, at_work=False) | (doubted if values.get("busy", 1) else {})
+        self._doubts |= {(source, name): value for name, value in notable.items()}
+        return {name: value for name, value in values.items() if name not in doubted}
+
+    def _poll_for(self, feed: Feed, wanted: Sequence[str], own: Values) -> Poll:
+        """The tool is set going only if it has something that sysfs lacks."""
+        assert self._smi is not None
+        if self._smi.of_card(feed.first.report, self._index).keys() & set(wanted) - own.keys():
+            feed.follow()
+        return feed.latest
+
+    def _count_slowdowns(self, smi: SmiSource, poll: Poll) -> None:
+        """amd-smi counts the firmware's ticks; their share of all ticks is a share of the time."""
+        earlier, self._counted = self._counted or poll, poll
+        before, now = (smi.of_card(one.report, self._index) for one in (earlier, poll))
+        grown = {name: now[name] - before[name] for name in now.keys() & before.keys() if name.endswith("_ticks")}
+        for metric, names in _SLOWDOWNS.items():
+            if "throttle_ticks" in grown and (slowed := [grown[name] for name in names if name in grown]):
+                share = min(1.0, max(0, *slowed) / max(1, grown["throttle_ticks"]))
+                self._slowed[metric] = self._slowed.get(metric, 0.0) + share * (poll.ended - earlier.ended)
+
+    def _interconnect(self, values: Values) -> Interconnect | None:
+        """The compute driver's map is drawn once, at boot, so a count of live links overrules it."""
+        peers = self._kfd.xgmi_peers() if self._kfd else []
+        if not peers and self._smi:
+            cards, told = self._smi.identity.cards, values.get("links", {})
+            peers = [(cards.get(index, {}).get("bus_id"), None) for index, kind in told.items() if kind == "XGMI"]
+        if not (peers or self._kfd or "xgmi_links" in values):
+            return None
+        up = values.get("xgmi_links", len(peers))
+        # With fewer links up than the map has peers, nothing tells which is down.
+        ends = [*peers, *[(None, None)] * up][:up] if up >= len(peers) else [(None, None)] * up
+        links = [
+            CardLink(number, True, values.get("xgmi_link_rate", rate), end) for number, (end, rate) in enumerate(ends)
+        ]
+        counts = {f"nvlink.{name}": values.get(theirs) for name, theirs in _LINK_ERRORS.items()}
+        return Interconnect("xgmi", links, counts)
+
+    def _find_holders(self, values: Values) -> frozenset[int]:
+        total, used = values.get("memory_bytes"), values.get("memory_used_bytes")
+        percent = 100 * used / total if total and used is not None else values.get("memory_used_percent", 0)
+        if percent <= _HELD_PERCENT:
+            return frozenset()
+        held = self._kfd.memory_by_process() if self._kfd else {}
+        # Any process that has so much as listed the cards holds a few pages of each.
+        largest = max(held.values(), default=0)
+        return frozenset({pid for pid, size in held.items() if size > largest / 10} or {UNNAMED_PROCESS})
+
+    def _sample(self, values: Values, took: float = 0.0) -> Sample:
+        # Once our workers hold memory too, nothing tells theirs from a newcomer's.
+        readings = {name: values.get(name) for name in READINGS}
+        return Sample(time.time(), **readings, pids=self._holders or None, took=took)

@@ -1,0 +1,60 @@
+"""Where hy-smi, rocm-smi and amd-smi live, and what each is asked. Every flag here only reads."""
+
+from dataclasses import dataclass
+
+from pytest_gpuaccept.core.names import ToolName
+
+
+@dataclass(frozen=True)
+class Query:
+    """Flags differ by version, and one that is unknown spoils the whole command, so each can be left out."""
+
+    flags: tuple[str, ...] = ()
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+    @property
+    def words(self) -> list[str]:
+        return [*self.before, *(word for flag in self.flags for word in flag.split()), *self.after]
+
+
+@dataclass(frozen=True)
+class SmiTool:
+    name: ToolName
+    folders: tuple[str, ...]
+    # Lists the cards, whatever the version.
+    listing: Query
+    identity: tuple[Query, ...]
+    sensors: Query
+    counters: Query
+    # Asked for with every reading, so that a card which drops out cannot shift the others' numbers.
+    address: str = ""
+
+
+def _flags(text: str, before: str = "", after: str = "") -> Query:
+    return Query(tuple(flag.strip() for flag in text.split(",") if flag), tuple(before.split()), tuple(after.split()))
+
+
+def _rocm_like(name: ToolName, folders: tuple[str, ...], errors: str) -> SmiTool:
+    identity = (
+        "--showbus, --showid, --showproductname, --showuniqueid, --showserial, --showvbios, --showdriverversion, "
+        "--showmeminfo vram, --showmaxpower, --showperflevel, --showcomputepartition"
+    )
+    sensors = _flags("--showpower, --showtemp, --showuse, --showmemuse, --showclocks")
+    counters = _flags(f"--showreplaycount, {errors}")
+    return SmiTool(name, folders, Query(), (_flags(identity), _flags("--showtopo")), sensors, counters, "--showbus")
+
+
+HY_SMI = _rocm_like(
+    "hy-smi", ("/opt/hyhal/bin", "/usr/local/hyhal/bin", "/opt/dtk/bin"), "--showmemeccinfo, --showrasinfo umc"
+)
+ROCM_SMI = _rocm_like("rocm-smi", ("/opt/dtk/bin", "/opt/rocm/bin"), "--showrasinfo")
+AMD_SMI = SmiTool(
+    "amd-smi",
+    ("/opt/rocm/bin",),
+    listing=_flags("", "list", "--json"),
+    identity=(_flags("", "static", "--json"), _flags("--mem-usage", "metric", "--json"), _flags("", "xgmi")),
+    sensors=_flags("--usage, --power, --clock, --temperature", "metric", "--json"),
+    counters=_flags("--ecc, --pcie, --throttle", "metric", "--json"),
+)
+BY_VENDOR = {"hygon": (HY_SMI, ROCM_SMI), "amd": (AMD_SMI, ROCM_SMI)}

@@ -1,0 +1,140 @@
+"""hy-smi, rocm-smi or amd-smi as a source of readings. It is polled in the background, and never waited for."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from pytest_gpuaccept.vendors.amd.deduplicate import Keep, Sifter
+from pytest_gpuaccept.core.profile import Tool
+from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.system.program import Output, Runner
+from pytest_gpuaccept.vendors.amd.smi import SmiReport, read_smi
+from pytest_gpuaccept.vendors.amd.smi_commands import Query, SmiTool
+from pytest_gpuaccept.vendors.amd.smi_labels import Values
+
+# A tool that is stuck in the driver cannot be killed, so they must not pile up.
+_MOST_HANGS = 3
+_COUNTERS_SLOWER_BY = 4
+
+
+@dataclass(frozen=True)
+class Poll:
+    started: float
+    ended: float
+    report: SmiReport
+
+
+class Feed:
+    """The latest answer to one query. It is asked again only once someone has called `follow`."""
+
+    def __init__(self, ask: Callable[[], Poll | None], first: Poll, period: float, over: threading.Event) -> None:
+        self.first = self.latest = first
+        self._ask, self._period, self._over = ask, period, over
+        self._followed = threading.Lock()
+        self._asking = threading.Lock()
+
+    def follow(self) -> None:
+        if self.first.report.cards and self._followed.acquire(blocking=False):
+            threading.Thread(target=self._poll, daemon=True).start()
+
+    def catch_up(self, since: float) -> None:
+        with self._asking:
+            if self._followed.locked() and self.latest.started < since:
+                self.latest = self._ask() or self.latest
+
+    def _poll(self) -> None:
+        while not self._over.is_set():
+            began = time.time()
+            self.catch_up(began)
+            self._over.wait(began + self._period - time.time())
+
+
+class SmiSource:
+    def __init__(self, tool: SmiTool, path: str, site: Tool, settings: Workload, keep: Keep) -> None:
+        self.name, self._tool, self._start = tool.name, tool, [path, *site.args]
+        self._deadline, self._keep = settings.sensor_deadline, keep
+        self._runner, self._over = Runner(site), threading.Event()
+        self._hangs = 0
+        self._help: dict[tuple[str, ...], str] = {}
+        # Why it tells nothing, or no longer does.
+        self.trouble = ""
+
+        self.identity = self._list_cards()
+        (sensors, first), (counters, counted) = map(self._negotiate, (tool.sensors, tool.counters))
+        if not _tells_more_than_addresses(first.report):
+            sensors, first = tool.listing, self._listing
+        period = settings.tool_period
+        self.sensors = Feed(self._repeater(sensors), first, period, self._over)
+        self.counters = Feed(self._repeater(counters), counted, period * _COUNTERS_SLOWER_BY, self._over)
+
+    def of_card(self, report: SmiReport, index: int) -> Values:
+        """The values of the card that had `index` at the start, or none where that is in doubt."""
+        bus_id = self.identity.cards[index].get("bus_id")
+        addresses = [values.get("bus_id") for values in report.cards.values()]
+        if bus_id and any(addresses):
+            return list(report.cards.values())[addresses.index(bus_id)] if addresses.count(bus_id) == 1 else {}
+        return report.cards[index] if report.cards.keys() == self.identity.cards.keys() else {}
+
+    def close(self) -> None:
+        self._over.set()
+        self._runner.close()
+
+    def _list_cards(self) -> SmiReport:
+        output, self._listing = self._ask(self._tool.listing)
+        identity = SmiReport()
+        for report in (self._listing.report, *(self._negotiate(query)[1].report for query in self._tool.identity)):
+            # Each command numbers the cards afresh.
+            if report.cards and (not identity.cards or report.cards.keys() == identity.cards.keys()):
+                identity.cards = {n: identity.cards.get(n, {}) | values for n, values in report.cards.items()}
+            identity.system |= report.system
+        if not identity.cards:
+            self.trouble = self.trouble or f"{self.name} {output.ending} and told of no card ({output.last_words})"
+            self._over.set()
+        return identity
+
+    def _negotiate(self, query: Query) -> tuple[Query, Poll]:
+        """The query less the flags that this version refuses, and its first answer."""
+        wanted = dict.fromkeys(filter(None, (self._tool.address, *query.flags) if query.flags else ()))
+        listed = self._help_of(query) if wanted else ""
+        known = tuple(flag for flag in wanted if flag.split()[0] in listed) or tuple(wanted)
+        output, poll = self._ask(query := replace(query, flags=known))
+        if output.status and not poll.report.cards and len(known) > 1:
+            taken = tuple(flag for flag in known if self._ask(replace(query, flags=(flag,)))[0].status == 0)
+            if taken:
+                poll = self._ask(query := replace(query, flags=taken))[1]
+        return query, poll
+
+    def _help_of(self, query: Query) -> str:
+        if query.before not in self._help:
+            self._help[query.before] = self._ask(Query(("--help",), query.before))[0].stdout
+        return self._help[query.before]
+
+    def _repeater(self, query: Query) -> Callable[[], Poll | None]:
+        sifter = Sifter()
+
+        def ask() -> Poll | None:
+            poll = self._ask(query, sifter)[1]
+            return poll if poll.report.cards else None
+
+        return ask
+
+    def _ask(self, query: Query, sifter: Sifter | None = None) -> tuple[Output, Poll]:
+        if self._over.is_set():
+            return Output((), 0, 0), Poll(0, 0, SmiReport())
+        output = self._runner.run([*self._start, *query.words], self._deadline)
+        # Output that was cut may end in the middle of a number.
+        report = read_smi(output.stdout if output.status is not None and output.status >= 0 else "")
+        values = {f"{n}.{name}": value for n, card in report.cards.items() for name, value in card.items()}
+        if not self._over.is_set() and (sifter is None or output.timed_out or sifter.is_news(values)):
+            self._keep(f"{self.name}.txt", output.transcript())
+        self._hangs = self._hangs + 1 if output.timed_out else 0
+        if output.timed_out:
+            self.trouble = f"{self.name} {output.ending}"
+        if self._hangs >= _MOST_HANGS:
+            self._over.set()
+        return output, Poll(output.started, output.ended, report)
+
+
+def _tells_more_than_addresses(report: SmiReport) -> bool:
+    return any(values.keys() - {"bus_id"} for values in report.cards.values())

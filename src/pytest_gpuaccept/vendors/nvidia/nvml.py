@@ -1,0 +1,205 @@
+"""Read one NVIDIA card, inside a monitor's worker."""
+
+import time
+from functools import cache
+from typing import Any
+
+import pynvml
+
+from pytest_gpuaccept.runtime.torch_errors import FABRIC_DOWN
+from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, no_access, start, text
+from pytest_gpuaccept.vendors.nvidia.nvml_links import FABRIC_UP, bytes_sent, fabric_state, link_counters, read_interconnect
+from pytest_gpuaccept.core.device import Card, Health, Link, Sample, memory_peak, normal_bus_id
+from pytest_gpuaccept.core.errors import Problem, Unavailable, missing_evidence
+from pytest_gpuaccept.core.interconnect import Counter
+from pytest_gpuaccept.core.plausibility import implausible
+
+_REASONS = {
+    "idle": "GpuIdle",
+    "application_clocks": "ApplicationsClocksSetting",
+    "sw_power_cap": "SwPowerCap",
+    "hw_slowdown": "HwSlowdown",
+    "sw_thermal": "SwThermalSlowdown",
+    "hw_thermal": "HwThermalSlowdown",
+    "power_brake": "HwPowerBrakeSlowdown",
+}
+_REASON_BITS = {name: getattr(pynvml, f"nvmlClocksThrottleReason{suffix}") for name, suffix in _REASONS.items()}
+_SWITCH = {0: "disabled", 1: "enabled"}
+_COMPUTE_MODES = {0: "default", 1: "exclusive_thread", 2: "prohibited", 3: "exclusive_process"}
+_RECOVERY = {0: "none", 1: "reset", 2: "reboot", 3: "drain P2P", 4: "drain and reset"}
+_CORRECTED, _UNCORRECTED = pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+
+
+def count_cards() -> int:
+    try:
+        start()
+        return int(pynvml.nvmlDeviceGetCount())
+    except pynvml.NVMLError as error:
+        if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
+            raise Unavailable(f"NVML: {error}") from None
+        if error.value == pynvml.NVML_ERROR_NO_PERMISSION:
+            raise no_access() from None
+        remedy = "Reboot, or install the driver again, so that its library and kernel module agree."
+        raise missing_evidence("driver", f"the NVIDIA driver cannot be used (NVML: {error})", remedy) from None
+
+
+def read_card(index: int) -> Card:
+    card = handle(index)
+    pci, memory = ask("nvmlDeviceGetPciInfo", card), ask("nvmlDeviceGetMemoryInfo", card)
+    capability = ask("nvmlDeviceGetCudaComputeCapability", card)
+    return Card(
+        f"gpu{index}",
+        index,
+        "nvidia",
+        bus_id=pci and normal_bus_id(text(pci.busId) or ""),
+        pci_id=pci and f"{pci.pciDeviceId & 0xFFFF:04x}:{pci.pciDeviceId >> 16:04x}",
+        uuid=text(ask("nvmlDeviceGetUUID", card)),
+        model=text(ask("nvmlDeviceGetName", card)),
+        memory_bytes=memory and memory.total,
+        serial=text(ask("nvmlDeviceGetSerial", card)),
+        vbios=text(ask("nvmlDeviceGetVbiosVersion", card)),
+        driver=text(ask("nvmlSystemGetDriverVersion")),
+        # MaxPcieLinkGeneration already includes the slot's limit, and so would hide a slow slot.
+        max_pcie_generation=ask("nvmlDeviceGetGpuMaxPcieLinkGeneration", card),
+        max_pcie_width=ask("nvmlDeviceGetMaxPcieLinkWidth", card),
+        default_power_limit=_scaled(ask("nvmlDeviceGetPowerManagementDefaultLimit", card), 1e-3),
+        architecture="sm{}{}".format(*capability) if capability else None,
+        memory_peak=memory_peak(
+            ask("nvmlDeviceGetMemoryBusWidth", card), ask("nvmlDeviceGetMaxClockInfo", card, pynvml.NVML_CLOCK_MEM)
+        ),
+        problem=_why_not_loadable(index),
+    )
+
+
+def read_sample(index: int) -> Sample:
+    card = handle(index)
+    # PowerUsage is a one-second average from Ampere on, which would smear short loads.
+    power, memory_temperature = fields(card, "POWER_INSTANT", "MEMORY_TEMP")
+    busy = ask("nvmlDeviceGetUtilizationRates", card)
+    reasons = ask("nvmlDeviceGetCurrentClocksThrottleReasons", card)
+    processes = ask("nvmlDeviceGetComputeRunningProcesses", card)
+    return Sample(
+        time=time.time(),
+        power=_scaled(power or ask("nvmlDeviceGetPowerUsage", card), 1e-3),
+        temp_edge=ask("nvmlDeviceGetTemperature", card, pynvml.NVML_TEMPERATURE_GPU),
+        # Cards with no memory sensor answer 0.
+        temp_mem=memory_temperature or None,
+        clock=ask("nvmlDeviceGetClockInfo", card, pynvml.NVML_CLOCK_SM),
+        mem_clock=ask("nvmlDeviceGetClockInfo", card, pynvml.NVML_CLOCK_MEM),
+        busy=busy and busy.gpu,
+        mem_busy=busy and busy.memory,
+        throttle=None if reasons is None else frozenset(name for name, bit in _REASON_BITS.items() if reasons & bit),
+        pids=None if processes is None else frozenset(process.pid for process in processes),
+    )
+
+
+def read_health(index: int) -> Health:
+    card = handle(index)
+    _xid_events(index)
+    remapped = ask("nvmlDeviceGetRemappedRows", card) or [None] * 4
+    retired = [ask("nvmlDeviceGetRetiredPages", card, cause) for cause in (0, 1)]
+    numbers = {
+        f"ecc.{name}{span}": ask("nvmlDeviceGetTotalEccErrors", card, kind, counter)
+        for name, kind in (("corrected", _CORRECTED), ("uncorrected", _UNCORRECTED))
+        for span, counter in (("", pynvml.NVML_VOLATILE_ECC), ("_lifetime", pynvml.NVML_AGGREGATE_ECC))
+    }
+    numbers |= zip(("remap.corrected", "remap.uncorrected", "remap.pending", "remap.failed"), remapped, strict=True)
+    numbers |= {
+        "retired.pages": None if None in retired else sum(map(len, retired)),
+        "retired.pending": ask("nvmlDeviceGetRetiredPagesPendingStatus", card),
+        "pcie.replays": ask("nvmlDeviceGetPcieReplayCounter", card),
+        "setting.power_limit": _scaled(ask("nvmlDeviceGetEnforcedPowerLimit", card), 1e-3),
+        "setting.application_clock": ask("nvmlDeviceGetApplicationsClock", card, pynvml.NVML_CLOCK_SM),
+    }
+    defaults = {
+        "setting.power_limit": _scaled(ask("nvmlDeviceGetPowerManagementDefaultLimit", card), 1e-3),
+        "setting.application_clock": ask("nvmlDeviceGetDefaultApplicationsClock", card, pynvml.NVML_CLOCK_SM),
+        "stress.temp_edge": _threshold(card, "GPU_MAX") or _threshold(card, "SLOWDOWN"),
+        "stress.temp_mem": _threshold(card, "MEM_MAX"),
+    }
+    facts = {
+        "ecc_mode": _named(_SWITCH, _current(ask("nvmlDeviceGetEccMode", card))),
+        "mig_mode": _named(_SWITCH, _current(ask("nvmlDeviceGetMigMode", card))),
+        "compute_mode": _named(_COMPUTE_MODES, ask("nvmlDeviceGetComputeMode", card)),
+        "persistence": _named(_SWITCH, ask("nvmlDeviceGetPersistenceMode", card)),
+        "recovery_action": _named(_RECOVERY, *fields(card, "GET_GPU_RECOVERY_ACTION")),
+    }
+    shutdown = {"temp_edge": _threshold(card, "SHUTDOWN")}
+    return Health(read_sample(index), numbers, defaults, facts, shutdown, read_interconnect(index))
+
+
+def read_counters(index: int) -> dict[str, float | None]:
+    """Running totals, keyed by the metric that their growth is."""
+    card = handle(index)
+    slowdowns = (f"CLOCKS_EVENT_REASON_{name}_SLOWDOWN" for name in ("SW_THERM", "HW_THERM", "HW_POWER_BRAKE"))
+    software, hardware, brake = fields(card, *slowdowns)
+    thermal = None if software is None or hardware is None else software + hardware
+    return {
+        "growth.ecc_corrected": ask("nvmlDeviceGetTotalEccErrors", card, _CORRECTED, pynvml.NVML_VOLATILE_ECC),
+        "growth.ecc_uncorrected": ask("nvmlDeviceGetTotalEccErrors", card, _UNCORRECTED, pynvml.NVML_VOLATILE_ECC),
+        "growth.pcie_replays": ask("nvmlDeviceGetPcieReplayCounter", card),
+        "growth.thermal_slowdown": _scaled(thermal, 1e-9),
+        "growth.power_brake": _scaled(brake, 1e-9),
+        **link_counters(index),
+    }
+
+
+def read_bytes_sent(index: int) -> dict[str, Counter]:
+    return bytes_sent(index)
+
+
+def read_link(index: int) -> Link:
+    card = handle(index)
+    return Link("", ask("nvmlDeviceGetCurrPcieLinkGeneration", card), ask("nvmlDeviceGetCurrPcieLinkWidth", card))
+
+
+def read_new_xids(index: int) -> list[int] | None:
+    """Xids since the last call; None if the driver will not tell."""
+    if (events := _xid_events(index)) is None:
+        return None
+    codes: list[int] = []
+    # Bounded, since a dying card can raise events as fast as they are read.
+    while len(codes) < 1000 and (event := ask("nvmlEventSetWait", events, 0)):
+        codes.append(event.eventData)
+    return codes
+
+
+@cache
+def _xid_events(index: int) -> Any:
+    try:
+        events = pynvml.nvmlEventSetCreate()
+        pynvml.nvmlDeviceRegisterEvents(handle(index), pynvml.nvmlEventTypeXidCriticalError, events)
+    except pynvml.NVMLError:
+        return None
+    return events
+
+
+def _why_not_loadable(index: int) -> Problem | None:
+    card = handle(index)
+    if fabric_state(card) not in (None, FABRIC_UP):
+        return FABRIC_DOWN
+    if _current(ask("nvmlDeviceGetMigMode", card)):
+        return Problem(
+            "evidence",
+            "mig_mode",
+            "MIG is on, so the whole card cannot be tested",
+            f"Run `nvidia-smi -i {index} -mig 0`.",
+        )
+    return None
+
+
+def _threshold(card: Any, name: str) -> float | None:
+    celsius = ask("nvmlDeviceGetTemperatureThreshold", card, getattr(pynvml, f"NVML_TEMPERATURE_THRESHOLD_{name}"))
+    return None if celsius is None or implausible({"slowdown_temp_edge": celsius}, at_work=False) else float(celsius)
+
+
+def _scaled(value: float | None, factor: float) -> float | None:
+    return None if value is None else round(value * factor, 6)
+
+
+def _current(current_and_pending: list[int] | None) -> int | None:
+    return current_and_pending[0] if current_and_pending else None
+
+
+def _named(names: dict[int, str], code: int | None) -> str | None:
+    return None if code is None else names.get(code, str(code))
