@@ -57,7 +57,7 @@ def read_table(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise BadInput(f"{path}: {_explain(error, text)}") from None
     if not table:
-        raise BadInput(f"{path}: the file holds no settings")
+        raise BadInput(f"{path}: the file has no settings")
     return table
 
 

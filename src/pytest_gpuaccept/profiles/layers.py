@@ -2,33 +2,29 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_gpuaccept.model.catalogue import METRICS
+from pytest_gpuaccept.core import profile as schema
 from pytest_gpuaccept.core.errors import BadInput, nearest_hint
 from pytest_gpuaccept.core.names import LEVELS
-from pytest_gpuaccept.core.profile import CUSTOM_PREFIX, PROFILE_FORMAT, CustomMetric, Expect, Limit, override_key
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.profiles.files import parse_value
 
 Key = tuple[str, ...]
 _BY_METRIC = ("metrics", "peak", "limits")
-_MEMBERS = {"metrics": set(CustomMetric.model_fields), "peak": set(), "limits": set(Limit.model_fields)}
-_REMOVABLE = {("expect", name) for name in Expect.model_fields}
+_MEMBERS = {"metrics": set(schema.CustomMetric.model_fields), "peak": set(), "limits": set(schema.Limit.model_fields)}
 _CUSTOM_NAME = re.compile(r"custom(\.(?!(min|max)(\.|$))[\w-]+)+")
 
 
-@dataclass
 class Layers:
-    table: dict[str, Any] = field(
-        default_factory=lambda: {"workload": Workload().model_dump(by_alias=True, exclude_none=True)}
-    )
-    origins: dict[Key, str] = field(default_factory=dict)
+    def __init__(self) -> None:
+        defaults = schema.complete(schema.Workload)()
+        self.table: dict[str, Any] = {"workload": defaults.model_dump(by_alias=True, exclude_none=True)}
+        self.origins: dict[Key, str] = {}
 
     def add_file(self, table: dict[str, Any], origin: str) -> None:
         self.origins[()] = origin
-        if isinstance(table.get("format"), int) and table["format"] > PROFILE_FORMAT:
+        if isinstance(table.get("format"), int) and table["format"] > schema.PROFILE_FORMAT:
             raise BadInput(f"{origin}: format: {table['format']} is newer than this version reads; upgrade it")
         # A rule that picks the parent for a card must not pick the child too.
         self.table.pop("match", None)
@@ -37,9 +33,9 @@ class Layers:
     def add_override(self, override: str) -> None:
         origin = f"--hw-set={override}"
         key, equals, text = override.partition("=")
-        path = override_key(override)
+        path = schema.override_key(override)
         if not equals or not all(path):
-            raise BadInput(f"{origin}: write it as KEY=VALUE, such as site.rdma_peer=node08")
+            raise BadInput(f"{origin}: write it as KEY=VALUE, such as expect.gpu_count=8")
         if path[0] in ("extends", "name"):
             raise BadInput(f"{origin}: {key} cannot be overridden; name another profile with --hw-profile")
         if path[0] == "waivers":
@@ -76,7 +72,7 @@ class Layers:
             self.origins[key] = origin
             if not isinstance(value, dict):
                 self.origins = {k: o for k, o in self.origins.items() if k == key or k[: len(key)] != key}
-                into[name] = None if value is False and key in _REMOVABLE else value
+                into[name] = None if value is False and above == ("expect",) else value
                 continue
             if not isinstance(into.get(name), dict):
                 by_level = name in into and value.keys() <= set(LEVELS)
@@ -87,14 +83,14 @@ class Layers:
         """Key a section by whole metric name, however its dotted keys were quoted."""
         if not isinstance(table, dict):
             raise BadInput(f"{origin}: {section}: must be a table, such as [{section}]")
-        known = {*METRICS, *self.table["metrics"]}
+        known = {*registry().metrics, *self.table["metrics"]}
         found: dict[str, Any] = {}
         for name, value, is_member in _walk(table, "", _MEMBERS[section], set() if section == "metrics" else known):
             where = f"{origin}: {section}.{name}"
             if section == "metrics":
                 _check_custom_name(name, known | set(found), where)
             elif name not in known:
-                declare = "; declare it under [metrics]" if name.startswith(CUSTOM_PREFIX) else ""
+                declare = "; declare it under [metrics]" if name.startswith(schema.CUSTOM_PREFIX) else ""
                 raise BadInput(f"{where}: unknown metric{declare or nearest_hint(name, known)}")
             if name not in found:
                 found[name] = value
@@ -133,4 +129,4 @@ def _check_custom_name(name: str, known: set[str], where: str) -> None:
         raise BadInput(f"{where}: a site's metric is named like custom.name, with no segment min or max")
     for other in known:
         if other.startswith(f"{name}.") or name.startswith(f"{other}."):
-            raise BadInput(f"{where}: cannot stand beside {other}, since one name begins the other")
+            raise BadInput(f"{where}: conflicts with {other}, since one name begins the other")

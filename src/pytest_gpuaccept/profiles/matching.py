@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from pytest_gpuaccept.evaluation.expectations import matches, memory_range
 from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.patterns import matches, memory_range
 from pytest_gpuaccept.core.profile import Match, Profile
 from pytest_gpuaccept.core.units import GIB
 from pytest_gpuaccept.profiles.files import shipped_names
@@ -38,19 +38,20 @@ def match_profiles(cards: Sequence[Card], overrides: Sequence[str]) -> Profiles:
     chosen = {card.name: profile_name(card) for card in cards}
     names = set(chosen.values())
     host = next(iter(names)) if len(names) == 1 else "generic"
-    # A card tells its model, but not how many were ordered.
+    # A card's model does not say how many were ordered.
     loaded = {name: load_profile(name, overrides, any_count=True) for name in {*names, host}}
     return Profiles(loaded[host], {card: loaded[name] for card, name in chosen.items()})
 
 
 def profile_name(card: Card) -> str:
-    """The surest sign decides, and among equals the rule that asks for a power limit."""
-    if card.vendor == "cpu":
+    """The most specific attribute decides, and among equals the rule that names a power limit."""
+    if not card.is_gpu:
         return "cpu"
     rules = sorted(_rules().items(), key=lambda entry: entry[1].power_limit is None)
-    for sign in ("pci_id", "model", "architecture"):
+    for attribute in ("pci_id", "model", "architecture"):
         for name, rule in rules:
-            if (value := getattr(card, sign)) and matches(value, getattr(rule, sign) or []) and _allows(rule, card):
+            value = getattr(card, attribute)
+            if value and matches(value, getattr(rule, attribute) or []) and _allows(rule, card):
                 return name
     return "generic"
 

@@ -5,15 +5,14 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from pytest_gpuaccept.evaluation.waivers import can_be_waived
-from pytest_gpuaccept.model.catalogue import METRICS
-from pytest_gpuaccept.model.facts import FACTS
 from pytest_gpuaccept.core.errors import nearest_hint
 from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.core.names import LEVELS
-from pytest_gpuaccept.core.profile import CUSTOM_PREFIX, Limit, Profile
+from pytest_gpuaccept.core.profile import CUSTOM_PREFIX, Extensible, Limit, Profile, complete
+from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.units import PERCENT, format_quantity, parse_quantity, split_quantity
 from pytest_gpuaccept.core.waiver import Waiver
+from pytest_gpuaccept.evaluation.waivers import can_be_waived
 from pytest_gpuaccept.profiles.layers import Key, Layers
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -41,13 +40,11 @@ def _check_waiver(layers: Layers, waiver: Waiver, catalogue: dict[str, Metric]) 
     """A check's name is not looked up, since it may be a site's; the report lists a waiver that matched nothing."""
     if waiver.metric is None:
         return
-    known = [*catalogue, *FACTS]
+    known, key = [*catalogue, *registry().facts], ("waivers", "metric")
     if not (named := fnmatch.filter(known, waiver.metric)):
-        raise layers.error(("waivers", "metric"), f"unknown metric{nearest_hint(waiver.metric, known)}")
+        raise layers.error(key, f"unknown metric{nearest_hint(waiver.metric, known)}")
     if not any(map(can_be_waived, named)):
-        raise layers.error(
-            ("waivers", "metric"), f"{waiver.metric} counts wrong results or cards, and cannot be waived"
-        )
+        raise layers.error(key, f"{waiver.metric} counts wrong results or cards, and cannot be waived")
 
 
 def _peak(layers: Layers, metric: Metric, typed: Any) -> float:
@@ -64,8 +61,8 @@ def _limits(layers: Layers, metric: Metric, typed: Any, peak: float | None) -> l
     key = ("limits", metric.name)
     if metric.built_in == "always-zero" and typed not in ({"max": 0}, [{"max": 0}]):
         raise layers.error(key, "counts wrong results; its limit is zero, and no profile can change that")
-    if metric.group == "inventory":
-        raise layers.error(key, f"is set by expect.{metric.name.partition('.')[2]}")
+    if metric.expect and metric.expect.exclusive:
+        raise layers.error(key, f"is set by expect.{metric.expect.key}")
     if typed is False:
         return []
     if typed == []:
@@ -91,12 +88,9 @@ def _limit(layers: Layers, metric: Metric, typed: Any, peak: float | None) -> Li
         except ValueError as error:
             raise layers.error((*key, side), str(error)) from None
     limit = _validate(Limit, typed | bounds, layers, key)
-    if (
-        limit.when.phase is not None
-        and limit.when.phase not in (phases := _phases())
-        and not metric.name.startswith(CUSTOM_PREFIX)
-    ):
-        raise layers.error((*key, "when", "phase"), f"unknown phase{nearest_hint(limit.when.phase, phases)}")
+    phase = limit.when.phase
+    if phase is not None and not metric.name.startswith(CUSTOM_PREFIX) and phase not in _phases():
+        raise layers.error((*key, "when", "phase"), f"unknown phase{nearest_hint(phase, _phases())}")
     if not bounds:
         raise layers.error(key, "has neither min nor max")
     for ceiling, what in ((limit.max, "its maximum"), (peak, "the peak")):
@@ -107,10 +101,9 @@ def _limit(layers: Layers, metric: Metric, typed: Any, peak: float | None) -> Li
 
 
 def _phases() -> set[str]:
-    owed = [metric for metric in METRICS.values() if metric.check not in ("", EVERY_LOAD)]
-    varied = {metric.check for metric in owed if metric.variant}
-    plain = {metric.check for metric in owed} - varied
-    return plain | {f"{metric.check}[{metric.variant}]" for metric in owed if metric.variant}
+    pairs = {(one.check, one.variant) for one in registry().metrics.values() if one.check not in ("", EVERY_LOAD)}
+    varied = {check for check, variant in pairs if variant}
+    return {f"{check}[{variant}]" if variant else check for check, variant in pairs if variant or check not in varied}
 
 
 def _bound(typed: Any, metric: Metric, peak: float | None) -> float:
@@ -160,5 +153,6 @@ def _keys_at(model: type[BaseModel], key: Key) -> list[str]:
             annotation = model.model_fields[part].annotation
             options = (annotation, *get_args(annotation))
             model = next(one for one in options if isinstance(one, type) and hasattr(one, "model_fields"))
+            model = complete(model) if issubclass(model, Extensible) else model
     keys = [field.alias or name for name, field in model.model_fields.items()]
     return [*keys, "extends"] if model is Profile else keys
