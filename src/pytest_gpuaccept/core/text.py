@@ -1,17 +1,21 @@
-"""Decode a text file as people save it."""
+"""Decode a file, or a program's output, as people save it."""
 
 import re
 
 from charset_normalizer import from_bytes
 
-# What editors on Linux and Windows save, in China and in the West. Among all code pages a short text is a guess.
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+# "Müller" in Latin-1 is valid GBK and all GBK is valid Latin-1, and the library cannot tell them apart from a word or
+# two. Every common Chinese character is such a pair of bytes; an accent, "öß" or a degree sign is not.
+_MULTIBYTE = re.compile(rb"[\x81-\x9f\xa1-\xde][\x80-\xff]")
 
 
 def decode_text(raw: bytes, errors: str = "strict") -> str:
     """Line ends become plain, and so do the no-break spaces of text copied from a web page."""
-    best = from_bytes(raw, cp_isolation=_ENCODINGS).best()
-    return re.sub(r"\r+\n?", "\n", str(best) if best else raw.decode("utf-8-sig", errors)).replace("\xa0", " ")
+    encodings = ["utf_8", "utf_16", "gb18030" if _MULTIBYTE.search(raw) else "cp1252"]
+    # No sample is scored: colour codes, tables or a lone °C would score as garbage, and valid UTF-8 would lose.
+    best = from_bytes(raw, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False).best()
+    text = raw.decode("utf-8-sig", errors) if best is None else str(best)
+    return re.sub(r"\r+\n?", "\n", text).replace("\xa0", " ")
 
 
 def without_colours(text: str) -> str:
