@@ -92,6 +92,8 @@ class Check:
     waivable: tuple[str, ...] = ()
     # Those that only follow from a failed measurement, and are dropped beside one.
     consequences: tuple[str, ...] = ()
+    # It uses only links, or hardly the card, so the reports do not compare its power and temperatures.
+    light_load: bool = False
 
 
 @dataclass(frozen=True)

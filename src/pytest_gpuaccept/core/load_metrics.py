@@ -6,7 +6,11 @@ from functools import partial
 from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric, Noise
 
-SENSOR_NAMES = {"edge": msg("GPU (edge)"), "junction": msg("junction"), "mem": msg("memory")}
+SENSOR_NAMES = {
+    "edge": msg("GPU (edge) temperature"),
+    "junction": msg("junction temperature"),
+    "mem": msg("memory temperature"),
+}
 # With the symptom of each; reaching the power cap is no fault.
 THROTTLE_REASONS = {
     "sw_power_cap": "",
@@ -25,7 +29,9 @@ NOISE = {
 CHECK_COOLING = advise(Action.INSPECT, "Look at airflow, fans and inlet temperature.")
 CHECK_THROTTLING = advise(Action.INSPECT, "Look at cooling and the power supply.")
 CHECK_PCIE = advise(Action.INSPECT, "Look at the PCIe link, the slot, the NUMA node and the IOMMU.")
-CHECK_SPEED = advise(Action.INSPECT, "Look at clocks, power policy, MIG or MPS, other processes, and the torch and CUDA versions.")
+CHECK_SPEED = advise(
+    Action.INSPECT, "Look at clocks, power policy, MIG or MPS, other processes, and the torch and CUDA versions."
+)
 RESET_FOR_MEMORY = advise(Action.RESET, "Reset the card and test again; replace it if the count returns or grows.")
 WRONG_RESULT = advise(Action.REPLACE, "The card returned a wrong result. Replace it.")
 _READ_THE_LOG = advise(Action.INSPECT, "Read the lines in evidence/kernel-events.log, and send them to the vendor.")
@@ -50,7 +56,7 @@ def _metrics() -> Iterator[Metric]:
     readings = {
         "power": ("W", msg("power")), "clock": ("MHz", msg("core clock")), "mem_clock": ("MHz", msg("memory clock")),
         "busy": ("%", msg("GPU utilisation")), "mem_busy": ("%", msg("memory utilisation")),
-        **{f"temp_{sensor}": ("°C", msg("{sensor} temperature", sensor=name)) for sensor, name in SENSOR_NAMES.items()},
+        **{f"temp_{sensor}": ("°C", name) for sensor, name in SENSOR_NAMES.items()},
     }
     for reading, (unit, label) in readings.items():
         hot = unit == "°C"

@@ -145,11 +145,11 @@ def complete(table: type[Section]) -> type[Section]:
         Expect: {key: (annotation | None, None) for key, annotation in registry().expect_keys.items()},
         Site: {},
     }
-    mixins = [group.site for group in groups if group.site and table is Site]
-    return create_model(table.__name__, __base__=(table, *mixins), __doc__=table.__doc__, **added[table])  # type: ignore[return-value]
+    bases: Any = (table, *(group.site for group in groups if group.site and table is Site))
+    return cast(type[Section], create_model(table.__name__, __base__=bases, __doc__=table.__doc__, **added[table]))
 
 
-def _unpickle(table: type[Extensible], values: dict[str, Any]) -> Extensible:
+def _unpickle(table: type[Section], values: dict[str, Any]) -> Section:
     return complete(table).model_validate(values)
 
 
@@ -191,6 +191,10 @@ class Profile(Table):
     # An empty list is a limit that the profile removed, which also lifts a built-in one.
     limits: dict[str, list[Limit]] = {}
     waivers: list[Waiver] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the cached catalogue, which holds the groups' functions.
+        return Profile.model_validate, (self.model_dump(by_alias=True),)
 
     @cached_property
     def catalogue(self) -> dict[str, Metric]:

@@ -48,7 +48,7 @@ def decode_run(text: bytes | str) -> Run:
     def word(kind: type[str], value: str) -> str:
         return kind(value)
 
-    def decode(kind: type, value: Any) -> Any:
+    def decode(kind: Any, value: Any) -> Any:
         if not issubclass(kind, str):
             return _table(kind, msgspec.json.encode(value))
         if not isinstance(value, str):

@@ -39,6 +39,7 @@ class Registry:
         self.facts = {fact.name: fact for group in groups for fact in group.facts}
         self.checks: dict[str, Check] = {name: check for group in groups for name, check in group.checks.items()}
         self.rules = sorted((rule for group in groups for rule in group.rules), key=lambda rule: rule.rank)
+        self.cannot_run = {"unsupported", *(cause for group in groups for cause in group.cannot_run)}
         self.tools = (*dict.fromkeys(t for v in vendors for t in v.tools), *(t for g in groups for t in g.tools))
         others = (word for check in self.checks.values() for word in check.required_by or ())
         self.requirements = tuple(dict.fromkeys([*self.groups, *others]))

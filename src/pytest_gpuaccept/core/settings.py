@@ -22,8 +22,6 @@ Count = Annotated[StrictInt, Field(gt=0)]
 Side = Annotated[StrictInt, Field(ge=32, le=2**17, multiple_of=16)]
 
 
-
-
 class Table(BaseModel):
     # Deferred, since a profile's schema is complete only once every group has been imported.
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)

@@ -37,7 +37,7 @@ class Subject(str):
         return self.of_pair(*pair[::-1]) if (pair := self.pair) else self
 
     def renamed(self, names: Mapping[str, str]) -> "Subject":
-        return Subject(">".join(names.get(card, card) for card in self.cards) or self)
+        return Subject(">".join(names.get(card, card) for card in cards)) if (cards := self.cards) else self
 
 
 HOST = Subject("host")

@@ -1,184 +1,150 @@
-"""Judge one case from what it recorded."""
+"""Evaluate one case from what it recorded."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from pytest_gpuaccept.core.spread import among_the_rest
-from pytest_gpuaccept.evaluation.diagnosis import Evidence, diagnose, held_back_by_the_host
-from pytest_gpuaccept.evaluation.expectations import judge_observation
-from pytest_gpuaccept.evaluation.limits import is_owed, judge_measurement
-from pytest_gpuaccept.evaluation.settings import other_settings
-from pytest_gpuaccept.evaluation.waivers import names_a_card, waiver_for
-from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.findings import Finding, Problem
+from pytest_gpuaccept.core.group import Check, Evidence
+from pytest_gpuaccept.core.load_metrics import CHECK_COOLING
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, join, msg, with_asides
 from pytest_gpuaccept.core.metric import EVERY_LOAD
-from pytest_gpuaccept.core.names import ALL_GPUS, HOST
-from pytest_gpuaccept.core.record import Case, Finding, Measurement, Observation, Run, Waived
-from pytest_gpuaccept.core.waiver import Waiver
+from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run, Waived
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.core.subjects import HOST, Subject
+from pytest_gpuaccept.evaluation.diagnosis import diagnose
+from pytest_gpuaccept.evaluation.expectations import evaluate_observation
+from pytest_gpuaccept.evaluation.limits import evaluate_measurement, is_required, without_limit
+from pytest_gpuaccept.evaluation.settings import other_settings
+from pytest_gpuaccept.evaluation.waivers import Waivers
 
-Judged = TypeVar("Judged", Measurement, Observation)
-
-# Causes that mean "this check cannot run here", which a group that is not required may skip for.
-_CANNOT_RUN = ("no_sensors", "unsupported", "dcgm_skipped", "subnet_manager")
+Review = Callable[[Evidence], None]
+_RUN_AGAIN = advise(Action.RETEST, "Run again under this profile.")
 
 
-@dataclass(frozen=True)
-class JudgedCase:
+class EvaluatedCase(NamedTuple):
     case: Case
     measurements: list[Measurement]
     observations: list[Observation]
 
 
-def judge_case(
-    run: Run, case: Case, more_problems: Sequence[Problem] = (), taken: Sequence[Measurement] | None = None
-) -> JudgedCase:
-    """`taken` are its measurements, where the caller has them sorted out already."""
-    taken = [m for m in run.measurements if m.check == case.id] if taken is None else taken
-    differing = other_settings(run, case) if taken else []
-    measured = [judge_measurement(run, m, comparable=not differing) for m in taken]
-    observed = [judge_observation(run, o) for o in run.observations if o.check == case.id]
-    measurements = [measurement for measurement, _ in measured]
-    waivers = _Waivers(run, case)
-    judged_measurements = [waivers.mark(*one) for one in measured]
-    judged_observations = [waivers.mark(*one) for one in observed]
+def evaluate_case(
+    run: Run, case: Case, reviews: Sequence[Review] = (), index: dict[str, list[Measurement]] | None = None
+) -> EvaluatedCase:
+    """`index` has the run's measurements by case, which saves a caller with many cases a search for each."""
 
-    problems = [*case.problems, *more_problems]
-    if waivers.standing:
-        # DCGM skips what follows a failure.
-        problems = [problem for problem in problems if problem.cause != "dcgm_skipped"]
-    if differing:
-        message = f"it ran with other settings than the profile's ({'; '.join(differing)})"
-        problems.append(Problem("evidence", "other_settings", message, "Run again under this profile."))
-    required = case.site or not case.group or not case.requirements.isdisjoint(run.profile.require)
-    skip = case.not_applicable and f"does not apply: {case.not_applicable}"
-    if problems and not required and all(problem.cause in _CANNOT_RUN for problem in problems):
-        skip, problems = f"not required, and cannot run: {problems[0].message}. {problems[0].remedy}".rstrip(". "), []
-    for problem in problems:
-        waivers.sort(_from_problem(case, problem))
+    def recorded_by(one: Case) -> list[Measurement]:
+        return [m for m in run.measurements if m.check == one.id] if index is None else index.get(one.id, [])
+
+    check = Check() if case.site else registry().checks.get(case.check) or Check()
+    observations = [seen for seen in run.observations if seen.check == case.id]
+    evidence = Evidence(run, case, [*recorded_by(case)], observations, [*case.problems], case.not_applicable)
+    if check.review and (case.finished or evidence.measurements or observations):
+        check.review(evidence)
+    for review in reviews:
+        review(evidence)
+
+    waivers, settings = Waivers(run, case), other_settings(run, case) if evidence.measurements else []
+    measured = [
+        # Wrong results and errors count under any load.
+        (without_limit(m), None)
+        if m.metric in evidence.needs_new_run or (settings and not run.metric_of(m).built_in)
+        else evaluate_measurement(run, m)
+        for m in evidence.measurements
+    ]
+    measurements = [waivers.mark(*one) for one in measured]
+    observations = [waivers.mark(*evaluate_observation(run, seen)) for seen in evidence.observations]
+
+    problems = [one for one in evidence.problems if not (waivers.standing and one.cause in check.consequences)]
+    problems += _of_another_profile(evidence, settings)
+    required = case.site or not case.group or any(one in run.profile.require for one in case.requirements)
+    skip = evidence.not_applicable and msg("does not apply: {reason}", reason=evidence.not_applicable)
+    if problems and not required and all(problem.cause in registry().cannot_run for problem in problems):
+        first, problems = problems[0], []
+        why = msg("{text}. {advice:line}", text=first.message, advice=first.remedy) if first.remedy else first.message
+        skip = _cannot_run(why)
+    for one in problems:
+        waivers.sort(Finding(one.subject or case.subject, one.kind, one.message, one.cause, remedy=one.remedy))
     findings = waivers.standing
     if case.finished and required and not skip and not findings:
         findings += _unmeasured(run, case, measurements)
     if case.unavailable:
-        skip = f"not required, and cannot run: {case.unavailable}"
-    elif not skip and {one.outcome for one in measurements} | {one.outcome for one, _ in observed} == {"unknown"}:
-        skip = "not required, and cannot run: the machine tells nothing of what this check reads"
-    # A waived fault still explains what else it spoils.
-    findings = [_diagnosed(run, case, finding, measurements) for finding in findings]
-
-    waived = [_waived_line(run, one) for one in waivers.waived]
-    if findings:
-        kind = "hardware" if any(finding.kind == "hardware" for finding in findings) else "evidence"
-        update = {"outcome": "failed", "kind": kind, "message": "\n".join([_message(run, findings), *waived])}
-    elif not case.selected:
-        update = {"outcome": "deselected", "message": ""}
-    elif not case.finished:
-        update = {"outcome": "not run", "message": ""}
-    elif waived:
-        update = {"outcome": "waived", "message": "\n".join(waived)}
-    else:
-        update = {"outcome": "skipped" if skip else "passed", "message": skip or ""}
-    judged = case.model_copy(update={"kind": None, "findings": findings, "waived": waivers.waived, **update})
-    return JudgedCase(judged, judged_measurements, judged_observations)
+        skip = _cannot_run(case.unavailable)
+    elif not skip and {one.outcome for some in (measurements, observations) for one in some} == {"unknown"}:
+        skip = _cannot_run(msg("this machine reports none of this check's readings"))
+    # Unwaived, since a waived fault still explains what else it spoils.
+    findings = [diagnose(run, case, finding, [m for m, _ in measured], recorded_by) for finding in findings]
+    return EvaluatedCase(_concluded(run, case, findings, waivers.waived, skip), measurements, observations)
 
 
-class _Waivers:
-    """Sorts one case's findings into those that stand and those that are waived."""
-
-    def __init__(self, run: Run, case: Case) -> None:
-        self._run, self._case = run, case
-        self.standing: list[Finding] = []
-        self.waived: list[Waived] = []
-
-    def sort(self, finding: Finding) -> Waiver | None:
-        if waiver := waiver_for(self._run, self._case, finding):
-            self.waived.append(Waived(finding=finding, waiver=waiver))
-        else:
-            self.standing.append(finding)
-        return waiver
-
-    def mark(self, judged: Judged, finding: Finding | None) -> Judged:
-        return judged.model_copy(update={"outcome": "waived"}) if finding and self._excuses(judged, finding) else judged
-
-    def _excuses(self, judged: Measurement | Observation, finding: Finding) -> bool:
-        """One card's waiver takes only that card out of a spread; the others must still agree."""
-        if not (waiver := self.sort(finding)):
-            return False
-        rest = among_the_rest(judged) if isinstance(judged, Measurement) else None
-        if not (rest and names_a_card(self._run, waiver, finding.subject)):
-            return True
-        rest, next_finding = judge_measurement(self._run, rest)
-        return next_finding is None or self._excuses(rest, next_finding)
+def _cannot_run(reason: Message) -> Message:
+    return msg("not required, and cannot run: {reason}", reason=reason)
 
 
-def _waived_line(run: Run, one: Waived) -> str:
-    text = one.finding.text.splitlines()[0]
-    return f"{run.label(one.finding.subject)}: {text}\n  Waived until {one.waiver.expires}: {one.waiver.reason}"
-
-
-def _subject(case: Case) -> str:
-    if len(case.cards) == 2 and f"[{(pair := '>'.join(case.cards))}" in case.id:
-        return pair
-    return case.cards[0] if len(case.cards) == 1 else ALL_GPUS if case.cards else case.port or HOST
-
-
-def _from_problem(case: Case, problem: Problem) -> Finding:
-    subject = problem.subject or _subject(case)
-    return Finding(
-        subject=subject, kind=problem.kind, text=problem.message, symptom=problem.cause, remedy=problem.remedy
-    )
+def _of_another_profile(evidence: Evidence, settings: list[Message]) -> Iterator[Problem]:
+    """What a run under this profile would have done differently."""
+    run = evidence.run
+    if settings:
+        message = with_asides(msg("it ran with other settings than the profile's"), *settings)
+        yield Problem("evidence", "other_settings", message, _RUN_AGAIN)
+    for metric, reason in evidence.needs_new_run.items():
+        message = with_asides(msg("{metric} needs a new run under this profile", metric=metric), reason)
+        yield Problem("evidence", "other_settings", message, _RUN_AGAIN)
+    for m in evidence.measurements if run.rejudged else ():
+        if m.metric in ("load.temp_edge_peak", "load.temp_junction_peak"):
+            abort = run.profile_of(m.card).workload.abort_temperature
+            if abort and abort != run.workload_of(m.card).abort_temperature and (m.value or 0) > abort:
+                message = msg(
+                    "the card reached {value} °C, past the abort temperature of {max} °C", value=m.value, max=abort
+                )
+                yield Problem("hardware", "heat", message, CHECK_COOLING, m.subject)
 
 
 def _unmeasured(run: Run, case: Case, measurements: list[Measurement]) -> Iterator[Finding]:
     """Limits that this case should have held a value against, and did not."""
-    owed: dict[tuple[str, str], None] = {}
-    taken = {(m.metric, subject) for m in measurements for subject in (m.subject, _subject(case))}
+    subject, lacking = case.subject, {}
+    taken = {(m.metric, on) for m in measurements for on in (m.subject, subject)}
     for card in case.cards or [HOST]:
         profile = run.profile_of(card)
-        for name in profile.limits:
-            metric = profile.catalogue[name]
-            if not is_owed(run, profile, metric, case.phase):
-                continue
+        for metric in map(profile.catalogue.__getitem__, profile.limits):
             if metric.check == EVERY_LOAD and card in case.loaded:
-                owed[name, card] = None
-            elif case.check and not case.site and metric.check == case.check and metric.variant in ("", case.variant):
-                owed[name, _subject(case)] = None
-    why = f" ({case.unavailable})" if case.unavailable else ""
-    for name, subject in owed:
-        if (name, subject) not in taken:
-            text = f"{name} has a limit, but was not measured{why}"
-            yield Finding(subject=subject, kind="evidence", text=text, symptom="not_measured")
+                on = Subject(card)
+            elif metric.check == case.check != "" and not case.site and metric.variant in ("", case.variant):
+                on = subject
+            else:
+                continue
+            if (metric.name, on) not in taken and is_required(run, profile, metric, case.phase):
+                lacking[metric.name, on] = msg("{metric} has a limit, but was not measured", metric=metric.name)
+    for (_, on), text in lacking.items():
+        yield Finding(on, "evidence", with_asides(text, case.unavailable or ""), "not_measured")
 
 
-def _diagnosed(run: Run, case: Case, finding: Finding, own: list[Measurement]) -> Finding:
-    card = run.card(finding.subject)
-    if card is None:
-        return _diagnosed_together(run, case, finding, own)
-    measurements = [m for m in own if m.card == card.name]
-    if len(case.cards) > 1 and card.name not in case.loaded:
-        # A comparison of cards rests on the load that each card's own case recorded.
-        peers = {c.id for c in run.cases if (c.group, c.variant, c.cards) == (case.group, case.variant, [card.name])}
-        first = next((c.id for c in run.cases if c.id in peers and c.loaded), None)
-        measurements += [judge_measurement(run, m)[0] for m in run.measurements if m.check == first]
-    return diagnose(finding, Evidence(card, measurements))
+def _concluded(run: Run, case: Case, findings: list[Finding], waived: list[Waived], skip: Message | None) -> Case:
+    lines = [
+        msg(
+            "{subject}: {text:line}\n  Waived until {date}: {reason}",
+            subject=run.label(one.finding.subject), text=one.finding.text,
+            date=one.waiver.expires, reason=one.waiver.reason,
+        )
+        for one in waived
+    ]  # fmt: skip
+    case = case.replace(kind=None, findings=findings, waived=waived, message=NO_MESSAGE)
+    if findings:
+        kind = "hardware" if any(finding.kind == "hardware" for finding in findings) else "evidence"
+        return case.replace(outcome="failed", kind=kind, message=join([*_lines(run, findings), *lines], "lines"))
+    if not (case.selected and case.finished):
+        return case.replace(outcome="not run" if case.selected else "deselected")
+    if waived:
+        return case.replace(outcome="waived", message=join(lines, "lines"))
+    return case.replace(outcome="skipped", message=skip) if skip else case.replace(outcome="passed")
 
 
-def _diagnosed_together(run: Run, case: Case, finding: Finding, own: list[Measurement]) -> Finding:
-    """What slows one card slows all that work with it."""
-    if finding.symptom not in ("pair_speed", "team_speed"):
-        return finding
-    # One load serves a pair both ways, and is recorded with the first case.
-    others = {c.id for c in run.cases if (c.check, c.cards) == (case.check, case.cards[::-1]) and c.id != case.id}
-    measurements = own + [judge_measurement(run, m)[0] for m in run.measurements if m.check in others]
-    for card in filter(None, map(run.card, case.cards)):
-        seen = Evidence(card, [m for m in measurements if m.card == card.name])
-        if (explained := diagnose(finding, seen)).cause:
-            return explained.model_copy(update={"subject": card.name, "text": f"{finding.subject}: {finding.text}"})
-    return held_back_by_the_host(finding, case, run.observations)
-
-
-def _message(run: Run, findings: list[Finding]) -> str:
-    by_advice: dict[str, list[str]] = {}
-    for finding in findings:
-        advice = f"{finding.explanation}. {finding.remedy}" if finding.explanation else finding.remedy
-        by_advice.setdefault(advice, []).append(f"{run.label(finding.subject)}: {finding.text}")
-    return "\n".join(line for advice, lines in by_advice.items() for line in (*lines, f"  {advice}") if line.strip())
+def _lines(run: Run, findings: list[Finding]) -> Iterator[Message]:
+    """Findings that share their advice, and then that advice once."""
+    by_advice: dict[Message, list[Finding]] = {}
+    for one in findings:
+        advice = msg("{text}. {advice}", text=one.explanation, advice=one.remedy) if one.explanation else one.remedy
+        by_advice.setdefault(advice, []).append(one)
+    for advice, sharing in by_advice.items():
+        yield from (msg("{subject}: {text}", subject=run.label(one.subject), text=one.text) for one in sharing)
+        if advice:
+            yield msg("  {advice}", advice=advice)

@@ -1,38 +1,44 @@
 """Gather the failures of a run by cause, for the top of each report."""
 
-from pytest_gpuaccept.evaluation.attribution import attribute
-from pytest_gpuaccept.core.record import Case, Cause, Finding, Run
+from pytest_gpuaccept.core.findings import Cause, Finding
+from pytest_gpuaccept.core.group import Failure
+from pytest_gpuaccept.core.messages import as_remedy, join, msg
+from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.registry import registry
 
-Failure = tuple[str, Finding]
 
-
-def gather_causes(run: Run, cases: list[Case]) -> list[Cause]:
-    groups: dict[tuple[str, ...], list[Failure]] = {}
-    for case, finding in attribute(cases):
-        groups.setdefault(_key(finding), []).append((case.id, finding))
-    causes = [_cause(run, failures) for failures in groups.values()]
-    return sorted(causes, key=lambda cause: cause.kind != "hardware")
+def gather_causes(run: Run) -> list[Cause]:
+    """Of a run whose cases are evaluated."""
+    failures = [(case, finding) for case in run.cases for finding in case.findings]
+    for group in registry().groups.values():
+        if group.attribute and failures:
+            failures = group.attribute(run, failures)
+    alike: dict[tuple[str, ...], list[Failure]] = {}
+    for case, finding in failures:
+        alike.setdefault(_key(finding), []).append((case, finding))
+    return sorted((_cause(run, group) for group in alike.values()), key=lambda cause: cause.kind != "hardware")
 
 
 def _key(finding: Finding) -> tuple[str, ...]:
-    # Undiagnosed failures are one cause only if they read the same, as a driver fault does on every card.
+    # Undiagnosed failures are one cause only if they are the same, as a driver fault is on every card.
     return (finding.cause, finding.subject) if finding.cause else (finding.symptom, finding.text)
 
 
 def _cause(run: Run, failures: list[Failure]) -> Cause:
-    first = failures[0][1]
-    cases = list(dict.fromkeys(case for case, _ in failures))
-    subjects = list(dict.fromkeys(finding.subject for _, finding in failures))
-    who = run.label(subjects[0]) if len(subjects) == 1 else ", ".join(subjects)
-    text = first.explanation or f"{who}: {first.text.splitlines()[0].rstrip('.')}"
+    findings, cases = [finding for _, finding in failures], list(dict.fromkeys(case.id for case, _ in failures))
+    first, subjects = findings[0], list(dict.fromkeys(finding.subject for finding in findings))
+    named = run.label(subjects[0]) if len(subjects) == 1 else subjects
+    text = first.explanation or msg("{subject}: {text:line}", subject=named, text=first.text)
     if len(cases) > 1:
-        text += f", which explains these {len(cases)} failures"
-    remedies = " ".join(dict.fromkeys(finding.remedy for _, finding in failures[: 1 if first.cause else None]))
+        text = msg("{text}, which explains these {count} failures", text=text, count=len(cases))
+    remedies = dict.fromkeys(finding.remedy for finding in findings[: 1 if first.cause else None])
+    remedy = as_remedy(first.action, join(remedies, "sentences"))
     return Cause(
-        cause=first.cause or first.symptom or "limit",
-        kind="hardware" if any(finding.kind == "hardware" for _, finding in failures) else "evidence",
-        subjects=subjects,
-        text=f"{text}. {remedies}".strip(),
-        cases=cases,
-        remedy=remedies.strip(),
+        first.code,
+        "hardware" if any(finding.kind == "hardware" for finding in findings) else "evidence",
+        subjects,
+        join([msg("{text}.", text=text), remedy], "sentences"),
+        cases,
+        remedy,
+        params=first.params,
     )

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
 
-from pytest_gpuaccept.evaluation.settings import differences
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.model.noise import noise_of
+from pytest_gpuaccept.core.load_metrics import NOISE
+from pytest_gpuaccept.core.metric import Metric, Noise
 from pytest_gpuaccept.core.record import Measurement, Run
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.evaluation.settings import differences
 
 _SHAPE = re.compile(r"\d+x\d+x\d+( [nt]{2}\b)?")
+_NOISE_BY_UNIT = {"": Noise(), "°C": Noise(amount=10), "us": Noise(0.3), "s": Noise(amount=0.25)}
 # By name in the first run, the name in the second.
 Names = dict[str, str]
 
@@ -79,17 +84,26 @@ def match_cards(before: list[Card], after: list[Card]) -> list[Matched]:
     return sorted(matched, key=lambda one: getattr(one.after or one.before, "index", 0))
 
 
-def _renamed(subject: str, names: Names) -> str:
-    return ">".join(names.get(part, part) for part in subject.split(">"))
+@cache
+def noise_of(metric: Metric) -> Noise | None:
+    """None for a figure that says more of the moment than of the machine. Counts and sizes have no noise at all."""
+    if metric.built_in == "always-zero":
+        return Noise()
+    group = registry().groups.get(metric.group)
+    for patterns, noise in (group.noise if group else NOISE).items():
+        if any(fnmatchcase(metric.name, pattern) for pattern in patterns.split()):
+            return noise
+    return _NOISE_BY_UNIT.get(metric.unit, Noise(0.1))
 
 
 def _paired(before: Run, after: Run, names: Names) -> Iterator[tuple[Measurement, Measurement]]:
     def indexed(run: Run, renaming: Names) -> dict[tuple[str, ...], list[Measurement]]:
-        cases, found = {case.id: case for case in run.cases}, dict[tuple[str, ...], list[Measurement]]()
+        pairs = {case.id: case.subject.renamed(renaming) for case in run.cases if case.subject.pair}
+        found: dict[tuple[str, ...], list[Measurement]] = {}
         for measured in run.measurements:
             # A pair's check reads each card's sensors once for every pair.
-            pair = ">".join(cases[measured.check].cards) if ">" in measured.check else ""
-            key = (measured.metric, _renamed(measured.subject, renaming), measured.phase, _renamed(pair, renaming))
+            pair = pairs.get(measured.check, "")
+            key = (measured.metric, measured.subject.renamed(renaming), measured.phase, pair)
             found.setdefault(key, []).append(measured)
         return found
 
@@ -115,11 +129,11 @@ def _change(after: Run, old: Measurement, new: Measurement) -> Change:
 
 
 def _changed_facts(before: Run, after: Run, names: Names) -> Iterator[tuple[str, str, str, str]]:
-    told_elsewhere = ("serial", "uuid", "driver", "toolkit", "runtime", "torch")
-    earlier = {(seen.fact, _renamed(seen.subject, names)): seen.value for seen in before.observations}
+    shown_elsewhere = ("serial", "uuid", "driver", "toolkit", "runtime", "torch")
+    earlier = {(seen.fact, seen.subject.renamed(names)): seen.value for seen in before.observations}
     for seen in after.observations:
         was = earlier.get((seen.fact, seen.subject), seen.value)
-        if was != seen.value and seen.fact not in told_elsewhere:
+        if was != seen.value and seen.fact not in shown_elsewhere:
             yield seen.subject, seen.fact, was or "unknown", seen.value or "unknown"
 
 
@@ -127,9 +141,8 @@ def _unlike(before: Run, after: Run, pairs: list[tuple[Measurement, Measurement]
     """What can move a figure with no change in the hardware."""
     if before.level != after.level:
         yield f"the level was {before.level}, and is {after.level}"
-    workloads = (run.workload_of(None).model_dump(by_alias=True) for run in (before, after))
-    for key, (was, now) in differences(next(workloads), next(workloads), after.level):
-        yield f"workload.{key} was {was}, and is {now}"
+    for key, (was, now) in differences("workload", before.workload_of(None), after.workload_of(None), after.level):
+        yield f"{key} was {was}, and is {now}"
     for old, new in pairs:
         shapes = [shape[0] if (shape := _SHAPE.search(measured.detail)) else "" for measured in (old, new)]
         if all(shapes) and shapes[0] != shapes[1]:

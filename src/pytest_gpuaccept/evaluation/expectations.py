@@ -1,40 +1,19 @@
 """Hold an observation against the profile's `[expect]`."""
 
-import re
-from fnmatch import fnmatchcase
-
-from packaging.specifiers import SpecifierSet
-
-from pytest_gpuaccept.model.facts import FACTS
-from pytest_gpuaccept.core.profile import VERSION_OPERATORS
-from pytest_gpuaccept.core.record import Finding, Observation, Outcome, Run
+from pytest_gpuaccept.core.findings import Finding
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.patterns import matches
+from pytest_gpuaccept.core.record import Observation, Outcome, Run
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.evaluation.diagnosis import with_vendor_remedy
 
 
-def memory_range(gibibytes: float) -> tuple[float, float]:
-    """Wide enough for ECC's share and for GB meant as GiB; too narrow for a lost memory stack."""
-    return 0.93 * gibibytes, 1.10 * gibibytes
-
-
-def matches(value: str, patterns: list[str]) -> bool:
-    return any(_matches(value, pattern) for pattern in patterns)
-
-
-def _matches(value: str, pattern: str) -> bool:
-    if pattern.startswith(VERSION_OPERATORS):
-        release = re.match(r"\d+(\.\d+)*", value)
-        return release is not None and SpecifierSet(pattern).contains(release[0])
-    value, pattern = value.lower(), pattern.lower()
-    # "580" stands for the branch 580.x.
-    return fnmatchcase(value, pattern) or value.startswith((f"{pattern}.", f"{pattern}+"))
-
-
-def judge_observation(run: Run, seen: Observation) -> tuple[Observation, Finding | None]:
-    fact = FACTS[seen.fact]
+def evaluate_observation(run: Run, seen: Observation) -> tuple[Observation, Finding | None]:
+    fact = registry().facts[seen.fact]
     stated = getattr(run.profile_of(seen.subject).expect, seen.fact)
     if isinstance(stated, dict):
-        stated = stated.get(seen.subject) or stated.get(">".join(reversed(seen.subject.split(">"))))
+        stated = stated.get(seen.subject) or stated.get(seen.subject.reversed())
     expected = stated or ([fact.default] if fact.default else None)
-
     outcome: Outcome
     if seen.value is None:
         outcome = "failed" if stated else "unknown"
@@ -44,23 +23,18 @@ def judge_observation(run: Run, seen: Observation) -> tuple[Observation, Finding
         outcome = "passed"
     else:
         outcome = "warned" if fact.default_only_warns and not stated else "failed"
-    judged = seen.model_copy(update={"expected": expected, "outcome": outcome})
+    judged = seen.replace(expected=expected, outcome=outcome)
     return judged, describe_observation(run, judged) if outcome == "failed" else None
 
 
 def describe_observation(run: Run, seen: Observation) -> Finding:
-    fact = FACTS[seen.fact]
-    wanted = " or ".join(f"'{pattern}'" for pattern in seen.expected or [])
+    fact, expected = registry().facts[seen.fact], [f"'{pattern}'" for pattern in seen.expected or []]
     if seen.value is None:
-        text = f"{seen.fact} could not be read, and {wanted} is expected"
-        return Finding(subject=seen.subject, kind="evidence", text=text, symptom="not_measured")
-    card = run.card(seen.subject)
-    remedy = (card and card.vendor != "nvidia" and fact.remedy_elsewhere) or fact.remedy
-    return Finding(
-        subject=seen.subject,
-        kind=fact.kind,
-        text=f"{seen.fact} is '{seen.value}', where {wanted} is expected",
-        symptom=seen.fact,
-        metric=seen.fact,
-        remedy=remedy.format(index=card.index if card else 0),
+        text = msg("{fact} could not be read, and {expected:or} is expected", fact=fact.name, expected=expected)
+        return Finding(seen.subject, "evidence", text, "not_measured")
+    text = msg(
+        "{fact} is '{value}', where {expected:or} is expected", fact=fact.name, value=seen.value, expected=expected
+    )
+    return with_vendor_remedy(
+        Finding(seen.subject, fact.kind, text, fact.name, remedy=fact.remedy, metric=fact.name), run.card(seen.subject)
     )

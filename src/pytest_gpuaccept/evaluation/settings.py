@@ -1,68 +1,63 @@
 """A saved run is evidence for a profile only where it ran that profile's loads."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
-from pytest_gpuaccept.groups.rdma.fabric import absent_ports, fabric_of
-from pytest_gpuaccept.core.names import DTYPES, HOST, LEVELS, Level
+from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core.names import LEVELS, Level
 from pytest_gpuaccept.core.record import Case, Run
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.core.settings import Table
+from pytest_gpuaccept.core.subjects import HOST
 
-# The keys of [workload] that shape each check's load, by check or else by group. Deadlines and sampling shape none.
-_SHAPED_BY = {
-    "test_stream": ("host.",),
-    "test_numa_nodes": ("host.",),
-    "test_device_bandwidth": ("bandwidth.device_", "bandwidth.duration"),
-    "bandwidth": ("bandwidth.host_", "bandwidth.duration"),
-    "memory": ("memory.", "cpu_memory"),
-    "test_gemm": ("gemm.",),
-    "test_gemm_spread": ("gemm.",),
-    "test_gemm_batched": ("batched.",),
-    "test_elementwise": ("elementwise.",),
-    "test_peer_copy": ("p2p.",),
-    "test_peer_staged": ("p2p.",),
-    "nccl": ("nccl.",),
-    "scaling": ("scaling.",),
-    "training": ("training.",),
-    "test_loopback": ("rdma.",),
-    "test_cross_node": ("rdma.",),
-    "dcgm": ("dcgm.level",),
-    "stress": ("stress.",),
-}
+_UNSET = msg("unset")
 
 
-def other_settings(run: Run, case: Case) -> list[str]:
-    """Each setting with which the case ran, and that the profile wants otherwise."""
-    if run.rejudged and case.check == "test_port_count":
-        wanted_ports = fabric_of(run.ports, run.profile) - {port.name for port in run.ports if port.in_fabric}
-        return [f"{name} was not tested" for name in (*sorted(wanted_ports), *absent_ports(run.ports, run.profile))]
-    if not (run.rejudged and (prefixes := _SHAPED_BY.get(case.check) or _SHAPED_BY.get(case.group))) or case.site:
+def other_settings(run: Run, case: Case) -> list[Message]:
+    """Each setting that shaped the case's load, and that the profile wants otherwise."""
+    if not run.rejudged or case.site or case.group not in registry().groups:
         return []
-    of_other_dtypes = tuple(f"gemm.shape.{dtype}" for dtype in DTYPES if dtype != case.variant)
-    found: dict[str, None] = {}
-    for card in case.cards or [HOST]:
-        ran, wanted = run.workload_of(card), run.profile_of(card).workload
-        if ran != wanted:
-            for key, change in differences(ran.model_dump(by_alias=True), wanted.model_dump(by_alias=True), run.level):
-                if key.startswith(prefixes) and not key.startswith(of_other_dtypes):
-                    found[f"workload.{key} was {change[0]}, not {change[1]}"] = None
-    return list(found)
+    check = registry().checks.get(case.check)
+    if (patterns := check.settings if check else None) is None:
+        patterns = tuple(f"workload.{table}.*" for table in registry().groups[case.group].settings)
+    found = (
+        msg("{key} was {was}, not {wanted}", key=key, was=was, wanted=wanted)
+        for card in case.cards or [HOST]
+        for key, (was, wanted) in changed_settings(run, card).items()
+        if any(fnmatchcase(key, pattern.format(variant=case.variant)) for pattern in patterns)
+    )
+    return list(dict.fromkeys(found))
 
 
-def differences(one: dict[str, Any], other: dict[str, Any], level: Level) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Of two dumped workloads, at one level: each key with its two values."""
-    for key in one | other:
-        first, second = (_at(table.get(key), level) for table in (one, other))
-        if isinstance(first, dict) and isinstance(second, dict):
-            yield from ((f"{key}.{inner}", change) for inner, change in differences(first, second, level))
-        elif first != second:
-            yield key, (_shown(first), _shown(second))
+def changed_settings(run: Run, card: str) -> dict[str, tuple[str, str]]:
+    """By key, the value with which the card ran, and the profile's. A contract need not repeat the site's keys."""
+    profile = run.profile_of(card)
+    changed = dict(differences("workload", run.workload_of(card), profile.workload, run.level))
+    if run.rejudged and run.rejudged.site:
+        of_site = differences("site", run.rejudged.site, profile.site, run.level)
+        changed |= {key: values for key, values in of_site if values[1] and values[1] is not _UNSET}
+    return changed
+
+
+def differences(key: str, one: Any, other: Any, level: Level) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Of two tables, at one level: each key that differs, with its two values."""
+    if one == other:
+        return
+    one, other = _at(one, level), _at(other, level)
+    if isinstance(one, dict) and isinstance(other, dict):
+        for inner in one | other:
+            yield from differences(f"{key}.{inner}", one.get(inner), other.get(inner), level)
+    elif one != other:
+        yield key, (_shown(one), _shown(other))
 
 
 def _at(value: Any, level: Level) -> Any:
+    value = value.model_dump(by_alias=True) if isinstance(value, Table) else value
     return value[level] if isinstance(value, dict) and value.keys() == set(LEVELS) else value
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, dict | list):
-        return " ".join(map(_shown, value.values() if isinstance(value, dict) else value))
-    return "unset" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+        return " ".join(filter(None, map(_shown, value.values() if isinstance(value, dict) else value)))
+    return _UNSET if value is None else f"{value:g}" if isinstance(value, float) else str(value)
