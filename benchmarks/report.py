@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pytest_gpuaccept.core.device import Sample
 from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.reports.csv_files import telemetry_line
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
-from pytest_gpuaccept.core.record_file import load_run
 from rows import ceiling, print_table
 
 _DAY = 24 * 3600

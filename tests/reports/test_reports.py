@@ -6,12 +6,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_gpuaccept.evaluation.verdict import judge_run
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import Message
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case, Measurement, Run
+from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.core.waiver import Waiver
+from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.reports.csv_files import measurement_line
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.reports.junit import junit, unfinished_junit
@@ -28,14 +30,16 @@ NOW = datetime(2026, 1, 1)
 def odd_run():
     case = Case(
         id="site/test_a.py::TestB::test_c[x::y.z]", group="site", site=True, finished=True,
-        problems=[Problem("hardware", "x", ODD)],
+        problems=[Problem("hardware", "x", Message(ODD))],
     )  # fmt: skip
-    measured = Measurement(metric="gemm.bf16", subject=ODD, value=-1, unit="TFLOPS", check=case.id, method=ODD)
+    measured = Measurement(
+        metric="gemm.bf16", subject=Subject(ODD), value=-1.0, unit="TFLOPS", check=case.id, method=ODD
+    )
     waiver = Waiver(check=ODD, reason=ODD, expires=date(2030, 1, 1))
     profile = Profile(name=ODD, description=ODD, waivers=[waiver], limits={"gemm.bf16": [{"min": 1, "source": ODD}]})
-    return judge_run(
+    return evaluate(
         Run(
-            host=ODD, started=NOW, ended=NOW, level="quick", profile=profile, notes=[ODD], overrides=[ODD],
+            host=ODD, started=NOW, ended=NOW, level="quick", profile=profile, notes=[Message(ODD)], overrides=[ODD],
             command=[ODD], cards=[Card("gpu0", 0, "nvidia", model=ODD)], cases=[case], measurements=[measured],
         )
     )  # fmt: skip
@@ -44,7 +48,7 @@ def odd_run():
 def rejected_run():
     run = set_value(set_value(accepted_run(), "gemm.bf16", 512.4), "pcie.width", 8)
     run.profile.waivers.append(Waiver(metric="pcie.width", reason="R-17", expires=date(2099, 1, 1)))
-    return judge_run(run)
+    return evaluate(run)
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])

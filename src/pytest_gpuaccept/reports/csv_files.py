@@ -34,12 +34,6 @@ def measurement_line(measured: Measurement) -> str:
 
 def telemetry_line(phase: str, card: Card, sample: Sample) -> str:
     temperatures = (sample.temp_edge, sample.temp_junction, sample.temp_mem)
-    rest = (
-        sample.clock,
-        sample.mem_clock,
-        sample.busy,
-        sample.mem_busy,
-        card.name,
-        " ".join(sorted(sample.throttle or ())),
-    )
-    return csv_line((round(sample.time, 3), phase, card.bus_id, sample.power, *temperatures, *rest))
+    readings = (sample.power, *temperatures, sample.clock, sample.mem_clock, sample.busy, sample.mem_busy)
+    throttle = " ".join(sorted(sample.throttle or ()))
+    return csv_line((round(sample.time, 3), phase, card.bus_id, *readings, card.name, throttle))

@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.evaluation.verdict import judge_run, with_problem
 from pytest_gpuaccept.core.device import Card, Sample
-from pytest_gpuaccept.core.errors import Problem, cannot_write
+from pytest_gpuaccept.core.errors import cannot_write
+from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.record import Measurement, Run
+from pytest_gpuaccept.core.record_file import encode_run
 from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.evaluation.verdict import evaluate, with_problem
 from pytest_gpuaccept.reports import csv_files
 from pytest_gpuaccept.reports.checksums import SUMS, files_of, listing
 from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing, replace_file
@@ -67,10 +69,7 @@ class RunFolder:
 
     def keep_result(self, phase: str, card: Card, result: object) -> None:
         content = dataclasses.asdict(result) if isinstance(result, Result) else repr(result)[:2000]
-        self._append(
-            "evidence/workloads.jsonl",
-            json.dumps({"phase": phase, "gpu": card.name, "result": content}) + "\n",
-        )
+        self.keep_evidence("workloads.jsonl", json.dumps({"phase": phase, "gpu": card.name, "result": content}) + "\n")
 
     def keep_measurement(self, measured: Measurement) -> None:
         self._append("measurements.csv", csv_files.measurement_line(measured))
@@ -79,7 +78,7 @@ class RunFolder:
         self._append(f"evidence/{name}", text)
 
     def save_record(self, run: Run) -> None:
-        self.write(self.path / "run.json", run.model_dump_json(by_alias=True) + "\n")
+        self.write(self.path / "run.json", encode_run(run).decode())
 
     def finish(self, judged: Run, language: str, of_pytest_html: str = "") -> Run:
         """Writes every report. Returns the run as they show it: INCOMPLETE, if not all could be written."""
@@ -88,7 +87,7 @@ class RunFolder:
         self.free_reserve()
         if self._write_reports(judged, language, of_pytest_html) or self.trouble is None:
             return judged
-        troubled = judge_run(with_problem(judged, self.trouble))
+        troubled = evaluate(with_problem(judged, self.trouble))
         self._write_reports(troubled, language, "")
         return troubled
 
@@ -121,9 +120,9 @@ class RunFolder:
             self.trouble = self.trouble or cannot_write(where, error)
 
     def _write_reports(self, run: Run, language: str, of_pytest_html: str) -> bool:
-        """Whether the record tells of all the trouble that there has been."""
+        """Whether the record includes every failure to write."""
 
-        def is_told() -> bool:
+        def is_recorded() -> bool:
             return self.trouble is None or any(self.trouble in case.problems for case in run.cases)
 
         self.save_record(run)
@@ -135,13 +134,13 @@ class RunFolder:
             for path in filter(None, (self.page, self._copies.page)):
                 self.write(path, report.page(path))
         # Last, so that a build is never green beside a report that could not be written.
-        if is_told():
+        if is_recorded():
             xml = junit(run)
             for path in filter(None, (self.path / "junit.xml", self._copies.junit)):
                 self.write(path, xml)
             with self.writing(self.path):
                 replace_file(self.path / SUMS, listing(self.path))
-        return is_told()
+        return is_recorded()
 
     def _append(self, name: str, text: str) -> None:
         with self._appending, self.writing(self.path):

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
+from pytest_gpuaccept.core.messages import N_, msg
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.units import GIB, format_quantity
 
-CARD_COLUMNS = ("Card", "Model", "Memory", "Bus id", "Slot", "NUMA", "Serial", "VBIOS", "UUID")
-PORT_COLUMNS = ("Port", "State", "Rate", "Link layer", "Firmware", "LID", "GID", "Slowest PCIe hop", "NUMA")
+CARD_COLUMNS = (N_("Card"), N_("Model"), N_("Memory"), N_("Bus id"), N_("Slot"), "NUMA", N_("Serial"), "VBIOS", "UUID")
+PORT_COLUMNS = (
+    N_("Port"), N_("State"), N_("Rate"), N_("Link layer"), N_("Firmware"), "LID", "GID", N_("Slowest PCIe hop"), "NUMA",
+)  # fmt: skip
 
 
 def card_rows(run: Run) -> list[list[str]]:
@@ -22,7 +25,7 @@ def card_rows(run: Run) -> list[list[str]]:
 def port_rows(run: Run) -> list[list[str]]:
     return _as_text(
         (
-            port.name + ("" if port.in_fabric else " (not tested)"), port.state,
+            port.name if port.in_fabric else msg("{port} (not tested)", port=port.name), port.state,
             port.rate and format_quantity(port.rate, "Gb/s"), port.link_layer, port.firmware, port.lid or None,
             port.gid, port.pcie, port.numa_node,
         )
@@ -33,13 +36,13 @@ def port_rows(run: Run) -> list[list[str]]:
 def host(run: Run) -> dict[str, str]:
     memory = next((m.value for m in run.measurements if m.metric == "host.memory"), None)
     found = {
-        "Chassis serial": run.fact("chassis_serial"),
+        N_("Chassis serial"): run.fact("chassis_serial"),
         "CPU": run.fact("cpu_model"),
-        "Host memory": memory and format_quantity(memory, "GiB"),
-        "Software": ", ".join(f"{name} {version}" for name, version in run.versions.items()),
+        N_("Host memory"): memory and format_quantity(memory, "GiB"),
+        N_("Software"): ", ".join(f"{name} {version}" for name, version in run.versions.items()),
     }
     return {label: text for label, text in found.items() if text}
 
 
 def _as_text(rows: Iterable[Iterable[object]]) -> list[list[str]]:
-    return [["-" if cell is None else str(cell) for cell in cells] for cells in rows]
+    return [["-" if cell is None else cell if isinstance(cell, str) else str(cell) for cell in cells] for cells in rows]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from pytest_gpuaccept.core.messages import Message
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.reports import overview, tables
@@ -16,7 +17,7 @@ _SUITE = "gpuaccept"
 
 
 class Result(Protocol):
-    """What JUnit tells of a case."""
+    """What JUnit reports of a case."""
 
     @property
     def id(self) -> str: ...
@@ -32,7 +33,7 @@ class Result(Protocol):
 
 def unfinished_junit() -> str:
     """Stands in the file's place from the first moment, so that a killed run can never look green."""
-    case = Case(id=WHOLE_RUN, outcome="failed", kind="evidence", message="the run did not finish")
+    case = Case(id=WHOLE_RUN, outcome="failed", kind="evidence", message=Message("the run did not finish"))
     return HEAD + suite(_SUITE, [case], {"verdict": "INCOMPLETE"}, {}) + TAIL
 
 

@@ -2,32 +2,35 @@
 
 from statistics import fmean
 
+from pytest_gpuaccept.core.messages import N_, msg
 from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.registry import registry
 
-LEGEND = "Means over the cards; in brackets, the highest that any card reached."
+LEGEND = N_("Means over the cards; in brackets, the highest that any card reached.")
 _SENSORS = {
-    "temp_edge": "Edge, °C",
-    "temp_junction": "Junction, °C",
-    "temp_mem": "Memory, °C",
-    "clock": "Clock, MHz",
-    "mem_clock": "Memory clock, MHz",
-    "busy": "GPU busy, %",
-    "mem_busy": "Memory busy, %",
+    "temp_edge": N_("Edge, °C"),
+    "temp_junction": N_("Junction, °C"),
+    "temp_mem": N_("Memory, °C"),
+    "clock": N_("Clock, MHz"),
+    "mem_clock": N_("Memory clock, MHz"),
+    "busy": N_("GPU busy, %"),
+    "mem_busy": N_("Memory busy, %"),
 }
-COLUMNS = ("Load", "Power, W", "Between cards, W", "All cards, W", *_SENSORS.values())
-# These use the card's links, or hardly use it at all.
-_LEFT_OUT = ("test_host_copy", "test_pcie_link", "test_launch_latency", "test_peer")
+COLUMNS = (N_("Load"), N_("Power, W"), N_("Between cards, W"), N_("All cards, W"), *_SENSORS.values())
+_IDLE = msg("idle")
 
 Values = dict[str, list[float]]
 
 
 def rows(run: Run) -> list[list[str]]:
+    light = {name for name, check in registry().checks.items() if check.light_load}
+    left_out = {case.id for case in run.cases if case.check in light}
     phases: dict[str, Values] = {}
     for measured in run.measurements:
         kind, _, reading = measured.metric.partition(".")
-        if measured.value is None or kind not in ("idle", "load") or measured.phase.startswith(_LEFT_OUT):
+        if measured.value is None or kind not in ("idle", "load") or measured.check in left_out:
             continue
-        phase, name = ("idle", f"{reading}_mean") if kind == "idle" else (measured.phase.removeprefix("test_"), reading)
+        phase, name = (_IDLE, f"{reading}_mean") if kind == "idle" else (measured.phase.removeprefix("test_"), reading)
         phases.setdefault(phase, {}).setdefault(name, []).append(measured.value)
     table = ([phase, *_cells(values)] for phase, values in phases.items())
     return [cells for cells in table if set(cells[1:]) != {"-"}]

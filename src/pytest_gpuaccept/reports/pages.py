@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from pytest_gpuaccept.core.messages import N_, join, msg
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.units import format_number
 from pytest_gpuaccept.reports import inventory, load_table, overview, states, tables
@@ -18,14 +19,14 @@ from pytest_gpuaccept.reports.checksums import SUMS, digest, files_of
 from pytest_gpuaccept.reports.sections import sections
 from pytest_gpuaccept.reports.text import markdown_text, printable
 from pytest_gpuaccept.reports.traces import read_traces
-from pytest_gpuaccept.reports.translation import translator
+from pytest_gpuaccept.reports.translation import lookup, translator
 
 _BESIDE_THE_PAGE = ("run.json", "report.md", "junit.xml", "measurements.csv", "telemetry.csv", SUMS)
 _PYTEST_HTML = re.compile(r"(?P<styles><style.*?</style>).*?<body>(?P<body>.*)</body>", re.DOTALL)
 
 
 def markdown(run: Run, language: str) -> str:
-    return render("report.md.j2", language, **_views(run))
+    return render("report.md.j2", language, **_views(run, language))
 
 
 class HtmlReport:
@@ -33,12 +34,12 @@ class HtmlReport:
 
     def __init__(self, run: Run, language: str, folder: Path, of_pytest_html: str = "") -> None:
         """`of_pytest_html` is that plugin's own page. It needs scripts, so it is folded away below the report."""
-        say, theirs = translator(language), _PYTEST_HTML.search(of_pytest_html)
+        translate, theirs = translator(language), _PYTEST_HTML.search(of_pytest_html)
         evidence = [name for name in files_of(folder) if name.startswith("evidence/")]
         self._language, self._folder = language, folder
-        self._content = _views(run) | {
-            "figures": partial(figures, run, say=say),
-            "timelines": list(timelines(run, read_traces(folder / "telemetry.csv"), say)),
+        self._content = _views(run, language) | {
+            "figures": partial(figures, run, translate=translate),
+            "timelines": list(timelines(run, read_traces(folder / "telemetry.csv"), lookup(language))),
             "files": [*_BESIDE_THE_PAGE, *evidence],
             "digest": digest(folder / "run.json") if (folder / "run.json").is_file() else "",
             "pytest_styles": theirs["styles"] if theirs else "",
@@ -58,10 +59,13 @@ def link(*parts: str | Path) -> str:
 
 
 def render(template: str, language: str, **content: object) -> str:
-    return printable(_environment().get_template(template).render(_=translator(language), language=language, **content))
+    """In a template, `_` looks a fixed text up, and `t` translates a Message."""
+    translators = {"_": lookup(language), "t": translator(language)}
+    return printable(_environment().get_template(template).render(language=language, **translators, **content))
 
 
-def _views(run: Run) -> dict[str, object]:
+def _views(run: Run, language: str) -> dict[str, object]:
+    of_profiles = {note for profile in (run.profile, *run.card_profiles.values()) for note in profile.notes}
     length = run.ended and timedelta(seconds=round(run.ended.timestamp() - run.started.timestamp()))
     return {
         "run": run,
@@ -69,10 +73,10 @@ def _views(run: Run) -> dict[str, object]:
         "groups": states.group_states(run),
         "sections": sections(run),
         "lists": {
-            "Not covered": run.not_covered,
-            "Warnings": overview.warnings(run),
-            "Overrides": [f"--hw-set={override}" for override in run.overrides],
-            "Notes": overview.notes(run),
+            N_("Not covered"): run.not_covered,
+            N_("Warnings"): overview.warnings(run),
+            N_("Overrides"): [f"--hw-set={override}" for override in run.overrides],
+            N_("Notes"): [lookup(language)(note) if note in of_profiles else note for note in overview.notes(run)],
         },
     }
 
@@ -94,5 +98,6 @@ def _environment() -> Environment:
     }
     environment.globals |= {
         "inventory": inventory, "load_table": load_table, "overview": overview, "states": states, "tables": tables,
+        "join": join, "msg": msg,
     }  # fmt: skip
     return environment

@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from pytest_gpuaccept.core.names import ALL_GPUS, GROUPS, HOST, SITE_GROUP
+from pytest_gpuaccept.core.messages import Message, join, msg
+from pytest_gpuaccept.core.names import SITE_GROUP
 from pytest_gpuaccept.core.record import Case, Run
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
 
 # Gravest first. Each has a sign of its own, so that a page reads the same without colour.
 SIGNS = {
@@ -25,7 +28,15 @@ SHADES = {
     **dict.fromkeys(("passed", "ACCEPTED"), "#d9f0d9"),
 }
 VERDICT_SIGNS = {"REJECTED": "✗", "INCOMPLETE": "?", "PARTIAL": "◐", "ACCEPTED": "✓"}
-_ORDER = (*GROUPS, SITE_GROUP)
+
+
+def running_order() -> tuple[str, ...]:
+    return (*registry().groups, SITE_GROUP)
+
+
+def parts_of(subjects: Iterable[Subject]) -> list[Subject]:
+    """Each once, with a pair taken as its two cards."""
+    return list(dict.fromkeys(part for subject in subjects for part in subject.cards or [subject]))
 
 
 def case_state(outcome: str, kind: str | None, has_warning: bool = False) -> str:
@@ -37,7 +48,7 @@ def case_state(outcome: str, kind: str | None, has_warning: bool = False) -> str
 def gravest_by_group(states: Iterable[tuple[str, str]]) -> dict[str, str]:
     """From pairs of group and state; in running order."""
     seen = set(states)
-    found = {group: next((state for state in SIGNS if (group, state) in seen), None) for group in _ORDER}
+    found = {group: next((state for state in SIGNS if (group, state) in seen), None) for group in running_order()}
     return {group: state for group, state in found.items() if state}
 
 
@@ -46,14 +57,17 @@ def group_states(run: Run) -> dict[str, str]:
     return gravest_by_group((case.group, case_state(case.outcome, case.kind, case.id in warned)) for case in run.cases)
 
 
-def tally(groups: Mapping[str, str]) -> str:
+def tally(groups: Mapping[str, str]) -> Message:
     """Out of those that were meant to give a result."""
     counts = Counter(groups.values())
     judged = len(groups) - counts["skipped"] - counts["deselected"]
-    parts = [f"{counts['passed'] + counts['warned']} of {judged} groups passed"]
-    parts += [f"{counts['waived']} waived"] * bool(counts["waived"])
-    parts += [f"{counts[state]} more {state}" for state in ("skipped", "deselected") if counts[state]]
-    return "; ".join(parts)
+    passed = msg("{passed} of {judged} groups passed", passed=counts["passed"] + counts["warned"], judged=judged)
+    others = (
+        msg("{count} waived", count=counts["waived"]),
+        msg("{count} more skipped", count=counts["skipped"]),
+        msg("{count} more deselected", count=counts["deselected"]),
+    )
+    return join([passed, *(other for other in others if other.params["count"])], "clauses")
 
 
 def grid(run: Run) -> dict[str, dict[str, str]]:
@@ -61,13 +75,13 @@ def grid(run: Run) -> dict[str, dict[str, str]]:
     blamed: dict[str, set[str]] = {}
     for cause in run.causes:
         for case_id in cause.cases:
-            blamed.setdefault(case_id, set()).update(part for one in cause.subjects for part in one.split(">"))
+            blamed.setdefault(case_id, set()).update(parts_of(cause.subjects))
     faulty = set[str]().union(*blamed.values())
     warned = {(m.check, m.card or m.subject) for m in run.measurements if m.outcome == "warned"}
     warned |= {(seen.check, seen.subject) for seen in run.observations if seen.outcome == "warned"}
     states: dict[str, list[tuple[str, str]]] = {name: [] for name in (*(card.name for card in run.cards), HOST)}
     for case in run.cases:
-        at_fault = blamed.get(case.id) or {part for one in case.waived for part in one.finding.subject.split(">")}
+        at_fault = blamed.get(case.id) or set(parts_of(one.finding.subject for one in case.waived))
         for row in dict.fromkeys([*(case.cards or [HOST]), *at_fault.intersection([HOST])]):
             has_warning = any((case.id, subject) in warned for subject in _subjects_on(row, case, faulty))
             states.setdefault(row, []).append((case.group, _state_on(row, case, at_fault, has_warning)))
@@ -76,7 +90,7 @@ def grid(run: Run) -> dict[str, dict[str, str]]:
 
 def _subjects_on(row: str, case: Case, faulty: set[str]) -> tuple[str, ...]:
     """What a card shares with a faulty one says nothing of it."""
-    shared = (ALL_GPUS, ">".join(case.cards)) if row in faulty or faulty.isdisjoint(case.cards) else ()
+    shared = (ALL_GPUS, case.subject) if row in faulty or faulty.isdisjoint(case.cards) else ()
     return row, case.port, *shared
 
 

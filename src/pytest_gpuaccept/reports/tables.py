@@ -3,21 +3,27 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_gpuaccept.model.facts import FACTS
+from pytest_gpuaccept.core.messages import N_, msg
 from pytest_gpuaccept.core.metric import EVERY_LOAD
-from pytest_gpuaccept.core.names import pair_of
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
 from pytest_gpuaccept.core.units import format_number, format_span
 
-COLUMNS = ("Metric", "Subject", "Measured", "Limit", "Of peak", "Outcome")
+COLUMNS = (N_("Metric"), N_("Subject"), N_("Measured"), N_("Limit"), N_("Of peak"), N_("Outcome"))
 SHORT_OF_A_LIMIT = ("failed", "waived", "warned")
 _MOST_LISTED = 16
+_SUBJECT_NAMES: dict[str, str] = {HOST: msg("host"), ALL_GPUS: msg("gpus")}
+
+
+def subject_name(subject: str) -> str:
+    return _SUBJECT_NAMES.get(subject, subject)
 
 
 @dataclass(frozen=True)
 class Row:
     metric: str
-    subjects: list[str]
+    subjects: list[Subject]
     measured: str
     limit: str
     outcome: str
@@ -34,9 +40,12 @@ class Row:
     def subject(self) -> str:
         first, count = self.subjects[0], len(self.subjects)
         if count <= 2:
-            return ", ".join(self.subjects)
-        kind = "pairs" if pair_of(first) else "ports" if ":" in first else "nodes" if "numa" in first else "cards"
-        return f"{count} {kind}"
+            return subject_name(", ".join(self.subjects))
+        if first.pair:
+            return msg("{count} pairs", count=count)
+        if ":" in first:
+            return msg("{count} ports", count=count)
+        return msg("{count} nodes", count=count) if "numa" in first else msg("{count} cards", count=count)
 
     @property
     def cells(self) -> tuple[str, ...]:
@@ -83,13 +92,13 @@ def row(run: Run, group: list[Measurement]) -> Row:
 
 def fact_rows(observations: Iterable[Observation]) -> list[Row]:
     """Of the facts that were held against an expectation."""
-    alike: dict[tuple[str, str, str, str], list[str]] = {}
+    alike: dict[tuple[str, str, str, str], list[Subject]] = {}
     for seen in observations:
         if seen.expected and seen.outcome != "unknown":
             key = (seen.fact, seen.value or "-", " | ".join(seen.expected), seen.outcome)
             alike.setdefault(key, []).append(seen.subject)
     return [
-        Row(fact, subjects, value, expected, outcome, FACTS[fact].meaning)
+        Row(fact, subjects, value, expected, outcome, registry().facts[fact].meaning)
         for (fact, value, expected, outcome), subjects in alike.items()
     ]
 

@@ -35,7 +35,7 @@ def summary_lines(run: Run) -> Iterator[Line]:
     yield from _marked("Warnings", overview.warnings(run), {"yellow": True})
     yield from _marked("Notes", overview.notes(run), {})
     yield from _marked("Not covered", run.not_covered, {})
-    beside = "".join(f" ({words})" for words in overview.beside_the_verdict(run))
+    beside = "".join(f" ({term})" for term in overview.beside_the_verdict(run))
     yield (
         printable(f"{run.verdict}: {run.host}, profile {run.profile.name}, level {run.level}{beside}"),
         _markup(run.verdict) | {"bold": True},
@@ -54,7 +54,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return [printable("  ".join(map(str.ljust, cells, widths)).rstrip()) for cells in rows]
 
 
-def _marked(title: str, items: list[str], markup: dict[str, bool]) -> Iterator[Line]:
+def _marked(title: str, items: Sequence[str], markup: dict[str, bool]) -> Iterator[Line]:
     for line in listed(title, items):
         yield line, markup if line.startswith(" ") else {"bold": bool(line)}
 

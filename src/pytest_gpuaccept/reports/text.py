@@ -1,10 +1,7 @@
 """Keep text from a profile, a device or a tool as mere text."""
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
-
-Translate = Callable[[str], str]
 
 # Control characters, those that XML forbids, and those that would turn the rest of a line round.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

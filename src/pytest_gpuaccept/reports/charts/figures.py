@@ -1,55 +1,45 @@
 """Charts of the measurements: cards against their limits, pairs as heat maps, and curves by size and by count."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from pytest_gpuaccept.groups.nccl.collectives import SIZE_NAMES
-from pytest_gpuaccept.core.names import ALL_GPUS, HOST, pair_of
-from pytest_gpuaccept.core.profile import CUSTOM_PREFIX
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.record import Measurement, Run
-from pytest_gpuaccept.core.units import format_number
+from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST
+from pytest_gpuaccept.core.units import format_number, parse_quantity
 from pytest_gpuaccept.reports.charts.svg import ALARM, BAR, BLUE, DASHED, FAINT, GREY, INK, Canvas, Scale, round_ticks
 from pytest_gpuaccept.reports.states import SIGNS
 from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT
-from pytest_gpuaccept.reports.text import Translate
+from pytest_gpuaccept.reports.translation import Translate
 
 _WIDTH, _ROW = 330, 14
-_HEAT_MAPS = ("p2p.bandwidth", "p2p.bidirectional", "p2p.latency", "p2p_staged.bandwidth")
-_CURVES = ("nccl.", "nccl_peer.", "scaling.cg.", "scaling.hpcg.")
-_ALSO_AS_BARS = ("stress.temp_", CUSTOM_PREFIX)
-_PLACE_OF_SIZE = {name: size.bit_length() for size, name in SIZE_NAMES.items()}
 
 
-def figures(run: Run, measurements: Sequence[Measurement], say: Translate) -> Iterator[Markup]:
+def figures(run: Run, measurements: Sequence[Measurement], translate: Translate) -> Iterator[Markup]:
     """Of one group's measurements."""
-    bars: dict[str, list[Measurement]] = {}
-    maps: dict[str, list[Measurement]] = {}
-    curves: dict[str, list[Measurement]] = {}
+    charts: dict[str, dict[str, list[Measurement]]] = {"bars": {}, "heat_map": {}, "curve": {}}
     for measured in (measured for measured in measurements if measured.value is not None):
-        metric, stem = run.metric_of(measured), measured.metric.rpartition(".")[0]
-        if stem in _HEAT_MAPS:
-            maps.setdefault(stem, []).append(measured)
-        elif metric.name.startswith(_CURVES):
-            curves.setdefault(stem, []).append(measured)
-        elif measured.subject in (HOST, ALL_GPUS) or pair_of(measured.subject):
+        metric, subject = run.metric_of(measured), measured.subject
+        if metric.chart in ("heat_map", "curve"):
+            charts[metric.chart].setdefault(metric.name.rpartition(".")[0], []).append(measured)
+        elif subject in (HOST, ALL_GPUS) or subject.pair:
             continue
-        elif (metric.margin and metric.headline) or metric.name.startswith(_ALSO_AS_BARS):
-            bars.setdefault(metric.name, []).append(measured)
-    yield from (_bars(run, group, say) for group in bars.values())
-    for stem, group in maps.items():
-        # A pair's speed is mostly judged against its link and against like pairs, and not by the figure drawn.
+        elif metric.chart or (metric.margin and metric.headline):
+            charts["bars"].setdefault(metric.name, []).append(measured)
+    yield from (_bars(run, group, translate) for group in charts["bars"].values())
+    for stem, group in charts["heat_map"].items():
+        # A pair's bandwidth is mostly judged as a share (of_link, of_peers), and not by the figure drawn.
         judged = (stem, f"{stem.partition('.')[0]}.of_") if stem.endswith("bandwidth") else stem
         short = {
             m.subject: m.outcome for m in measurements if m.outcome in SHORT_OF_A_LIMIT and m.metric.startswith(judged)
         }
-        yield _heat_map(
-            run, stem, [m.model_copy(update={"outcome": short.get(m.subject, m.outcome)}) for m in group], say
-        )
-    yield from (_curve(stem, group, say) for stem, group in curves.items() if len(group) > 1)
+        yield _heat_map(run, stem, [m.replace(outcome=short.get(m.subject, m.outcome)) for m in group], translate)
+    yield from (_curve(stem, group, translate) for stem, group in charts["curve"].items() if len(group) > 1)
 
 
-def _bars(run: Run, group: list[Measurement], say: Translate) -> Markup:
+def _bars(run: Run, group: list[Measurement], translate: Translate) -> Markup:
     first, top = group[0], 30
     bottom = top + _ROW * len(group)
     canvas = Canvas(_WIDTH, bottom + 24, ", ".join(filter(None, (first.metric, first.unit))))
@@ -63,50 +53,47 @@ def _bars(run: Run, group: list[Measurement], say: Translate) -> Markup:
         canvas.text(x.start - 5, y + 10, measured.subject[:12], "end")
         canvas.box(x.start, y + 2, x.end - x.start, _ROW - 4, "#f1f1f1")
         canvas.box(x.start, y + 2, x(measured.value or 0) - x.start, _ROW - 4, ALARM if short else BAR)
-        canvas.text(x.end + 6, y + 10, _labelled(measured), font_weight="bold" if short else "normal")
+        _label(canvas, x.end + 6, y + 10, measured, "start", 4)
         for at in limit.values():
             canvas.line([(x(at), y), (x(at), y + _ROW)], INK, stroke_width=2)
         if peak:
             canvas.line([(x(peak), y), (x(peak), y + _ROW)], GREY, stroke_dasharray="3 2")
     if peaks[0]:
-        canvas.text(x(peaks[0]), top - 3, say(f"peak {format_number(peaks[0])}"), "middle", fill=GREY)
+        canvas.text(x(peaks[0]), top - 3, translate(msg("peak {value}", value=peaks[0])), "middle", fill=GREY)
     for side, at in bounds[-1].items():
         anchor = "middle" if len(bounds[-1]) == 1 else {"min": "end", "max": "start"}[side]
-        canvas.text(x(at), bottom + 11, say(f"{side} {format_number(at)}"), anchor)
+        label = msg("min {value}", value=at) if side == "min" else msg("max {value}", value=at)
+        canvas.text(x(at), bottom + 11, translate(label), anchor)
     return canvas.markup("cards")
 
 
-def _heat_map(run: Run, stem: str, group: list[Measurement], say: Translate) -> Markup:
+def _heat_map(run: Run, stem: str, group: list[Measurement], translate: Translate) -> Markup:
     names = [card.name for card in run.tested_cards]
     cell, left, top = 54, 44, 50
     canvas = Canvas(max(_WIDTH, left + cell * len(names) + 24), top + 22 * len(names) + 12, f"{stem}, {group[0].unit}")
     canvas.heading()
-    canvas.text(0, 27, say("From the row's card to the column's; darker is more"), fill=GREY)
+    canvas.text(0, 27, translate(msg("From the row's card to the column's; darker is more")), fill=GREY)
     for place, name in enumerate(names):
         canvas.text(left + cell * (place + 0.5), top - 5, name, "middle")
         canvas.text(left - 5, top + 22 * place + 15, name, "end")
     depth = Scale(0, max(measured.value or 0 for measured in group), 0, 1)
     for measured in group:
-        if (pair := pair_of(measured.subject)) and set(pair) <= set(names):
-            x, y, share = (
-                left + cell * names.index(pair[1]),
-                top + 22 * names.index(pair[0]),
-                max(0, depth(measured.value or 0)),
-            )
+        if (pair := measured.subject.pair) and set(pair) <= set(names):
+            x, y = left + cell * names.index(pair[1]), top + 22 * names.index(pair[0])
+            share = max(0, depth(measured.value or 0))
             shade = "#" + "".join(f"{round(255 - share * (255 - end)):02x}" for end in (0x6F, 0x9A, 0xCB))
             short = measured.outcome in SHORT_OF_A_LIMIT
             frame = {"stroke": ALARM, "stroke_width": 2} if short else {}
             canvas.box(x + 1, y + 1, cell - 2, 20, shade, f"{measured.subject}: {measured.metric}", **frame)
-            canvas.text(
-                x + cell / 2, y + 15, _labelled(measured, 3), "middle", font_weight="bold" if short else "normal"
-            )
+            _label(canvas, x + cell / 2, y + 15, measured, "middle", 3)
     return canvas.markup("pairs")
 
 
-def _curve(stem: str, group: list[Measurement], say: Translate) -> Markup:
-    by_count = stem.startswith("scaling.")
+def _curve(stem: str, group: list[Measurement], translate: Translate) -> Markup:
+    """The last segment of each metric is a count of cards, or a size such as 64KiB."""
     steps = {measured.metric.rpartition(".")[2]: measured for measured in group}
-    places = {step: int(step) if by_count else _PLACE_OF_SIZE[step] for step in steps}
+    by_count = all(map(str.isdigit, steps))
+    places = {step: int(step) if by_count else math.log2(parse_quantity(step, "B")) for step in steps}
     ideal = {count: int(count) * (steps["1"].value or 0) for count in steps} if "1" in steps else {}
     floors = {step: bounds["min"] for step, measured in steps.items() if "min" in (bounds := _bounds(measured))}
     ticks = round_ticks(0, max(*(m.value or 0 for m in group), *ideal.values(), *floors.values()) * 1.1, 4)
@@ -122,18 +109,13 @@ def _curve(stem: str, group: list[Measurement], say: Translate) -> Markup:
     canvas.line(sorted(points.values()), BLUE, stroke_width=1.5)
     for step, (across, up) in points.items():
         canvas.dot(across, up, ALARM if steps[step].outcome in SHORT_OF_A_LIMIT else BLUE)
-        canvas.text(across, up - 7, _labelled(steps[step], 3), "middle")
+        _label(canvas, across, up - 7, steps[step], "middle", 3)
         canvas.text(across, 164, step, "middle")
         if step in floors:
             canvas.line([(across - 9, y(floors[step])), (across + 9, y(floors[step]))], INK, stroke_width=2)
-    legend = (
-        "Cards; dashed is perfect scaling"
-        if by_count
-        else "Message size; a bar is the limit"
-        if floors
-        else "Message size"
-    )
-    canvas.text((x.start + x.end) / 2, 179, say(legend), "middle", fill=GREY)
+    by_size = msg("Message size; a bar is the limit") if floors else msg("Message size")
+    legend = msg("Cards; dashed is perfect scaling") if by_count else by_size
+    canvas.text((x.start + x.end) / 2, 179, translate(legend), "middle", fill=GREY)
     return canvas.markup("curve")
 
 
@@ -142,7 +124,7 @@ def _bounds(measured: Measurement) -> dict[str, float]:
     return {side: at for side, at in sides.items() if at is not None}
 
 
-def _labelled(measured: Measurement, digits: int = 4) -> str:
-    return format_number(measured.value or 0, digits) + (
-        f" {SIGNS[measured.outcome]}" if measured.outcome in SHORT_OF_A_LIMIT else ""
-    )
+def _label(canvas: Canvas, x: float, y: float, measured: Measurement, anchor: str, digits: int) -> None:
+    sign = f" {SIGNS[measured.outcome]}" if measured.outcome in SHORT_OF_A_LIMIT else ""
+    value = format_number(measured.value or 0, digits)
+    canvas.text(x, y, value + sign, anchor, font_weight="bold" if sign else "normal")

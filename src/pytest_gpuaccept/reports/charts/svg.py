@@ -39,8 +39,8 @@ class Canvas:
     def heading(self) -> None:
         self.text(0, 12, self._title, font_weight="bold")
 
-    def text(self, x: float, y: float, words: str, anchor: str = "start", **look: object) -> None:
-        self._add("text", escape(words), x=x, y=y, text_anchor=anchor, **look)
+    def text(self, x: float, y: float, content: str, anchor: str = "start", **look: object) -> None:
+        self._add("text", escape(content), x=x, y=y, text_anchor=anchor, **look)
 
     def box(self, x: float, y: float, width: float, height: float, fill: str, tip: str = "", **look: object) -> None:
         content = f"<title>{escape(tip)}</title>" if tip else ""

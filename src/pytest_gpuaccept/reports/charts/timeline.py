@@ -6,27 +6,29 @@ from itertools import groupby, pairwise
 
 from markupsafe import Markup
 
-from pytest_gpuaccept.model.catalogue import THROTTLE_REASONS
+from pytest_gpuaccept.core.load_metrics import THROTTLE_REASONS
+from pytest_gpuaccept.core.messages import N_
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.units import format_number
 from pytest_gpuaccept.reports.charts.svg import ALARM, BLUE, FAINT, GREY, INK, Canvas, Scale, round_ticks
-from pytest_gpuaccept.reports.text import Translate
 from pytest_gpuaccept.reports.traces import STRETCHES, Trace, Traces
+from pytest_gpuaccept.reports.translation import Translate
 
 _WIDTH, _LEFT, _RIGHT, _TOP = 1000, 118, 944, 46
 _HEIGHT, _GAP, _LANE = 60, 14, 13
 _PANELS = {
-    "Power, W": {"power_w": ("", BLUE)},
-    "Temp., °C": {
+    N_("Power, W"): {"power_w": ("", BLUE)},
+    N_("Temp., °C"): {
         "temp_edge_c": ("GPU", INK),
-        "temp_junction_c": ("junction", "#d9534f"),
-        "temp_mem_c": ("VRAM", "#8f8f8f"),
+        "temp_junction_c": (N_("junction"), "#d9534f"),
+        "temp_mem_c": (N_("VRAM"), "#8f8f8f"),
     },
-    "Clock, MHz": {"sclk_mhz": ("", BLUE)},
+    N_("Clock, MHz"): {"sclk_mhz": ("", BLUE)},
 }
-# A sensor that says nothing for longer leaves a gap in its line.
+# A sensor that gives no reading for longer leaves a gap in its line.
 _LONGEST_SILENCE = 5.0
 _LETTER = 6.5
+_ROUNDED = {"stroke_linejoin": "round", "stroke_linecap": "round"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class _Band:
     group: str
 
 
-def timelines(run: Run, traces: Traces, say: Translate) -> Iterator[Markup]:
+def timelines(run: Run, traces: Traces, lookup: Translate) -> Iterator[Markup]:
     if not traces.phases:
         return
     groups = {case.phase: case.group for case in run.cases}
@@ -56,7 +58,7 @@ def timelines(run: Run, traces: Traces, say: Translate) -> Iterator[Markup]:
     for card in run.cards:
         if card.name in traces.cards:
             failed = {c.phase for c in run.cases if any(finding.subject == card.name for finding in c.findings)}
-            yield _Timeline(card.label, traces.cards[card.name], x, ticks, say).draw(bands, failed)
+            yield _Timeline(card.label, traces.cards[card.name], x, ticks, lookup).draw(bands, failed)
 
 
 def _columns(text: str) -> int:
@@ -64,8 +66,8 @@ def _columns(text: str) -> int:
 
 
 class _Timeline:
-    def __init__(self, label: str, trace: Trace, x: Scale, ticks: dict[str, list[float]], say: Translate) -> None:
-        self._trace, self._x, self._ticks, self._say = trace, x, ticks, say
+    def __init__(self, label: str, trace: Trace, x: Scale, ticks: dict[str, list[float]], lookup: Translate) -> None:
+        self._trace, self._x, self._ticks, self._lookup = trace, x, ticks, lookup
         self._reasons = [one for one in THROTTLE_REASONS if any(one in seen for _, seen in trace.throttles)]
         self._lanes_top = _TOP + len(ticks) * (_HEIGHT + _GAP) - _GAP / 2
         self._bottom = self._lanes_top + _LANE * len(self._reasons)
@@ -91,7 +93,7 @@ class _Timeline:
         # Two rows, since a short group's name is longer than its bands.
         free_from = [0.0, 0.0]
         for group, alike in groupby(bands, lambda band: band.group):
-            start, name = x(next(alike).start), self._say(group)
+            start, name = x(next(alike).start), self._lookup(group)
             row = next((row for row, free in enumerate(free_from) if start >= free), None)
             canvas.line([(start, _TOP - 4 - (0 if row is None else 12 * (row + 1))), (start, self._bottom)], "#b5b5b5")
             if row is not None:
@@ -101,7 +103,7 @@ class _Timeline:
     def _panel(self, panel: str, top: float) -> None:
         canvas, ticks = self._canvas, self._ticks[panel]
         y = Scale(ticks[0], ticks[-1], top + _HEIGHT, top)
-        canvas.text(0, top + _HEIGHT / 2 + 4, self._say(panel))
+        canvas.text(0, top + _HEIGHT / 2 + 4, self._lookup(panel))
         for tick in ticks:
             canvas.line([(_LEFT, y(tick)), (_RIGHT, y(tick))], FAINT)
             canvas.text(_LEFT - 4, y(tick) + 3, format_number(tick), "end", fill=GREY, font_size=9)
@@ -110,21 +112,14 @@ class _Timeline:
             for piece in self._unbroken(stretches := self._trace.readings.get(column, [])):
                 highest = [(self._x(time), y(high)) for time, _, high in piece]
                 lowest = [(self._x(time), y(low)) for time, low, _ in reversed(piece)]
-                canvas.line(
-                    highest + lowest,
-                    colour,
-                    colour,
-                    stroke_linejoin="round",
-                    stroke_linecap="round",
-                    data_reading=column,
-                )
+                canvas.line(highest + lowest, colour, colour, **_ROUNDED, data_reading=column)
             if name and stretches:
                 named.append((y(stretches[-1][2]), name, colour))
         # Each line is named where it ends, and no name covers another.
         at = 0.0
         for end, name, colour in sorted(named):
             at = max(min(end, top + _HEIGHT - 6 * len(named)) + 3, at + 10)
-            canvas.text(_RIGHT + 4, at, self._say(name), fill=colour, font_size=10)
+            canvas.text(_RIGHT + 4, at, self._lookup(name), fill=colour, font_size=10)
 
     def _unbroken(self, stretches: list[tuple[float, float, float]]) -> Iterator[list[tuple[float, float, float]]]:
         longest, first = max(_LONGEST_SILENCE, 4 * (self._x.high - self._x.low) / STRETCHES), 0
