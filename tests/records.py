@@ -1,15 +1,17 @@
 """Saved runs for tests that need no live one."""
 
+import lzma
 import os
+import pickle
 import shutil
 
 import pytest
 import xmlschema
 
-from pytest_gpuaccept.evaluation.verdict import judge_run
+from pytest_gpuaccept.core.record_file import decode_run, load_run
+from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.profiles.loading import as_toml
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
-from pytest_gpuaccept.core.record_file import load_run
 from running import ROOT
 
 EXAMPLE = ROOT / "docs/example"
@@ -17,7 +19,20 @@ EXAMPLE = ROOT / "docs/example"
 
 def accepted_run():
     """A whole acceptance of a real H100."""
-    return load_run(EXAMPLE).model_copy(update={"strict": False})
+    run = load_run(EXAMPLE)
+    # Records that are opened share equal profiles, and the tests change theirs.
+    run.profile = pickle.loads(pickle.dumps(run.profile))
+    run.card_profiles = {name: pickle.loads(pickle.dumps(one)) for name, one in run.card_profiles.items()}
+    return run.replace(strict=False)
+
+
+def released(name):
+    """The text of a record that version 0.2.1 saved."""
+    return lzma.decompress((ROOT / f"tests/data/released/{name}.json.xz").read_bytes())
+
+
+def released_run(name):
+    return decode_run(released(name))
 
 
 def set_value(run, metric, value, subject="gpu0"):
@@ -33,7 +48,7 @@ def save(run, parent, language="en"):
     folder = RunFolder(parent, run.host, run.started, Copies())
     shutil.copyfile(EXAMPLE / "telemetry.csv", folder.path / "telemetry.csv")
     folder.keep_evidence("dcgmi.txt", "raw output\n")
-    folder.finish(judge_run(run), language)
+    folder.finish(evaluate(run), language)
     return folder.path
 
 

@@ -7,8 +7,9 @@ import pytest
 from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.core.profile import CustomMetric
 from pytest_gpuaccept.core.record import Measurement
-from pytest_gpuaccept.reports.checksums import changed_files, listing
 from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.core.subjects import HOST
+from pytest_gpuaccept.reports.checksums import changed_files, listing
 from records import accepted_run, profile_like, save, set_value
 from running import TESTS
 
@@ -81,6 +82,22 @@ def test_a_wrong_result_rejects_whatever_the_settings(judge):
     assert "workload.stress.duration was 10, not 600" in run.causes[-1].text
 
 
+def test_settings_that_only_a_new_run_would_use_are_named(judge):
+    _, run = judge('workload.deadline = 9\nsite.env.NCCL_ALGO = "Ring"')
+    assert run.verdict == "ACCEPTED"
+    assert "would need a new run: site.env.NCCL_ALGO, workload.deadline." in "\n".join(run.notes)
+    _, twice = judge("workload.deadline = 120", run=run)
+    assert [note for note in twice.notes if "new run" in note] == [
+        "These settings differ from the run's, and would need a new run: site.env.NCCL_ALGO."
+    ]
+
+
+def test_a_card_that_passed_the_new_abort_temperature_is_rejected(judge):
+    assert judge("workload.abort_temperature = 110")[1].verdict == "ACCEPTED"
+    _, run = judge("workload.abort_temperature = 45")
+    assert (run.verdict, {cause.code for cause in run.causes}) == ("REJECTED", {"heat"})
+
+
 def test_judging_twice_does_not_forget_what_ran(judge):
     _, once = judge("workload.stress.duration = 600")
     assert judge("", run=once)[1].verdict == "INCOMPLETE"
@@ -102,11 +119,11 @@ def test_the_selection_stays_and_strict_fails_it(judge):
 
 
 def test_an_interrupted_run_exits_2(judge):
-    assert judge("", run=accepted_run().model_copy(update={"interrupted": True}))[0] == 2
+    assert judge("", run=accepted_run().replace(interrupted=True))[0] == 2
 
 
 def test_overrides_of_the_loads_stay_and_those_of_limits_go(judge):
-    run = accepted_run().model_copy(update={"overrides": ["workload.stress.duration=10", "limits.gemm.bf16=1"]})
+    run = accepted_run().replace(overrides=["workload.stress.duration=10", "limits.gemm.bf16=1"])
     _, judged = judge("workload.stress.duration = 600", run=run)
     assert (judged.verdict, judged.overrides) == ("PARTIAL", ["workload.stress.duration=10"])
     assert "no longer apply: limits.gemm.bf16=1" in judged.notes[-1]
@@ -117,7 +134,7 @@ def test_a_sites_metric_is_kept_under_a_profile_that_does_not_know_it(tmp_path):
     run.profile = run.profile.model_validate(
         run.profile.model_dump(by_alias=True) | {"metrics": {"custom.x": CustomMetric()}}
     )
-    run.measurements.append(Measurement(metric="custom.x", subject="host", value=3, unit="", check=run.cases[0].id))
+    run.measurements.append(Measurement(metric="custom.x", subject=HOST, value=3.0, unit="", check=run.cases[0].id))
     assert main(["judge", str(save(run, tmp_path)), "--hw-profile=auto", f"--hw-report-dir={tmp_path}"]) == 0
     assert "custom.x,host,3.0" in (tmp_path / "latest/measurements.csv").read_text()
 
@@ -129,7 +146,7 @@ def test_a_link_that_was_read_only_at_rest_is_not_rejected(judge):
     assert judge('limits."pcie.generation" = 5', run=run)[1].verdict == "INCOMPLETE"
 
 
-def test_an_edited_original_is_told_of(tmp_path, capsys):
+def test_an_edited_original_is_reported(tmp_path, capsys):
     original = save(accepted_run(), tmp_path)
     (original / "run.json").write_text((original / "run.json").read_text() + " ")
     main(["judge", str(original), f"--hw-report-dir={tmp_path}"])
@@ -150,7 +167,10 @@ def test_bad_input_is_refused(judge, tmp_path):
         (lambda text: '{"name": "x"}', "not the record of an acceptance"),
         (lambda text: json.dumps(json.loads(text) | {"format": 2}), "format 2 is newer"),
         (lambda text: json.dumps(json.loads(text) | {"cases": []}), "belongs to no case"),
-        (lambda text: json.dumps(json.loads(text) | {"level": 3}), "damaged, or from a newer version: level"),
+        (
+            lambda text: json.dumps(json.loads(text) | {"level": 3}),
+            "damaged, or from a newer version: Expected `str`, got `int` - at `$.level`",
+        ),
         (lambda text: text.replace("gemm_wrong.bf16", "gemm_wrong.fp4"), "unknown metric gemm_wrong.fp4"),
     ],
 )

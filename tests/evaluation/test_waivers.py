@@ -3,9 +3,11 @@ from datetime import timedelta
 import pytest
 
 from fault_table import BAD, DCGM, HEALTH
-from pytest_gpuaccept.evaluation.verdict import exit_code, judge_run
-from pytest_gpuaccept.core.errors import BadInput, Problem
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.waiver import Waiver
+from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 from pytest_gpuaccept.reports import overview
 from records import accepted_run, set_value
@@ -15,7 +17,7 @@ SERIAL = accepted_run().cards[0].serial
 
 def waived(run, days_left=0, **names):
     run.profile.waivers.append(Waiver(reason="R-17", expires=run.started.date() + timedelta(days_left), **names))
-    return judge_run(run)
+    return evaluate(run)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +42,7 @@ def test_a_waiver_covers_just_what_it_names_until_it_expires(names, state):
     expected = ("ACCEPTED", 0, "waived") if state == "applied" else ("REJECTED", 1, "failed")
     assert (run.verdict, exit_code(run), outcome) == expected
     assert [row.state for row in overview.waivers(run)] == [state]
-    assert judge_run(run) == run
+    assert evaluate(run) == run
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,9 @@ def test_wrong_results_missing_cards_and_missing_evidence_are_never_waived(metri
 
 def test_a_hang_is_never_waived():
     run = accepted_run()
-    next(case for case in run.cases if case.check == "test_stress").problems.append(Problem("hardware", "hung", "x"))
+    next(case for case in run.cases if case.check == "test_stress").problems.append(
+        Problem("hardware", "hung", msg("x"))
+    )
     assert waived(run, check="test_stress").verdict == "REJECTED"
 
 

@@ -6,21 +6,20 @@ from datetime import date
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from pytest_gpuaccept.evaluation.verdict import exit_code, judge_run
-from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.metric import EVERY_LOAD
-from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.record_file import decode_run, encode_run
 from pytest_gpuaccept.core.waiver import Waiver
+from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
 from records import accepted_run
 
 REAL = accepted_run()
 # Without the sensors around each load, which only make it slow.
-WHOLE = REAL.model_copy(
-    update={"measurements": [m for m in REAL.measurements if REAL.metric_of(m).check != EVERY_LOAD]}
-)
+WHOLE = REAL.replace(measurements=[m for m in REAL.measurements if REAL.metric_of(m).check != EVERY_LOAD])
 REQUIRED = [case.id for case in WHOLE.cases if case.group in WHOLE.profile.require and case.outcome == "passed"]
-# Read off the record, and not worked out by the code under test: the profile's own limits, where their check owes them.
-OWED = [
+# Read off the record, and not worked out by the code under test: the profile's own limits, where their check must measure them.
+DUE = [
     (m.check, m.metric)
     for m in WHOLE.measurements
     if m.check in REQUIRED and m.limit and m.limit.severity == "fail" and not m.limit.optional
@@ -32,16 +31,14 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=1
 
 def with_case(case_id, **update):
     def change(run):
-        run.cases = [case.model_copy(update=update) if case.id == case_id else case for case in run.cases]
+        run.cases = [case.replace(**update) if case.id == case_id else case for case in run.cases]
 
     return change
 
 
 def with_value(key, value):
     def change(run):
-        run.measurements = [
-            m.model_copy(update={"value": value}) if (m.check, m.metric) == key else m for m in run.measurements
-        ]
+        run.measurements = [m.replace(value=value) if (m.check, m.metric) == key else m for m in run.measurements]
 
     return change
 
@@ -55,7 +52,7 @@ def without(key, **excuse):
 
 
 def with_fields(**update):
-    return lambda run: vars(run).update(update)
+    return lambda run: [setattr(run, name, value) for name, value in update.items()]
 
 
 def waiving(check):
@@ -66,18 +63,18 @@ def waiving(check):
     return change
 
 
-cases, owed = some.sampled_from(REQUIRED), some.sampled_from(OWED)
+cases, due = some.sampled_from(REQUIRED), some.sampled_from(DUE)
 gaps = some.one_of(
     cases.map(lambda case: with_case(case, finished=False)),
     cases.map(lambda case: with_case(case, selected=False, finished=False)),
     some.builds(
-        lambda case, cause: with_case(case, problems=[Problem("evidence", cause, "x")]),
+        lambda case, cause: with_case(case, problems=[Problem("evidence", cause, msg("x"))]),
         cases,
         some.sampled_from(CAUSES),
     ),
-    owed.map(lambda key: with_value(key, None)),
-    owed.map(without),
-    owed.map(lambda key: without(key, unavailable="x")),
+    due.map(lambda key: with_value(key, None)),
+    due.map(without),
+    due.map(lambda key: without(key, unavailable=msg("x"))),
     some.sampled_from([with_fields(ended=None), with_fields(interrupted=True), with_fields(cards=[])]),
 )
 mishaps = some.one_of(
@@ -90,14 +87,14 @@ mishaps = some.one_of(
 
 
 def after(changes):
-    run = WHOLE.model_copy()
+    run = WHOLE.replace()
     for change in changes:
         change(run)
-    return judge_run(run)
+    return evaluate(run)
 
 
 def test_with_nothing_changed_it_is_accepted():
-    assert (after([]).verdict, len(OWED) > 20) == ("ACCEPTED", True)
+    assert (after([]).verdict, len(DUE) > 20) == ("ACCEPTED", True)
 
 
 @seeded
@@ -116,5 +113,5 @@ def test_the_status_agrees_and_a_saved_record_is_judged_alike(changes):
     )
     assert bool(run.causes) == (run.verdict in ("REJECTED", "INCOMPLETE"))
     assert all(math.isfinite(m.value) for m in run.measurements if m.outcome == "passed")
-    saved = run.model_dump_json(by_alias=True)
-    assert judge_run(Run.model_validate_json(saved)).model_dump_json(by_alias=True) == saved
+    saved = encode_run(run)
+    assert encode_run(evaluate(decode_run(saved))) == saved

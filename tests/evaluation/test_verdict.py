@@ -2,15 +2,19 @@ from datetime import datetime
 
 import pytest
 
-from pytest_gpuaccept.evaluation.expectations import matches
-from pytest_gpuaccept.evaluation.verdict import exit_code, judge_run
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.errors import Problem
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import Action, msg
+from pytest_gpuaccept.core.patterns import matches
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
+from pytest_gpuaccept.core.record_file import decode_run
+from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
 from running import TESTS
 
 CASE = "gpuaccept/test_compute.py::test_gemm[gpu0-bf16]"
+GPU0 = Subject("gpu0")
 NOW = datetime(2026, 1, 1)
 
 
@@ -32,14 +36,14 @@ def judged(value=700.0, limits=({"min": 600},), *, profile=None, case=None, more
         "cards": [Card("gpu0", 0, "nvidia", bus_id="0000:9d:00.0")],
         "cases": [Case(**planned | (case or {}))],
         "measurements": [
-            Measurement(metric=metric, subject="gpu0", card="gpu0", value=number, unit="TFLOPS", check=CASE, method="m")
+            Measurement(metric=metric, subject=GPU0, card="gpu0", value=number, unit="TFLOPS", check=CASE, method="m")
             for metric, number in values.items()
         ],
     }  # fmt: skip
-    return judge_run(Run(**run | changes))
+    return evaluate(Run(**run | changes))
 
 
-NO_SENSORS = {"problems": [Problem("evidence", "no_sensors", "none")]}
+NO_SENSORS = {"problems": [Problem("evidence", "no_sensors", msg("none"))]}
 NOT_REQUIRED = {"require": []}
 
 
@@ -69,7 +73,7 @@ NOT_REQUIRED = {"require": []}
         ({"profile": {"metrics": {"custom.x": {}}, "limits": {"custom.x": [{"max": 9}]}}}, "INCOMPLETE", 1),
         ({"case": NO_SENSORS}, "INCOMPLETE", 1),
         ({"case": {"finished": False}}, "INCOMPLETE", 1),
-        ({"value": "absent", "case": {"not_applicable": "no bf16"}}, "INCOMPLETE", 1),
+        ({"value": "absent", "case": {"not_applicable": msg("no bf16")}}, "INCOMPLETE", 1),
         ({"value": "absent", "case": {"selected": False, "finished": False}}, "INCOMPLETE", 1),
         ({"ended": None}, "INCOMPLETE", 1),
         ({"interrupted": True}, "INCOMPLETE", 2),
@@ -85,12 +89,12 @@ NOT_REQUIRED = {"require": []}
 def test_verdict_and_exit_code(changes, verdict, code):
     run = judged(**changes)
     assert (run.verdict, exit_code(run)) == (verdict, code)
-    assert judge_run(run).model_dump() == run.model_dump()
+    assert evaluate(run) == run
 
 
 def test_only_a_check_that_is_not_required_may_skip_for_want_of_sensors():
     assert judged("absent", case=NO_SENSORS, profile=NOT_REQUIRED).cases[0].outcome == "skipped"
-    crashed = {"problems": [Problem("evidence", "crash", "died")]}
+    crashed = {"problems": [Problem("evidence", "crash", msg("died"))]}
     assert judged("absent", case=crashed, profile=NOT_REQUIRED).cases[0].outcome == "failed"
 
 
@@ -109,6 +113,17 @@ def test_the_failure_sentence():
     assert "is 599.99 TFLOPS, below the minimum of 600" in judged(599.99).cases[0].message
 
 
+def test_a_broken_limit_is_data():
+    (cause,) = judged(512.44).causes
+    assert (cause.code, cause.subjects, cause.action) == ("speed", ["gpu0"], Action.INSPECT)
+    assert cause.params.items() >= {"metric": "gemm.bf16", "value": 512.44, "min": 600, "unit": "TFLOPS"}.items()
+
+
+def test_a_wrong_result_asks_for_the_card_to_be_replaced():
+    (cause,) = judged(more={"gemm_wrong.bf16": 3}).causes
+    assert (cause.code, cause.action) == ("wrong_arithmetic", Action.REPLACE)
+
+
 @pytest.mark.parametrize(
     ("expected", "seen", "verdict"),
     [
@@ -119,7 +134,7 @@ def test_the_failure_sentence():
     ],
 )
 def test_expectations(expected, seen, verdict):
-    observed = [Observation(fact="serial", subject="gpu0", value=seen, check=CASE)]
+    observed = [Observation(fact="serial", subject=GPU0, value=seen, check=CASE)]
     assert judged(profile={"expect": {"gpu_count": 1, "serial": expected}}, observations=observed).verdict == verdict
 
 
@@ -137,8 +152,9 @@ def test_patterns(value, pattern, fits):
 
 def test_a_format_1_record_from_a_real_h100_opens_whole_and_keeps_its_verdict():
     text = (TESTS / "data/format-1-run.json").read_text()
-    run = Run.model_validate_json(text)
+    run = decode_run(text)
     assert len(run.measurements) == text.count('"metric"')
-    again = judge_run(run)
-    assert (run.verdict, again.verdict) == ("REJECTED", "REJECTED")
-    assert [m.outcome for m in again.measurements] == [m.outcome for m in run.measurements]
+    rejudged = evaluate(run)
+    assert (run.verdict, rejudged.verdict) == ("REJECTED", "REJECTED")
+    outcomes = [{(m.check, m.metric, m.subject): m.outcome for m in one.measurements} for one in (run, rejudged)]
+    assert outcomes[0] == outcomes[1]

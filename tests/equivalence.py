@@ -1,0 +1,49 @@
+"""There is one judge: running under profile A and judging under B equals running under B."""
+
+import json
+
+from pytest_gpuaccept.core.profile import Profile
+from pytest_gpuaccept.core.record_file import encode_run, load_run
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.evaluation.reevaluate import reevaluate
+from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
+
+LIFTABLE = [
+    name
+    for name, metric in registry().metrics.items()
+    if metric.built_in != "always-zero" and not (metric.expect and metric.expect.exclusive)
+]
+
+
+def changed(profile, **tables):
+    return Profile.model_validate(profile.model_dump(by_alias=True) | tables)
+
+
+def lenient(profile):
+    """The same loads, with no limit, expectation or requirement that a profile can lift."""
+    lifted = {name: [] for name in LIFTABLE if registry().metrics[name].built_in}
+    return changed(profile, limits=lifted, expect={}, peak={}, require=[], waivers=[])
+
+
+def judged_under(saved, profile):
+    return reevaluate(saved, "original", profile, dict.fromkeys(saved.card_profiles, profile), saved.overrides)
+
+
+def summary(run):
+    return {
+        "verdict": run.verdict,
+        "exit code": exit_code(run),
+        "not covered": run.not_covered,
+        "cases": {case.id: (case.outcome, case.kind) for case in run.cases},
+        "causes": {(cause.code, cause.kind, *sorted(cause.subjects), *sorted(cause.cases)) for cause in run.causes},
+    }
+
+
+def assert_one_judge(acceptance):
+    """What one live run can show: its saved record gives its own result, also after a spell under another profile."""
+    saved = load_run(acceptance.latest)
+    assert json.loads(encode_run(evaluate(saved))) == acceptance.record
+    assert summary(judged_under(judged_under(saved, lenient(saved.profile)), saved.profile)) == summary(saved)
+    for cause in saved.causes:
+        assert cause.text.template
+        assert cause.action
