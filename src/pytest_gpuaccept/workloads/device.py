@@ -24,7 +24,7 @@ def seconds_between(start: Mark, end: Mark) -> float:
 
 
 def architecture_of(properties: Any) -> str:
-    # gfx906 reports the capability of Hopper, so on ROCm only the name tells.
+    # gfx906 reports the capability of Hopper, so on ROCm only the name is reliable.
     if torch.version.hip:
         return str(getattr(properties, "gcnArchName", "gfx")).partition(":")[0]
     return f"sm{properties.major}{properties.minor}"
@@ -42,7 +42,7 @@ class _Instant:
         return (end_event.at - self.at) * 1e3
 
 
-class Device:
+class WorkerDevice:
     """The CPU, with a budget that stands for device memory."""
 
     architecture = "cpu"
@@ -70,13 +70,13 @@ class Device:
         pass
 
     def fence(self) -> Callable[[], bool]:
-        """Tells, without waiting, whether the work queued so far is done."""
+        """Returns a test, which does not block, of whether the work queued so far is done."""
         return lambda: True
 
-    def wait_for(self, other: "Device") -> None:
+    def wait_for(self, other: "WorkerDevice") -> None:
         """Work queued here from now on starts after what is queued there."""
 
-    def peer(self, index: int | None) -> "Device":
+    def peer(self, index: int | None) -> "WorkerDevice":
         """Another card, driven from this process."""
         return self
 
@@ -94,7 +94,7 @@ class Device:
         return torch.Generator(self.where).manual_seed(seed)
 
 
-class CudaDevice(Device):
+class CudaDevice(WorkerDevice):
     """An NVIDIA, AMD or Hygon card: torch calls them all cuda."""
 
     collectives = "nccl"
@@ -145,10 +145,10 @@ class CudaDevice(Device):
         event.record()
         return event.query
 
-    def wait_for(self, other: Device) -> None:
+    def wait_for(self, other: WorkerDevice) -> None:
         torch.cuda.current_stream(self.where).wait_stream(torch.cuda.current_stream(other.where))
 
-    def peer(self, index: int | None) -> Device:
+    def peer(self, index: int | None) -> WorkerDevice:
         assert index is not None
         other = copy.copy(self)
         other.where = torch.device("cuda", index)
@@ -158,15 +158,15 @@ class CudaDevice(Device):
         torch.cuda.set_device(self.where)
 
 
-_current: Device | None = None
+_current: WorkerDevice | None = None
 
 
-def use(device: Device) -> None:
+def use(device: WorkerDevice) -> None:
     global _current
     _current = device
 
 
-def current() -> Device:
+def current() -> WorkerDevice:
     if _current is None:
         raise RuntimeError("no device is open in this process")
     return _current

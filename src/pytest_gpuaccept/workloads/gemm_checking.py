@@ -6,15 +6,10 @@ from dataclasses import dataclass
 import torch
 
 from pytest_gpuaccept.core.errors import Unavailable, missing_evidence
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, msg
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current
-from pytest_gpuaccept.workloads.gemm_formats import (
-    Format,
-    Multiply,
-    laid_out,
-    poisoned_product,
-    random_operands,
-)
+from pytest_gpuaccept.workloads.gemm_formats import Format, Multiply, laid_out, poisoned_product, random_operands
 from pytest_gpuaccept.workloads.gemm_shapes import Dimensions
 
 _ROWS_RECOMPUTED = 32
@@ -26,7 +21,7 @@ _TF32_ERROR = (5e-5, 2e-3)
 @dataclass(frozen=True)
 class Wrong:
     count: int = 0
-    detail: str = ""
+    detail: Message = NO_MESSAGE
 
     def __add__(self, other: "Wrong") -> "Wrong":
         return Wrong(self.count + other.count, self.detail or other.detail)
@@ -79,20 +74,23 @@ class Reference:
         if not (count := int(wrong.sum())):
             return self._unconfirmed
         first = tuple(wrong.nonzero()[0].tolist())
-        detail = f"element {list(first)} is {product[first].item():.8g}, not {self._value[first].item():.8g}"
+        found, right = product[first].item(), self._value[first].item()
+        detail = msg("element {at} is {found:.8g}, not {right:.8g}", at=str(list(first)), found=found, right=right)
         return Wrong(count, detail) + self._unconfirmed
 
     def _refuse_the_other_fp32(self, error: torch.Tensor) -> None:
         if self._form.name not in ("fp32", "tf32"):
             return
         median = error.flatten()[:: max(1, error.numel() // 65521)].median().item() / self._typical
-        remedy = "Unset NVIDIA_TF32_OVERRIDE and TORCH_ALLOW_TF32_CUBLAS_OVERRIDE."
+        remedy = advise(Action.FIX_SETUP, "Unset NVIDIA_TF32_OVERRIDE and TORCH_ALLOW_TF32_CUBLAS_OVERRIDE.")
         if self._form.name == "fp32" and _TF32_ERROR[0] < median < _TF32_ERROR[1]:
-            raise missing_evidence("wrong_precision", f"fp32 ran as TF32: its rounding error is {median:.1e}", remedy)
+            message = msg("fp32 ran as TF32: its rounding error is {error}", error=f"{median:.1e}")
+            raise missing_evidence("wrong_precision", message, remedy)
         if self._form.name == "tf32" and median <= _TF32_ERROR[0]:
             if torch.version.hip:
-                raise Unavailable(f"torch {torch.__version__} runs tf32 as fp32 on this card")
-            raise missing_evidence("slow_software", f"tf32 ran as fp32: its rounding error is {median:.1e}", remedy)
+                raise Unavailable(msg("torch {version} runs tf32 as fp32 on this card", version=torch.__version__))
+            message = msg("tf32 ran as fp32: its rounding error is {error}", error=f"{median:.1e}")
+            raise missing_evidence("slow_software", message, remedy)
 
 
 def _beyond_fp64(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
@@ -117,8 +115,12 @@ def _confirm_on_cpu(a: torch.Tensor, b: torch.Tensor, product: torch.Tensor, tol
     right = _times(b.mT, a[looked_at].double().mT).mT
     gaps = (product[looked_at].double() - right).abs().nan_to_num(math.inf)
     row, column = divmod(int(gaps.argmax()), gaps.shape[1])
-    found = product[looked_at[row], column].item()
-    detail = f"element [{int(looked_at[row])}, {column}] is {found:.8g}; the CPU makes it {right[row, column]:.8g}"
+    at, found, computed = (
+        [int(looked_at[row]), column],
+        product[looked_at[row], column].item(),
+        right[row, column].item(),
+    )
+    detail = msg("element {at} is {found:.8g}; the CPU makes it {right:.8g}", at=str(at), found=found, right=computed)
     return Wrong(max(int((gaps > tolerance).sum()), len(looked_at)) + len(rows) - len(looked_at), detail)
 
 

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 
 from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.results import EMULATED_MM
+from pytest_gpuaccept.core.messages import N_, msg
 from pytest_gpuaccept.workers.child import trying
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm_shapes import Dimensions
 
 Multiply = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], object]
+EMULATED_MM = N_("torch.mm, emulated")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def format_of(name: str) -> Format:
     else:
         present = name not in ("tf32", "fp8") or architecture in _AMD_WITH_TF32_AND_FP8
     if not present:
-        raise NotApplicable(f"{architecture} has no {name} arithmetic")
+        raise NotApplicable(msg("{architecture} has no {dtype} arithmetic", architecture=architecture, dtype=name))
     if name == "int8":
         return Format(name, torch.int8, torch.int32)
     if name == "fp8":

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.settings import Shape
 
 # The output tile that one multiprocessor computes in the fastest library kernels.
@@ -24,8 +25,10 @@ class Dimensions(NamedTuple):
     def operations(self) -> int:
         return 2 * self.m * self.n * self.k * (self.batch or 1)
 
-    def __str__(self) -> str:
-        return (f"{self.batch} of " if self.batch else "") + f"{self.m}x{self.n}x{self.k} {self.layout}"
+    @property
+    def detail(self) -> Message:
+        shape = f"{self.m}x{self.n}x{self.k} {self.layout}"
+        return msg("{batch} of {shape}", batch=self.batch, shape=shape) if self.batch else Message(shape)
 
 
 def candidate_shapes(multiprocessors: int | None) -> list[Dimensions]:

@@ -1,13 +1,11 @@
 """Copies between the host and the card."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 
-from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.messages import Message, join
 from pytest_gpuaccept.core.results import Rate
-from pytest_gpuaccept.core.settings import Workload
 from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.workers.child import alone, rendezvous
 from pytest_gpuaccept.workloads.device import current
@@ -28,31 +26,30 @@ class _Transfer:
         self.destination.copy_(self.source, non_blocking=True)
 
 
-def measure(settings: Workload, level: Level, name: str, company: Literal["alone", "together"]) -> Rate:
+def measure(name: str, mebibytes: float, duration: float, all_cards: bool = False) -> Rate:
     """Each end makes or checks the data itself, so only the copy under test can spoil it."""
     direction, _, pageable = name.partition("_")
-    rows = int(settings.bandwidth.host_size * MIB) // ROW_BYTES
+    rows = int(mebibytes * MIB) // ROW_BYTES
     ways = ("h2d", "d2h") if direction == "bidirectional" else (direction,)
     transfers = [_prepare(way, rows, pinned=not pageable) for way in ways]
     current().synchronize()
 
-    duration = settings.bandwidth.duration.at(level)
     lanes = [(current().own_stream, transfer.copy) for transfer in transfers]
-    if company == "alone":
-        with alone():
-            runs = sustain_together(lanes, duration)
-    else:
+    if all_cards:
         # No copy may be timed on a link that another card has already left.
         runs = sustain_together(lanes, duration, loaded_until=rendezvous() + 1.5 * duration)
+    else:
+        with alone():
+            runs = sustain_together(lanes, duration)
     found = [compare(transfer.destination, transfer.pattern(transfer.destination)) for transfer in transfers]
     return Rate(
         method="pageable" if pageable else "pinned",
-        detail=f"{rows * ROW_BYTES // MIB} MiB",
+        detail=Message(f"{rows * ROW_BYTES // MIB} MiB"),
         rate=sum(rows * ROW_BYTES / run.seconds_a_call for run in runs) / 1e9,
         steady=runs[0].steady,
         timings=runs[0].timings,
         wrong=sum(mismatches.count for mismatches in found),
-        wrong_detail=", ".join(filter(None, map(str, found))),
+        wrong_detail=join(mismatches.detail for mismatches in found),
     )
 
 

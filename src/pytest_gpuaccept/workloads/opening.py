@@ -4,14 +4,13 @@ import ctypes
 import gc
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from pytest_gpuaccept.core.device import TorchDevice, TorchView, normal_bus_id
-from pytest_gpuaccept.workers.child import resolve
-from pytest_gpuaccept.workers.wire import Target
 from pytest_gpuaccept.workloads import device
 
 # Else each full collection would go through all of torch's objects again.
@@ -37,7 +36,7 @@ def survey(look_for_gpus: bool = True) -> TorchView:
 
 
 def open_cpu(memory_bytes: int) -> None:
-    device.use(device.Device(memory_bytes))
+    device.use(device.WorkerDevice(memory_bytes))
 
 
 def open_gpu(index: int, local_cpus: set[int]) -> bool:
@@ -53,9 +52,8 @@ def release_memory() -> None:
     device.current().release_memory()
 
 
-def run_site_function(target: Target, args: tuple[Any, ...]) -> Any:
+def run_site_function(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """New tensors land on this worker's device, unless the function says otherwise."""
-    function = resolve(target)
     with device.current().where:
         result = function(*args)
     device.current().synchronize()
@@ -86,7 +84,7 @@ def loaded_library(*names: str) -> ctypes.CDLL | None:
 
 
 def _bus_id_from_runtime(index: int) -> str | None:
-    """Older torch tells neither UUID nor address, but the runtime beneath it numbers the cards alike."""
+    """Older torch reports neither UUID nor address, but the runtime beneath it numbers the cards alike."""
     if torch.version.hip:
         library, function = loaded_library("libamdhip64", "libgalaxyhip"), "hipDeviceGetPCIBusId"
     else:

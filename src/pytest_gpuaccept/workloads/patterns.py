@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 import torch
 
+from pytest_gpuaccept.core.messages import Message, join, msg
+
 ROW_WORDS = 4096
 ROW_BYTES = ROW_WORDS * 8
 MOST_LOGGED = 256
@@ -48,12 +50,14 @@ class Mismatches:
         self.count += count
         self.flips = sorted({*self.flips, *((offset, bits & _ALL_BITS) for offset, bits in flips)})[:MOST_LOGGED]
 
-    def __str__(self) -> str:
-        return ", ".join(f"offset {offset:#x}: {_name_bits(bits)} flipped" for offset, bits in self.flips[:_SHOWN])
-
-
-def _name_bits(bits: int) -> str:
-    return f"bit {bits.bit_length() - 1}" if bits.bit_count() == 1 else f"bits {bits:#018x}"
+    @property
+    def detail(self) -> Message:
+        return join(
+            msg("offset {offset}: bit {bit} flipped", offset=hex(offset), bit=bits.bit_length() - 1)
+            if bits.bit_count() == 1
+            else msg("offset {offset}: bits {bits} flipped", offset=hex(offset), bits=f"{bits:#018x}")
+            for offset, bits in self.flips[:_SHOWN]
+        )
 
 
 class TorchSweeper:
@@ -64,12 +68,7 @@ class TorchSweeper:
         self._found = Mismatches()
 
     def sweep(
-        self,
-        block: torch.Tensor,
-        first_row: int,
-        check: Pattern | None,
-        write: Pattern | None,
-        downward: bool,
+        self, block: torch.Tensor, first_row: int, check: Pattern | None, write: Pattern | None, downward: bool
     ) -> None:
         """Check one pattern and write the next. Within a block, torch decides the order."""
         if check:

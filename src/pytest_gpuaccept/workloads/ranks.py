@@ -1,4 +1,4 @@
-"""This worker as one rank of a process group, which tells the parent how far it has come."""
+"""This worker as one rank of a process group, which reports its progress to the parent."""
 
 import math
 import os
@@ -10,34 +10,37 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 from pytest_gpuaccept.core.errors import missing_evidence
+from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.workers.child import pulse
 from pytest_gpuaccept.workers.membership import Membership, Progress
-from pytest_gpuaccept.workers.child import pulse, resolve
-from pytest_gpuaccept.workers.wire import Target
 from pytest_gpuaccept.workloads.device import current
+
+R = TypeVar("R")
 
 _PULSE_SECONDS = 0.2
 _BARRIER_POLL = 0.005
 
 
 class Rank:
-    def __init__(self, seat: Membership) -> None:
-        far = seat.among_hosts
-        self.number, self.size = (far.first_rank + seat.rank, far.size) if far else (seat.rank, len(seat.makes))
-        self.makes, self._seat, self._store = seat.makes, seat, _open_store(seat, self.number)
+    def __init__(self, membership: Membership) -> None:
+        self.number, self.size = membership.rank, len(membership.makes)
+        if hosts := membership.among_hosts:
+            self.number, self.size = hosts.first_rank + membership.rank, hosts.size
+        self.makes, self._membership, self._store = membership.makes, membership, _open_store(membership, self.number)
         self._barriers = self._passed = self._steps = 0
         self._fences: deque[Callable[[], bool]] = deque()
         self._counting = threading.Lock()
 
     def join(self) -> None:
-        os.environ.update(self._seat.env)
+        os.environ.update(self._membership.env)
         # Longer than the parent's deadline, so that the rank at fault is found before the others give up.
-        timeout = timedelta(seconds=4 * self._seat.deadline)
+        timeout = timedelta(seconds=4 * self._membership.deadline)
         self.step()
         dist.init_process_group(
             current().collectives, store=self._store, rank=self.number, world_size=self.size, timeout=timeout
@@ -66,7 +69,7 @@ class Rank:
     def leave(self) -> None:
         """After the last barrier. Among hosts the store ends with the first rank, so that one goes last."""
         key, left = f"left {self._barriers}", 1
-        while self._seat.among_hosts and self._store.add(key, left) < self.size and self.number == 0:
+        while self._membership.among_hosts and self._store.add(key, left) < self.size and self.number == 0:
             left = 0
             time.sleep(_BARRIER_POLL)
 
@@ -85,35 +88,34 @@ class Rank:
             return self._barriers, self._passed, self._steps
 
 
-def _open_store(seat: Membership, number: int) -> Any:
+def _open_store(membership: Membership, number: int) -> Any:
     stores: Any = dist
-    if not (far := seat.among_hosts):
-        return stores.FileStore(str(seat.store), -1)
+    if not (hosts := membership.among_hosts):
+        return stores.FileStore(str(membership.store), -1)
     # A socket of our own, since the store would listen on every address.
-    own = (
-        {"master_listen_fd": socket.create_server((far.address, far.port), backlog=4096).detach()}
-        if number == 0
-        else {}
-    )
-    timeout = timedelta(seconds=4 * seat.deadline)
-    return stores.TCPStore(far.address, far.port, is_master=number == 0, timeout=timeout, wait_for_workers=False, **own)
+    address, is_master = (hosts.address, hosts.port), number == 0
+    own = {"master_listen_fd": socket.create_server(address, backlog=4096).detach()} if is_master else {}
+    timeout = timedelta(seconds=4 * membership.deadline)
+    return stores.TCPStore(*address, is_master=is_master, timeout=timeout, wait_for_workers=False, **own)
 
 
 _rank: Rank | None = None
 
 
-def run_as_rank(seat: Membership, target: Target, args: tuple[Any, ...]) -> Any:
+def run_as_rank(membership: Membership, function: Callable[..., R], args: tuple[Any, ...]) -> R:
     global _rank
     if not (dist.is_available() and dist.is_backend_available(current().collectives)):
-        message = f"torch {torch.__version__} was built without {current().collectives}"
-        raise missing_evidence("unsupported", message, "Install a torch build that has it.")
-    rank = _rank = _rank or Rank(seat)
+        message = msg(
+            "torch {version} was built without {library}", version=torch.__version__, library=current().collectives
+        )
+        raise missing_evidence("unsupported", message, advise(Action.FIX_SETUP, "Install a torch build that has it."))
+    rank = _rank = _rank or Rank(membership)
     with _pulsing(rank):
         current().release_memory()
         if not dist.is_initialized():
             rank.join()
         rank.barrier()
-        result = resolve(target)(rank, *args)
+        result = function(rank, *args)
         rank.barrier()
         rank.leave()
         return result

@@ -1,72 +1,91 @@
 """Does data move fast enough, and arrive unchanged?"""
 
-from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.names import DEVICE_COPIES, HOST_COPIES, PINNED_COPIES
-from pytest_gpuaccept.core.units import format_number
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.results import Rate
+from pytest_gpuaccept.groups.bandwidth.spec import DEVICE_COPIES, HOST_COPIES, PINNED_COPIES, Bandwidth
 from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.judge import Judge, rate
 from pytest_gpuaccept.runtime.load import Load
-from pytest_gpuaccept.runtime.readings import Reading, link_state, share_of_link, share_of_memory_bus
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.readings import Reading, link_state
+from pytest_gpuaccept.system.pci import link_rate
+from pytest_gpuaccept.workers.call import RemoteModule
 
-pytestmark = pytest.mark.bandwidth
+if TYPE_CHECKING:
+    from pytest_gpuaccept.groups.bandwidth import workload
+else:
+    workload = RemoteModule("pytest_gpuaccept.groups.bandwidth.workload")
 
 
 @pytest.mark.parametrize("copy", HOST_COPIES)
 def test_host_copy(gpu: Gpu, copy: str, loads: Loads, judge: Judge) -> None:
     """Each card alone copies to and from memory on its own NUMA node at the speed of its link."""
-    slow = partial(_slow_on_a_sound_link, "bandwidth", copy, judge)
-    run = loads.run("host_copies.measure", copy, "alone", watch_link=True, again_if=slow).of(gpu)
-    judge.wrong_results(f"bandwidth_wrong.{copy}", run)
-    judge.figure(f"bandwidth.{copy}", run)
-    judge.figure(f"bandwidth_of_link.{copy}", run, partial(share_of_link, copy))
-    judge.readings(link_state(gpu.card, run.links))
-    _tell_of_a_retry(run, slow, judge)
-    if gpu.card.numa_node is not None and not gpu.station.on_own_numa_node:
-        judge.note(f"{gpu} copied from another NUMA node: this process may use no CPU of node {gpu.card.numa_node}.")
+    _check_host_copy("bandwidth", gpu, copy, loads, judge, all_cards=False)
+    if (numa_node := gpu.card.numa_node) is not None and not gpu.device.on_own_numa_node:
+        params = {"card": gpu.name, "node": numa_node}
+        judge.note(msg("{card} copied from another NUMA node: this process may use no CPU of node {node}.", **params))
 
 
 @pytest.mark.parametrize("copy", PINNED_COPIES)
 def test_host_copy_together(gpu: Gpu, gpus: list[Gpu], copy: str, loads: Loads, judge: Judge) -> None:
     """And still does while all the others copy, which shows what they share."""
     if len(gpus) < 2:
-        raise NotApplicable("there is only one card")
-    slow = partial(_slow_on_a_sound_link, "bandwidth_together", copy, judge)
-    run = loads.run("host_copies.measure", copy, "together", everyone=True, watch_link=True, again_if=slow).of(gpu)
-    judge.wrong_results(f"bandwidth_wrong.{copy}", run)
-    judge.figure(f"bandwidth_together.{copy}", run)
-    judge.figure(f"bandwidth_together_of_link.{copy}", run, partial(share_of_link, copy))
-    judge.readings(link_state(gpu.card, run.links))
-    _tell_of_a_retry(run, slow, judge)
+        raise NotApplicable(msg("there is only one card"))
+    _check_host_copy("bandwidth_together", gpu, copy, loads, judge, all_cards=True)
 
 
 @pytest.mark.parametrize("copy", DEVICE_COPIES)
 def test_device_bandwidth(gpu: Gpu, copy: str, loads: Loads, judge: Judge) -> None:
     """Each card reads and writes its own memory fast enough."""
-    run = loads.run("device_copies.measure", copy).of(gpu)
+    run = loads.run(workload.measure_device, Bandwidth, copy).of(gpu)
     judge.wrong_results(f"bandwidth_wrong.{copy}", run)
     judge.figure(f"bandwidth.{copy}", run)
-    judge.figure(f"bandwidth_of_bus.{copy}", run, share_of_memory_bus)
+    judge.figure(f"bandwidth_of_bus.{copy}", run, _share_of_memory_bus)
 
 
-def _slow_on_a_sound_link(prefix: str, copy: str, judge: Judge, run: Load) -> bool:
-    """Other work on the host slows a copy for a while. Nothing makes a bad link fast for a while."""
-    card = run.station.card
-    rates = {f"{prefix}.{copy}": run.result.rate, f"{prefix}_of_link.{copy}": share_of_link(copy, run)}
-    slow = any(
-        rate and judge.would_fail(Reading(metric, card.name, rate), run.result.method) for metric, rate in rates.items()
+def _check_host_copy(prefix: str, gpu: Gpu, copy: str, loads: Loads, judge: Judge, *, all_cards: bool) -> None:
+    """Other work on the host can slow a copy for a while, so a slow copy over a sound link is measured again."""
+    figures = {f"{prefix}.{copy}": rate, f"{prefix}_of_link.{copy}": partial(_share_of_link, copy)}
+
+    def sound_link(run: Load[Rate]) -> bool:
+        return not any(map(judge.would_fail, link_state(run.device.card, run.links)))
+
+    def slow(run: Load[Rate]) -> bool:
+        readings = (Reading(metric, run.device.name, figure(run)) for metric, figure in figures.items())
+        return any(one.value and judge.would_fail(one, run.result.method) for one in readings) and sound_link(run)
+
+    runs = loads.run(
+        workload.measure_host, Bandwidth, copy, all_cards, all_cards=all_cards, watch_link=True, retry_if=slow
     )
-    return slow and not any(map(judge.would_fail, link_state(card, run.links)))
-
-
-def _tell_of_a_retry(run: Load, slow: Callable[[Load], bool], judge: Judge) -> None:
+    run = runs.of(gpu)
+    judge.wrong_results(f"bandwidth_wrong.{copy}", run)
+    measured_once = not (run.earlier or run.wrong or slow(run)) and sound_link(run)
+    for metric, figure in figures.items():
+        judge.figure(metric, run, figure, measured_once=measured_once)
+    judge.readings(link_state(gpu.card, run.links))
     if run.earlier and slow(run.earlier) and not slow(run):
-        judge.note(
-            f"{run.station.card.name} reached only {format_number(run.earlier.result.rate)} GB/s in {run.phase}, "
-            "and passed when it was measured again. Other work on the host can do that."
-        )
+        note = msg(
+            "{card} reached only {rate} GB/s in {phase}, and passed when it was measured again. "
+            "Other work on the host can do that.",
+            card=gpu.name, rate=run.earlier.result.rate, phase=run.phase,
+        )  # fmt: skip
+        judge.note(note)
+
+
+def _share_of_link(copy: str, run: Load[Rate]) -> float | None:
+    ways = 2 if copy.startswith("bidirectional") else 1
+    rates = [link_rate(link.generation, link.width) for link in run.links if link.generation and link.width]
+    slowest = min(filter(None, rates), default=None)
+    return 100 * run.result.rate / (ways * slowest) if slowest else None
+
+
+def _share_of_memory_bus(run: Load[Rate]) -> float | None:
+    """Unknown where it would be over 100: the buffer sat in a cache, or the memory moves more than twice a cycle."""
+    peak = run.device.card.memory_peak
+    return 100 * run.result.rate / peak if peak and run.result.rate <= peak else None

@@ -1,13 +1,15 @@
-"""Bandwidth of the card's own memory."""
+"""Copies between the host and the card, and within the card's own memory."""
 
 from collections.abc import Callable
 
 import torch
 
+from pytest_gpuaccept.core.messages import Message
 from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.core.results import Rate
-from pytest_gpuaccept.core.settings import Workload
 from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.groups.bandwidth.spec import Bandwidth
+from pytest_gpuaccept.workloads import host_copies
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, compare
 from pytest_gpuaccept.workloads.timing import Call, sustain
@@ -17,23 +19,27 @@ Kernel = tuple[Call, int, Callable[[], Mismatches]]
 _WRITTEN = 0x5A3C96E1_0F87D24B
 
 
-def measure(settings: Workload, level: Level, name: str) -> Rate:
-    rows = int(settings.bandwidth.device_size * MIB) // ROW_BYTES
+def measure_host(settings: Bandwidth, level: Level, name: str, all_cards: bool) -> Rate:
+    return host_copies.measure(name, settings.host_size, settings.duration.at(level), all_cards)
+
+
+def measure_device(settings: Bandwidth, level: Level, name: str) -> Rate:
+    rows = int(settings.device_size * MIB) // ROW_BYTES
     source = torch.empty(rows, ROW_WORDS, dtype=torch.int64, device=current().where)
     pattern = Pattern.random(rows, seed=7, where=source.device)
     pattern.write_to(source)
     call, sizes_moved, check = _KERNELS[name](source, pattern)
-    duration = (settings.bandwidth.device_duration or settings.bandwidth.duration).at(level)
+    duration = (settings.device_duration or settings.duration).at(level)
     sustained = sustain(call, duration / 4, duration)
     found = check()
     return Rate(
         method="torch",
-        detail=f"{rows * ROW_BYTES // MIB} MiB",
+        detail=Message(f"{rows * ROW_BYTES // MIB} MiB"),
         rate=sizes_moved * rows * ROW_BYTES / sustained.seconds_a_call / 1e9,
         steady=sustained.steady,
         timings=sustained.timings,
         wrong=found.count,
-        wrong_detail=str(found),
+        wrong_detail=found.detail,
     )
 
 

@@ -1,44 +1,54 @@
 """Does each card compute correctly, and as fast as it should?"""
 
+from typing import TYPE_CHECKING
+
 import pytest
 
 from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.names import BATCHED_DTYPES, DTYPES, ELEMENTWISE
-from pytest_gpuaccept.core.results import EMULATED_MM
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.names import DTYPES, Dtype
+from pytest_gpuaccept.groups.compute.spec import BATCHED_DTYPES, ELEMENTWISE, Batched, Elementwise, Gemm, GemmRate
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
+from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.readings import work_per_clock, work_per_watt
+from pytest_gpuaccept.runtime.readings import work_per_clock
+from pytest_gpuaccept.workers.call import RemoteModule
 
-pytestmark = pytest.mark.compute
+if TYPE_CHECKING:
+    from pytest_gpuaccept.groups.compute import workload, workload_elementwise
+else:
+    workload = RemoteModule("pytest_gpuaccept.groups.compute.workload")
+    workload_elementwise = RemoteModule("pytest_gpuaccept.groups.compute.workload_elementwise")
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_gemm(gpu: Gpu, dtype: str, loads: Loads, judge: Judge) -> None:
+def test_gemm(gpu: Gpu, dtype: Dtype, loads: Loads, judge: Judge) -> None:
     """Each card multiplies correctly, and fast enough, in each number format."""
-    run = loads.run("gemm.measure", dtype).of(gpu)
+    run = loads.run(workload.measure, Gemm, dtype).of(gpu)
     judge.wrong_results(f"gemm_wrong.{dtype}", run)
     judge.figure(f"gemm.{dtype}", run)
     judge.figure(f"gemm_burst.{dtype}", run, lambda run: run.result.burst)
-    judge.figure(f"gemm_per_watt.{dtype}", run, work_per_watt)
+    judge.figure(f"gemm_per_watt.{dtype}", run, _work_per_watt)
     judge.figure(f"gemm_per_clock.{dtype}", run, work_per_clock)
-    if run.result.method == EMULATED_MM:
-        judge.note(f"{dtype} is emulated on {gpu.card.architecture}, so it is slower than fp32 on a healthy card.")
+    if run.result.emulated:
+        params = {"dtype": dtype, "architecture": gpu.card.architecture}
+        judge.note(msg("{dtype} is emulated on {architecture}, so it is slower than fp32 on a healthy card.", **params))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_gemm_spread(gpus: list[Gpu], dtype: str, loads: Loads, judge: Judge) -> None:
+def test_gemm_spread(gpus: list[Gpu], dtype: Dtype, loads: Loads, judge: Judge) -> None:
     """No card lags behind the others of its model."""
     if len(gpus) < 2:
-        raise NotApplicable("there is only one card")
-    for model, runs in loads.run("gemm.measure", dtype).like_cards().items():
+        raise NotApplicable(msg("there is only one card"))
+    for model, runs in loads.run(workload.measure, Gemm, dtype).like_cards().items():
         judge.spread(f"gemm_spread.{dtype}", {name: run.result.rate for name, run in runs.items()}, model=model)
 
 
 @pytest.mark.parametrize("dtype", BATCHED_DTYPES)
-def test_gemm_batched(gpu: Gpu, dtype: str, loads: Loads, judge: Judge) -> None:
+def test_gemm_batched(gpu: Gpu, dtype: Dtype, loads: Loads, judge: Judge) -> None:
     """The same for a batch of matrices."""
-    run = loads.run("gemm.measure_batched", dtype).of(gpu)
+    run = loads.run(workload.measure_batched, Batched, dtype).of(gpu)
     judge.wrong_results(f"gemm_batched_wrong.{dtype}", run)
     judge.figure(f"gemm_batched.{dtype}", run)
     judge.figure(f"gemm_batched_per_clock.{dtype}", run, work_per_clock)
@@ -47,14 +57,19 @@ def test_gemm_batched(gpu: Gpu, dtype: str, loads: Loads, judge: Judge) -> None:
 @pytest.mark.parametrize("kind", ELEMENTWISE)
 def test_elementwise(gpu: Gpu, kind: str, loads: Loads, judge: Judge) -> None:
     """The integer units agree with the CPU."""
-    run = loads.run("elementwise.measure", kind).of(gpu)
+    run = loads.run(workload_elementwise.measure, Elementwise, kind).of(gpu)
     judge.wrong_results(f"elementwise_wrong.{kind}", run)
     judge.figure(f"elementwise.{kind}", run)
 
 
 def test_launch_latency(gpu: Gpu, loads: Loads, judge: Judge) -> None:
     """Kernels start promptly."""
-    run = loads.run("elementwise.measure_launches").of(gpu)
+    run = loads.run(workload_elementwise.measure_launches, Elementwise).of(gpu)
     judge.wrong_results("launch.wrong", run)
     judge.figure("launch.latency", run, lambda run: run.result.latency)
     judge.figure("launch.interval", run, lambda run: run.result.interval)
+
+
+def _work_per_watt(run: Load[GemmRate]) -> float | None:
+    watts = run.steady.mean("power")
+    return 1e3 * run.result.rate / watts if watts else None

@@ -4,12 +4,12 @@ from functools import partial
 from typing import NamedTuple
 
 from pytest_gpuaccept.core.names import Dtype, Level
-from pytest_gpuaccept.core.results import GemmRate
-from pytest_gpuaccept.core.settings import Workload
-from pytest_gpuaccept.workloads import cublaslt
+from pytest_gpuaccept.groups.compute.spec import Batched, Gemm, GemmRate
+from pytest_gpuaccept.groups.compute.workload_cublaslt import int8_algorithms
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm_checking import Reference, check_exact_answer
 from pytest_gpuaccept.workloads.gemm_formats import (
+    EMULATED_MM,
     Format,
     Multiply,
     format_of,
@@ -34,19 +34,15 @@ class _Plan(NamedTuple):
     seconds_an_operation: float
 
 
-def measure(settings: Workload, level: Level, dtype: Dtype) -> GemmRate:
-    form, gemm = format_of(dtype), settings.gemm
-    with precision_of(form):
-        sizes = (
-            [Dimensions.of(gemm.shape[dtype])] if dtype in gemm.shape else candidate_shapes(current().multiprocessors)
-        )
+def measure(gemm: Gemm, level: Level, dtype: Dtype) -> GemmRate:
+    sizes = [Dimensions.of(gemm.shape[dtype])] if dtype in gemm.shape else candidate_shapes(current().multiprocessors)
+    with precision_of(form := format_of(dtype)):
         return _measure(form, sizes, gemm.warmup.at(level), gemm.duration.at(level))
 
 
-def measure_batched(settings: Workload, level: Level, dtype: Dtype) -> GemmRate:
-    form, batched = format_of(dtype), settings.batched
+def measure_batched(batched: Batched, level: Level, dtype: Dtype) -> GemmRate:
     size = Dimensions(batched.size, batched.size, batched.size, "nn", batched.batch)
-    with precision_of(form):
+    with precision_of(form := format_of(dtype)):
         return _measure(form, [size], batched.duration.at(level) / 2, batched.duration.at(level))
 
 
@@ -63,7 +59,8 @@ def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: flo
     wrong += cold if cold.count else reference.check(product)
     return GemmRate(
         method=method,
-        detail=str(size),
+        emulated=method == EMULATED_MM,
+        detail=size.detail,
         rate=size.operations / sustained.seconds_a_call / 1e12,
         burst=size.operations / burst_seconds / 1e12,
         multiprocessors=current().multiprocessors,
@@ -105,8 +102,8 @@ def _working_cublaslt(form: Format, size: Dimensions) -> list[Multiply]:
     """Nothing if it cannot be called, or gets a small product wrong; torch's path then decides whose fault that is."""
     small = Dimensions(128, 256, 512)
     try:
-        if check_exact_answer(form, small, cublaslt.int8_algorithms(*small[:3])[0]).count:
+        if check_exact_answer(form, small, int8_algorithms(*small[:3])[0]).count:
             return []
-        return list(cublaslt.int8_algorithms(*size[:3]))
+        return list(int8_algorithms(*size[:3]))
     except (OSError, AttributeError):
         return []

@@ -57,19 +57,8 @@ def int8_algorithms(m: int, n: int, k: int) -> list[Callable[[torch.Tensor, torc
     # cuBLASLt is column-major, so it is asked for the transposed product, with b first.
     of_b, of_a, of_out = _layout(_R_8I, k, n), _layout(_R_8I, k, m), _layout(_R_32I, n, m)
     results, found = (_HeuristicResult * _MOST_ALGORITHMS)(), c_int()
-    _call(
-        "MatmulAlgoGetHeuristic",
-        handle,
-        operation,
-        of_b,
-        of_a,
-        of_out,
-        of_out,
-        preference,
-        _MOST_ALGORITHMS,
-        results,
-        byref(found),
-    )
+    layouts = (of_b, of_a, of_out, of_out)
+    _call("MatmulAlgoGetHeuristic", handle, operation, *layouts, preference, _MOST_ALGORITHMS, results, byref(found))
     if not found.value:
         raise OSError("cuBLASLt has no INT8 algorithm for this shape")
     workspace = torch.empty(_WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")

@@ -5,9 +5,10 @@ import time
 
 import torch
 
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import Launches, Rate
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.results import Rate
+from pytest_gpuaccept.groups.compute.spec import Elementwise, Launches
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.timing import sustain
 
@@ -31,21 +32,19 @@ _LOADS = {
 }
 
 
-def measure(settings: Workload, level: Level, name: str) -> Rate:
+def measure(settings: Elementwise, level: Level, name: str) -> Rate:
     dtype, operate, operations = _LOADS[name]
-    block = min(_BLOCK, settings.elementwise.elements)
+    block = min(_BLOCK, settings.elements)
     bounds, generator = torch.iinfo(dtype), torch.Generator().manual_seed(4)
     on_cpu = [torch.randint(bounds.min, bounds.max, (block,), dtype=dtype, generator=generator) for _ in range(4)]
-    a, b, out, spare = (
-        vector.to(current().where).repeat(settings.elementwise.elements // block, 1) for vector in on_cpu
-    )
+    a, b, out, spare = (vector.to(current().where).repeat(settings.elements // block, 1) for vector in on_cpu)
     operate(*on_cpu)
 
-    duration = settings.elementwise.duration.at(level)
+    duration = settings.duration.at(level)
     sustained = sustain(lambda: operate(a, b, out, spare), duration / 4, duration)
     return Rate(
         method="torch",
-        detail=f"{out.numel()} elements",
+        detail=msg("{count} elements", count=out.numel()),
         rate=operations * out.numel() / sustained.seconds_a_call / 1e9,
         steady=sustained.steady,
         timings=sustained.timings,
@@ -53,7 +52,7 @@ def measure(settings: Workload, level: Level, name: str) -> Rate:
     )
 
 
-def measure_launches(_settings: Workload, _level: Level) -> Launches:
+def measure_launches(_settings: Elementwise, _level: Level) -> Launches:
     """By the host's clock, since the host's share of the time is the point."""
     device = current()
     counter = torch.zeros(1, dtype=torch.int32, device=device.where)

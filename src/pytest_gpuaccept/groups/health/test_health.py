@@ -1,123 +1,134 @@
 """How was each card doing before any load? None of this needs torch, unless a resting link must be woken."""
 
 from collections import Counter
+from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.model.catalogue import METRICS, SENSORS, THROTTLE_REASONS
-from pytest_gpuaccept.core.device import Health
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable
-from pytest_gpuaccept.core.names import HOST
+from pytest_gpuaccept.core.device import SENSORS, Health
+from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable, hardware_fault
+from pytest_gpuaccept.core.load_metrics import CHECK_PCIE, THROTTLE_REASONS
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.loads import Loads, workload_target
-from pytest_gpuaccept.profiles.matching import Profiles
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.readings import Reading, count_events, link_state, name_events, name_processes
-from pytest_gpuaccept.runtime.node import Rig
+from pytest_gpuaccept.workers.call import Call, RemoteModule
 
-pytestmark = pytest.mark.health
+if TYPE_CHECKING:
+    from pytest_gpuaccept.workloads import host_copies
+else:
+    host_copies = RemoteModule("pytest_gpuaccept.workloads.host_copies")
 
 
-def test_host_setup(gpus: list[Gpu], rig: Rig, judge: Judge) -> None:
+def test_host_setup(gpus: list[Gpu], node: Node, judge: Judge) -> None:
     """Shared and lockable memory are large enough for the cards to work together."""
-    _needs_a_gpu(rig)
-    if len(gpus) < 2 and not rig.host.has_rdma_adapter():
-        raise NotApplicable("one card with no RDMA adapter needs neither shared nor locked memory")
+    _needs_a_gpu(node)
+    if len(gpus) < 2 and not node.host.has_rdma_adapter():
+        raise NotApplicable(msg("one card with no RDMA adapter needs neither shared nor locked memory"))
     if len(gpus) > 1:
-        judge("setup.shm", rig.host.shm_gibibytes(), on=HOST)
-    if rig.host.has_rdma_adapter():
-        judge("setup.memlock", rig.host.lockable_gibibytes(), on=HOST)
+        judge("setup.shm", node.host.shm_gibibytes(), on=HOST)
+    if node.host.has_rdma_adapter():
+        judge("setup.memlock", node.host.lockable_gibibytes(), on=HOST)
 
 
-def test_idle(gpu: Gpu, rig: Rig, judge: Judge) -> None:
+def test_idle(gpu: Gpu, node: Node, judge: Judge) -> None:
     """Each card is cool, unthrottled and free."""
-    health = gpu.station.health()
-    idle = health.idle
+    idle = gpu.device.health().idle
     judge("idle.power", idle.power, on=gpu)
     for sensor in SENSORS:
         judge(f"idle.temp_{sensor}", getattr(idle, f"temp_{sensor}"), on=gpu)
     for reason in THROTTLE_REASONS:
         judge(f"idle_throttle.{reason}", None if idle.throttle is None else reason in idle.throttle, on=gpu)
-    processes = name_processes({pid: rig.host.process_name(pid) for pid in sorted(idle.pids or ())})
+    processes = name_processes({pid: node.host.process_name(pid) for pid in sorted(idle.pids or ())})
     judge("idle.other_processes", None if idle.pids is None else len(idle.pids), on=gpu, detail=processes)
 
 
 def test_memory_errors(gpu: Gpu, judge: Judge) -> None:
     """ECC is on, and no memory has failed or waits for repair."""
-    health = gpu.station.health()
-    judge.readings(_owed_by("test_memory_errors", gpu, health))
+    health = gpu.device.health()
+    judge.readings(_readings_for("test_memory_errors", gpu, health))
     for fact in ("ecc_mode", "recovery_action"):
         judge.fact(fact, health.facts.get(fact), on=gpu)
 
 
 def test_settings(gpu: Gpu, judge: Judge) -> None:
     """Nothing is set that holds the card back, or keeps work off it."""
-    health = gpu.station.health()
-    judge.readings(_owed_by("test_settings", gpu, health))
+    health = gpu.device.health()
+    judge.readings(_readings_for("test_settings", gpu, health))
     for fact in ("mig_mode", "compute_mode", "persistence", "performance_level"):
         judge.fact(fact, health.facts.get(fact), on=gpu)
     if gpu.card.problem and gpu.card.problem.cause not in health.facts:
         raise Fault(gpu.card.problem)
 
 
-def test_kernel_log(gpu: Gpu, rig: Rig, judge: Judge) -> None:
+def test_kernel_log(gpu: Gpu, node: Node, judge: Judge) -> None:
     """The kernel has logged no fault of this card, or of its PCIe path, since boot."""
-    _needs_the_log(rig, judge)
-    judge.readings(count_events("kernel_log", gpu.name, rig.events.history.get(gpu.name, [])))
+    _needs_the_log(node, judge)
+    judge.readings(count_events("kernel_log", gpu.name, node.events.history.get(gpu.name, [])))
 
 
-def test_kernel_log_of_host(rig: Rig, judge: Judge) -> None:
+def test_kernel_log_of_host(node: Node, judge: Judge) -> None:
     """Nor any fault of an NVSwitch, of another PCIe device, or of a card that has since vanished."""
-    _needs_the_log(rig, judge)
-    judge.readings(count_events("kernel_log", HOST, rig.events.history.get(HOST, [])))
-    if removed := rig.events.of_removed_cards:
-        judge.note(f"Not charged, since another card has that slot now: {name_events(removed)}.")
+    _needs_the_log(node, judge)
+    judge.readings(count_events("kernel_log", HOST, node.events.history.get(HOST, [])))
+    if removed := node.events.of_removed_cards:
+        judge.note(msg("Not counted, since another card has that slot now: {events}.", events=name_events(removed)))
 
 
 def test_firmware(gpus: list[Gpu], judge: Judge) -> None:
     """Like cards run one firmware."""
-    known = [gpu for gpu in gpus if gpu.card.vbios]
-    models = [model for model, count in Counter(gpu.card.make for gpu in known).items() if count > 1]
+    known = [gpu.card for gpu in gpus if gpu.card.vbios]
+    models = [model for model, count in Counter(card.make for card in known).items() if count > 1]
     if not models:
-        raise NotApplicable("no two like cards tell their firmware")
+        raise NotApplicable(msg("no two like cards report their firmware version"))
     for model in models:
-        versions = {gpu.name: str(gpu.card.vbios) for gpu in known if gpu.card.make == model}
-        judge.spread("firmware.versions", versions, model=model)
+        judge.spread("firmware.versions", {c.name: str(c.vbios) for c in known if c.make == model}, model=model)
 
 
-def test_pcie_link(gpu: Gpu, rig: Rig, loads: Loads, hw_profile: Profiles, judge: Judge) -> None:
+@pytest.mark.starts_torch(False)
+def test_pcie_link(gpu: Gpu, node: Node, loads: Loads, judge: Judge) -> None:
     """Every link from the card to the root runs as wide and as fast as the card can."""
-    _needs_a_gpu(rig)
+    _needs_a_gpu(node)
     if gpu.card.problem and gpu.card.problem.kind == "hardware":
         raise Fault(gpu.card.problem)
-    if health := gpu.station.sensors.health:
-        judge.readings(_owed_by("test_pcie_link", gpu, health))
-    state = list(link_state(gpu.card, gpu.station.sensors.links()))
-    if all(reading.value is None for reading in state):
-        raise Unavailable("neither the driver nor sysfs tells the state of the link")
+    if health := gpu.device.sensors.health:
+        judge.readings(_readings_for("test_pcie_link", gpu, health))
+    at_rest = list(link_state(gpu.card, gpu.device.sensors.links()))
+    if all(reading.value is None for reading in at_rest):
+        raise Unavailable(msg("neither the driver nor sysfs reports the state of the link"))
     # A resting link slows down to save power, so only a link under load can fail.
-    if any(judge.would_fail(reading) for reading in state):
-        wake = workload_target("host_copies.measure")
-        load = loads.call(gpu.name, wake, (hw_profile.of(gpu).workload, "quick", "h2d", "alone"), None, watch_link=True)
-        state = list(link_state(gpu.card, load.links))
-    judge.readings(state)
+    if not any(map(judge.would_fail, at_rest)):
+        judge.readings(at_rest)
+        return
+    copy = loads.call(gpu, Call(host_copies.measure, "h2d", mebibytes=32, duration=0.4), watch_link=True)
+    judge.readings(link_state(gpu.card, copy.links))
+    if copy.wrong:
+        message = msg("a copy to the card arrived changed ({flips})", flips=copy.result.wrong_detail)
+        raise hardware_fault("wrong_copy", message, CHECK_PCIE)
 
 
-def _owed_by(check: str, gpu: Gpu, health: Health) -> list[Reading]:
+def _readings_for(check: str, gpu: Gpu, health: Health) -> list[Reading]:
     return [
         Reading(metric, gpu.name, value, reference=health.defaults.get(metric))
         for metric, value in health.numbers.items()
-        if METRICS[metric].check == check
+        if registry().metrics[metric].check == check
     ]
 
 
-def _needs_a_gpu(rig: Rig) -> None:
-    if all(card.vendor == "cpu" for card in rig.cards):
-        raise NotApplicable("there is no GPU in this run")
+def _needs_a_gpu(node: Node) -> None:
+    if not any(card.is_gpu for card in node.cards):
+        raise NotApplicable(msg("there is no GPU in this run"))
 
 
-def _needs_the_log(rig: Rig, judge: Judge) -> None:
-    _needs_a_gpu(rig)
-    if why := rig.events.closed_because:
-        judge.note(f"Faults from before the run are not known: {why}. Run as root, or give the container /dev/kmsg.")
+def _needs_the_log(node: Node, judge: Judge) -> None:
+    _needs_a_gpu(node)
+    if why := node.events.closed_because:
+        note = msg(
+            "Faults from before the run are not known: {why}. Run as root, or give the container /dev/kmsg.", why=why
+        )
+        judge.note(note)
         raise Unavailable(why)

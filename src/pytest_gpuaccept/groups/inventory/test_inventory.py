@@ -2,29 +2,27 @@
 
 import pytest
 
-from pytest_gpuaccept.system.host import toolkit_version
 from pytest_gpuaccept.core.errors import Fault, NotApplicable
-from pytest_gpuaccept.core.names import HOST
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.core.units import GIB
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Rig
-
-pytestmark = pytest.mark.inventory
+from pytest_gpuaccept.runtime.node import Node
 
 
-def test_gpu_count(rig: Rig, judge: Judge) -> None:
+def test_gpu_count(node: Node, judge: Judge) -> None:
     """Every card is there."""
-    if any(card.vendor == "cpu" for card in rig.cards):
-        raise NotApplicable("this is a run on the CPU")
-    judge("inventory.gpu_count", len(rig.cards), on=HOST)
+    if not all(card.is_gpu for card in node.cards):
+        raise NotApplicable(msg("this is a run on the CPU"))
+    judge("inventory.gpu_count", len(node.cards), on=HOST)
 
 
-def test_chassis(rig: Rig, judge: Judge) -> None:
+def test_chassis(node: Node, judge: Judge) -> None:
     """The chassis is the one on the delivery note."""
-    judge.fact("chassis_serial", rig.host.chassis_serial(), on=HOST)
-    if rig.host.chassis_serial_needs_root():
-        judge.note("Only root can read the chassis serial, so it is not known.")
+    judge.fact("chassis_serial", node.host.chassis_serial(), on=HOST)
+    if node.host.chassis_serial_needs_root():
+        judge.note(msg("Only root can read the chassis serial, so it is not known."))
 
 
 def test_card(gpu: Gpu, judge: Judge) -> None:
@@ -37,13 +35,11 @@ def test_card(gpu: Gpu, judge: Judge) -> None:
     judge("inventory.memory", card.memory_bytes and card.memory_bytes / GIB, on=gpu)
 
 
-@pytest.mark.usefixtures("loads")
+@pytest.mark.starts_torch
 def test_software(gpu: Gpu, judge: Judge) -> None:
     """torch is of the right version and can find each card."""
-    view = gpu.station.torch_view()
-    judge.fact("torch", view.version, on=gpu)
-    judge.fact("runtime", view.runtime, on=gpu)
-    if gpu.card.vendor in ("amd", "hygon"):
-        judge.fact("toolkit", toolkit_version(), on=gpu)
-    if gpu.card.vendor != "cpu":
-        judge.fact("torch_index", gpu.station.torch_device().index, on=gpu)
+    view = gpu.device.torch_view()
+    for fact, version in {"torch": view.version, "runtime": view.runtime, **gpu.device.vendor.software()}.items():
+        judge.fact(fact, version, on=gpu)
+    if gpu.card.is_gpu:
+        judge.fact("torch_index", gpu.device.torch_device().index, on=gpu)

@@ -1,14 +1,20 @@
 """Does all of the card's memory hold what is written to it?"""
 
+from typing import TYPE_CHECKING
+
 import pytest
 
-from pytest_gpuaccept.core.names import MEMORY_PATTERNS
+from pytest_gpuaccept.groups.memory.spec import MEMORY_PATTERNS, Memory
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
 from pytest_gpuaccept.runtime.loads import Loads
 from pytest_gpuaccept.runtime.readings import Reading
+from pytest_gpuaccept.workers.call import RemoteModule
 
-pytestmark = pytest.mark.memory
+if TYPE_CHECKING:
+    from pytest_gpuaccept.groups.memory import workload
+else:
+    workload = RemoteModule("pytest_gpuaccept.groups.memory.workload")
 
 # Part of the method, not of any card: a test of less proves too little.
 _LEAST_OF_FREE, _LEAST_OF_TOTAL = 95, 80
@@ -17,12 +23,8 @@ _LEAST_OF_FREE, _LEAST_OF_TOTAL = 95, 80
 @pytest.mark.parametrize("pattern", MEMORY_PATTERNS)
 def test_memory(gpu: Gpu, pattern: str, loads: Loads, judge: Judge) -> None:
     """Every word of nearly all the memory reads back as it was written."""
-    run = loads.run("memory.measure", pattern).of(gpu)
+    run = loads.run(workload.measure, Memory, pattern).of(gpu)
     judge.wrong_results(f"memory_wrong.{pattern}", run)
     judge.figure(f"memory_rate.{pattern}", run)
-    judge.readings(
-        [
-            Reading("memory.share_of_free", gpu.name, run.result.share_of_free, reference=_LEAST_OF_FREE),
-            Reading("memory.share_of_total", gpu.name, run.result.share_of_total, reference=_LEAST_OF_TOTAL),
-        ]
-    )
+    judge.readings([Reading("memory.share_of_free", gpu.name, run.result.share_of_free, reference=_LEAST_OF_FREE)])
+    judge.readings([Reading("memory.share_of_total", gpu.name, run.result.share_of_total, reference=_LEAST_OF_TOTAL)])

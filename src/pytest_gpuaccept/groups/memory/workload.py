@@ -8,9 +8,9 @@ from typing import Protocol
 import torch
 
 from pytest_gpuaccept.core.errors import missing_evidence
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import MemoryTest
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.groups.memory.spec import FREE_MEMORY, Memory, MemoryTest
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current, seconds_between
 from pytest_gpuaccept.workloads.fast_paths import with_triton
@@ -29,31 +29,26 @@ class Sweeper(Protocol):
     name: str
 
     def sweep(
-        self,
-        block: torch.Tensor,
-        first_row: int,
-        check: Pattern | None,
-        write: Pattern | None,
-        downward: bool,
+        self, block: torch.Tensor, first_row: int, check: Pattern | None, write: Pattern | None, downward: bool
     ) -> None: ...
     def mismatches(self) -> Mismatches: ...
 
 
-def measure(settings: Workload, level: Level, name: str) -> MemoryTest:
+def measure(settings: Memory, level: Level, name: str) -> MemoryTest:
     device = current()
-    fast = _fast_sweeper() if settings.memory.path == "auto" else None
+    fast = _fast_sweeper() if settings.path == "auto" else None
     free, total = device.free_and_total_memory()
     sweeper = fast() if fast else TorchSweeper(max(1, int(free * _SHARE_FOR_SCRATCH) // ROW_BYTES), device.where)
     blocks = _allocate(int(free * _SHARE_TAKEN) // ROW_BYTES)
     placed = list(zip(blocks, accumulate(map(len, blocks), initial=0), strict=False))
     rows = sum(map(len, blocks))
     retention = name == "retention"
-    patterns = _patterns(name, rows, 1 if retention else settings.memory.rounds.at(level))
+    patterns = _patterns(name, rows, 1 if retention else settings.rounds.at(level))
 
     seconds_a_byte, moved, spent = [], 0, 0.0
     for number, (old, new) in enumerate(pairwise(chain([None], patterns, [None]))):
         if retention and old:
-            pause(settings.memory.retention_pause.at(level))
+            pause(settings.retention_pause.at(level))
         downward = number > 0 and number % 2 == 0
         start = device.mark()
         for block, first in reversed(placed) if downward else placed:
@@ -68,7 +63,7 @@ def measure(settings: Workload, level: Level, name: str) -> MemoryTest:
     found = sweeper.mismatches()
     return MemoryTest(
         method=sweeper.name,
-        detail=f"{rows * ROW_BYTES / 2**30:.4g} GiB, {len(seconds_a_byte)} passes",
+        detail=msg("{size:.4g} GiB, {passes} passes", size=rows * ROW_BYTES / 2**30, passes=len(seconds_a_byte)),
         rate=moved / spent / 1e9,
         tested_bytes=rows * ROW_BYTES,
         # Each pass as the time to move the tested memory once, so that all passes compare.
@@ -76,7 +71,7 @@ def measure(settings: Workload, level: Level, name: str) -> MemoryTest:
         share_of_free=100 * rows * ROW_BYTES / free,
         share_of_total=100 * rows * ROW_BYTES / total,
         wrong=found.count,
-        wrong_detail=str(found),
+        wrong_detail=found.detail,
     )
 
 
@@ -110,9 +105,7 @@ def _allocate(rows: int) -> list[torch.Tensor]:
         except torch.cuda.OutOfMemoryError:
             size //= 2
     if not blocks:
-        raise missing_evidence(
-            "little_memory", "no device memory could be had to test", "Free the card's memory and run again."
-        )
+        raise missing_evidence("little_memory", msg("no device memory could be allocated to test"), FREE_MEMORY)
     return blocks
 
 

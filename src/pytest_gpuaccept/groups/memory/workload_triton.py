@@ -52,12 +52,7 @@ class TritonSweeper:
         self._log = torch.zeros(1 + 2 * MOST_LOGGED, dtype=torch.int64, device=where)
 
     def sweep(
-        self,
-        block: torch.Tensor,
-        first_row: int,
-        check: Pattern | None,
-        write: Pattern | None,
-        downward: bool,
+        self, block: torch.Tensor, first_row: int, check: Pattern | None, write: Pattern | None, downward: bool
     ) -> None:
         old, new = check or write, write or check
         assert old is not None

@@ -13,19 +13,13 @@ from itertools import count
 import torch
 
 from pytest_gpuaccept.core.errors import missing_evidence
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import Burn
-from pytest_gpuaccept.core.settings import Stress, Workload
+from pytest_gpuaccept.groups.stress.spec import Burn, Stress
 from pytest_gpuaccept.workers.child import heartbeat, rendezvous
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm_checking import Reference, Wrong
-from pytest_gpuaccept.workloads.gemm_formats import (
-    Format,
-    format_of,
-    poisoned_product,
-    precision_of,
-    random_operands,
-)
+from pytest_gpuaccept.workloads.gemm_formats import Format, format_of, poisoned_product, precision_of, random_operands
 from pytest_gpuaccept.workloads.gemm_shapes import Dimensions, candidate_shapes
 from pytest_gpuaccept.workloads.patterns import MOST_LOGGED, Mismatches
 from pytest_gpuaccept.workloads.timing import pause, time_calls
@@ -45,7 +39,7 @@ class _Job:
     words: torch.Tensor
 
 
-class _Furnace:
+class _Burner:
     """Writes products round a ring that fills the memory, and compares each batch as it is made."""
 
     def __init__(self, form: Format, size: Dimensions, memory_share: float) -> None:
@@ -57,11 +51,9 @@ class _Furnace:
         slots = int(current().free_and_total_memory()[0] * memory_share / 100) // (job.words.numel() * 8)
         self.batch = min(max(1, round(_BATCH_SECONDS / seconds)), slots // (2 * _FEWEST_BATCHES))
         if not self.batch:
-            raise missing_evidence(
-                "little_memory",
-                f"too little free memory to burn at {size}",
-                "Free the card's memory, or make the shape smaller.",
-            )
+            message = msg("too little free memory to burn at {shape}", shape=size.detail)
+            remedy = advise(Action.FIX_SETUP, "Free the card's memory, or make the shape smaller.")
+            raise missing_evidence("little_memory", message, remedy)
         where = current().where
         self._differs = torch.empty(self.batch, job.words.numel(), dtype=torch.bool, device=where)
         self._ring = [
@@ -117,8 +109,12 @@ class _Furnace:
             if len(places := flipped.nonzero().flatten()):
                 found = Mismatches()
                 found.add(len(places), [(index * 8, int(flipped[index])) for index in places[:MOST_LOGGED].tolist()])
-                return Wrong(int((self._words(place) != job.words).sum()), f"product {self.products + number}, {found}")
-        return Wrong(1, f"a product after number {self.products} compared wrong once, and right when read again")
+                detail = msg("product {number}, {flips}", number=self.products + number, flips=found.detail)
+                return Wrong(int((self._words(place) != job.words).sum()), detail)
+        detail = msg(
+            "a product after number {count} compared wrong once, and right when read again", count=self.products
+        )
+        return Wrong(1, detail)
 
 
 def stress_shape(stress: Stress) -> Dimensions:
@@ -129,53 +125,52 @@ def stress_shape(stress: Stress) -> Dimensions:
     return likeliest._replace(k=2 * likeliest.k)
 
 
-def measure(settings: Workload, level: Level) -> Burn:
-    stress = settings.stress
+def measure(stress: Stress, level: Level) -> Burn:
     form, size = format_of(stress.dtype), stress_shape(stress)
     duration, rest, period = stress.duration.at(level), stress.rest.at(level), stress.pulse_period
     with precision_of(form), _repeatable():
-        furnace = _Furnace(form, size, stress.memory_share)
+        burner = _Burner(form, size, stress.memory_share)
         ready = rendezvous()
-        lit = ready + rest
-        settled, burnt = lit + min(_SETTLING_SHARE * duration, _LONGEST_SETTLING), lit + duration
-        pause(lit - time.time())
-        timings = _window_timings(furnace, settled, burnt, stress.window)
+        began = ready + rest
+        settled, ended = began + min(_SETTLING_SHARE * duration, _LONGEST_SETTLING), began + duration
+        pause(began - time.time())
+        timings = _window_timings(burner, settled, ended, stress.window)
         steady = (settled, time.time()) if timings else None
         # All cards switch by the wall clock, and so together: the hardest case for a power supply.
         for pulse in range(max(1, round(stress.pulsed.at(level) / period))):
-            if not furnace.wrong.count:
-                pause(burnt + (pulse + 0.5) * period - time.time())
-                deque(furnace.burn(until=burnt + (pulse + 1) * period), maxlen=0)
-    out = time.time()
+            if not burner.wrong.count:
+                pause(ended + (pulse + 0.5) * period - time.time())
+                deque(burner.burn(until=ended + (pulse + 1) * period), maxlen=0)
+    stopped = time.time()
     pause(rest)
 
     rates = [size.operations / seconds / 1e12 for seconds in timings]
     third = len(rates) // 3
     return Burn(
         method="torch.mm",
-        detail=f"{form.name} {size}",
-        products=furnace.products,
+        detail=Message(f"{form.name} {size.detail}"),
+        products=burner.products,
         multiprocessors=current().multiprocessors,
-        digest=_digest(furnace.jobs),
+        digest=_digest(burner.jobs),
         rate=statistics.harmonic_mean(rates) if rates else None,
         jitter=100 * statistics.pstdev(rates) / statistics.fmean(rates) if third else None,
         droop=100 * (1 - statistics.fmean(rates[-third:]) / statistics.fmean(rates[:third])) if third else None,
         steady=steady,
-        rest_before=(ready, lit),
-        pulsed=(min(burnt, out), out),
-        rest_after=(out, time.time()),
+        rest_before=(ready, began),
+        pulsed=(min(ended, stopped), stopped),
+        rest_after=(stopped, time.time()),
         timings=timings[:: len(timings) // _MOST_TIMINGS + 1],
-        wrong=furnace.wrong.count,
-        wrong_detail=furnace.wrong.detail,
+        wrong=burner.wrong.count,
+        wrong_detail=burner.wrong.detail,
     )
 
 
-def _window_timings(furnace: _Furnace, settled: float, until: float, window: float) -> list[float]:
+def _window_timings(burner: _Burner, settled: float, until: float, window: float) -> list[float]:
     """Seconds for one product in each steady window. At the power limit, windows under a second scatter."""
     timings, seconds, products = [], 0.0, 0
-    for batch_seconds in furnace.burn(until):
+    for batch_seconds in burner.burn(until):
         if time.time() >= settled:
-            seconds, products = seconds + batch_seconds, products + furnace.batch
+            seconds, products = seconds + batch_seconds, products + burner.batch
             if seconds >= window:
                 timings.append(seconds / products)
                 seconds, products = 0.0, 0

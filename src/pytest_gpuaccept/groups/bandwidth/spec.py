@@ -1,0 +1,67 @@
+"""Bandwidth: copies between the host and a card, and within the card's own memory."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from pytest_gpuaccept.core.group import Check, Group
+from pytest_gpuaccept.core.load_metrics import CHECK_PCIE, WRONG_RESULT
+from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.metric import Metric, Noise
+from pytest_gpuaccept.core.settings import Durations, Mebibytes, Table, by_level
+
+PINNED_COPIES = {
+    "h2d": msg("Host to device"),
+    "d2h": msg("Device to host"),
+    "bidirectional": msg("Both ways at once, summed"),
+}
+HOST_COPIES = (*PINNED_COPIES, *(f"{copy}_pageable" for copy in PINNED_COPIES))
+DEVICE_COPIES = {
+    "device": msg("On-card copy, bytes read plus written"),
+    "device_read": msg("On-card read"),
+    "device_write": msg("On-card write"),
+    "device_triad": msg("On-card a = b + s·c, bytes read plus written"),
+}
+
+
+class Bandwidth(Table):
+    host_size: Mebibytes = 512
+    device_size: Mebibytes = 2048
+    duration: Durations = by_level(0.4, 1, 3)
+    device_duration: Durations | None = None
+
+
+# fmt: off
+def _metrics() -> Iterator[Metric]:
+    metric = partial(Metric, group="bandwidth", better="higher")
+    for copy in HOST_COPIES:
+        pinned, way = copy in PINNED_COPIES, PINNED_COPIES[copy.removesuffix("_pageable")]
+        meaning = msg("{way}, pinned, one card at a time", way=way) if pinned else msg("{way}, pageable, one card at a time", way=way)
+        alone = partial(metric, check="test_host_copy", variant=copy, symptom="link_speed", advice=CHECK_PCIE)
+        yield alone(f"bandwidth.{copy}", "GB/s", meaning, headline=True, margin=0.15 if pinned else None)
+        yield alone(f"bandwidth_of_link.{copy}", "%", msg("One card's copy rate over its link's raw rate (doubled for both ways)"), headline=pinned)
+        yield alone(f"bandwidth_wrong.{copy}", "", msg("64-bit words that arrived changed"), better="lower", symptom="wrong_copy", built_in="always-zero")
+    for copy, way in PINNED_COPIES.items():
+        all_cards = partial(metric, check="test_host_copy_together", variant=copy, symptom="link_speed", advice=CHECK_PCIE)
+        yield all_cards(f"bandwidth_together.{copy}", "GB/s", msg("{way}, pinned, while all cards copy", way=way), headline=True, margin=0.2)
+        yield all_cards(f"bandwidth_together_of_link.{copy}", "%", msg("Copy rate over the link's raw rate, while all cards copy"))
+    check_memory = advise(Action.INSPECT, "Look at the memory clock, the memory temperature and ECC errors.")
+    for copy, meaning in DEVICE_COPIES.items():
+        on_card = partial(metric, check="test_device_bandwidth", variant=copy, symptom="speed", advice=check_memory)
+        yield on_card(f"bandwidth.{copy}", "GB/s", meaning, headline=True, margin=0.07)
+        yield on_card(f"bandwidth_of_bus.{copy}", "%", msg("On-card rate over the memory bus's width times twice its clock"))
+        yield on_card(f"bandwidth_wrong.{copy}", "", msg("Wrong words in the result"), better="lower", symptom="memory", built_in="always-zero", advice=WRONG_RESULT)
+# fmt: on
+
+
+_HOST_COPY = Check(settings=("workload.bandwidth.host_*", "workload.bandwidth.duration"), light_load=True)
+GROUP = Group(
+    "bandwidth",
+    list(_metrics()),
+    checks={
+        "test_host_copy": _HOST_COPY,
+        "test_host_copy_together": _HOST_COPY,
+        "test_device_bandwidth": Check(settings=("workload.bandwidth.device_*", "workload.bandwidth.duration")),
+    },
+    settings={"bandwidth": Bandwidth},
+    noise={"bandwidth*_pageable": Noise(0.35), "bandwidth.device* bandwidth_of_bus.*": Noise(0.03)},
+)

@@ -1,0 +1,134 @@
+"""Compute: matrix multiplication in each number format, integer operations, and kernel launches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from pydantic import model_validator
+
+from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
+from pytest_gpuaccept.core.load_metrics import CHECK_SPEED, WRONG_RESULT
+from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.metric import Metric, Noise
+from pytest_gpuaccept.core.names import DTYPES, Dtype
+from pytest_gpuaccept.core.results import Rate, Result
+from pytest_gpuaccept.core.settings import Count, Durations, Shape, Side, Table, by_level
+from pytest_gpuaccept.core.spread import percent_spread
+
+BATCHED_DTYPES = ("fp64", "fp32")
+ELEMENTWISE = ("int32", "int8", "int4_unpack")
+# Like cards on one software stack do the same work per clock, to well within this.
+_ALIKE_PER_CLOCK = 0.85
+
+
+class Gemm(Table):
+    warmup: Durations = by_level(1, 2, 5)
+    duration: Durations = by_level(1, 4, 20)
+    shape: dict[Dtype, Shape] = {}
+
+    @model_validator(mode="after")
+    def _fp8_layout(self) -> "Gemm":
+        if "fp8" in self.shape and self.shape["fp8"].layout != "nt":
+            raise ValueError("shape.fp8.layout must be 'nt', the only layout in which FP8 runs")
+        return self
+
+
+class Batched(Table):
+    size: Side = 2048
+    batch: Count = 10
+    duration: Durations = by_level(0.4, 2, 10)
+
+
+class Elementwise(Table):
+    elements: Count = 2**26
+    duration: Durations = by_level(0.2, 2, 10)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GemmRate(Rate):
+    burst: float
+    multiprocessors: int | None
+    emulated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launches(Result):
+    latency: float
+    interval: float
+
+
+# fmt: off
+def _metrics() -> Iterator[Metric]:
+    metric = partial(Metric, group="compute", better="higher", symptom="speed", advice=CHECK_SPEED)
+    wrong = partial(metric, better="lower", symptom="wrong", built_in="always-zero", advice=WRONG_RESULT)
+    per_clock = msg("Sustained work in one clock cycle of one multiprocessor")
+    wrong_elements = msg("Elements that differ from the exact answer or the reference")
+    for dtype in DTYPES:
+        unit, op = ("TOPS", "OP") if dtype == "int8" else ("TFLOPS", "FLOP")
+        gemm = partial(metric, check="test_gemm", variant=dtype)
+        yield gemm(f"gemm.{dtype}", unit, msg("Sustained matrix multiplication on random data"), headline=True, margin=0.1, by_method=dtype == "int8")
+        yield gemm(f"gemm_burst.{dtype}", unit, msg("The median of five 5 ms windows after a rest"), headline=True)
+        yield gemm(f"gemm_per_watt.{dtype}", f"G{op}/J", msg("Sustained work over mean power"))
+        yield gemm(f"gemm_per_clock.{dtype}", f"{op}/cycle", per_clock, symptom="per_clock")
+        yield wrong(f"gemm_wrong.{dtype}", "", wrong_elements, check="test_gemm", variant=dtype)
+        yield gemm(f"gemm_spread.{dtype}", "%", msg("(fastest - slowest) / mean, among cards of one model"), check="test_gemm_spread",
+                   better="lower", headline=True, spread=percent_spread)
+    for name in BATCHED_DTYPES:
+        batched = partial(metric, check="test_gemm_batched", variant=name)
+        yield batched(f"gemm_batched.{name}", "TFLOPS", msg("Sustained batched matrix multiplication"), headline=True, margin=0.1)
+        yield batched(f"gemm_batched_per_clock.{name}", "FLOP/cycle", per_clock, symptom="per_clock")
+        yield wrong(f"gemm_batched_wrong.{name}", "", wrong_elements, check="test_gemm_batched", variant=name)
+    for name in ELEMENTWISE:
+        work = msg("Two nibbles and an add: 3 operations a byte") if name == "int4_unpack" else msg("Xor and add: 2 operations an element")
+        yield metric(f"elementwise.{name}", "GOPS", work, check="test_elementwise", variant=name, headline=True, margin=0.1)
+        yield wrong(f"elementwise_wrong.{name}", "", msg("Elements that differ from the CPU's answer"), check="test_elementwise", variant=name)
+    launch = partial(metric, check="test_launch_latency", better="lower", symptom="busy",
+                     advice=advise(Action.INSPECT, "Look at the CPU governor, NUMA binding and host load."))
+    yield launch("launch.latency", "us", msg("Median time to launch a tiny kernel and see it finish"), headline=True)
+    yield launch("launch.interval", "us", msg("Time for each launch when many are queued"))
+    yield wrong("launch.wrong", "", msg("Launches that had no effect"), check="test_launch_latency")
+# fmt: on
+
+
+def _wrong_arithmetic(seen: Symptoms) -> Diagnosis | None:
+    if not seen.failing("wrong"):
+        return None
+    return Diagnosis(
+        msg("{card} computes wrong results", card=seen.card.name), advise(Action.REPLACE, "Replace the card.")
+    )
+
+
+def _slow_software(seen: Symptoms) -> Diagnosis | None:
+    found = next(iter(seen.failing("per_clock", ("warned", "failed"))), None)
+    if not found or found.value is None or seen.failing("slowdown"):
+        return None
+    # If a like card does better on the same software, the software is not what is slow.
+    if found.others and found.value < _ALIKE_PER_CLOCK * found.others[1]:
+        return None
+    params = {"card": seen.card.name, "method": found.method, "value": found.value, "unit": found.unit}
+    remedy = advise(Action.FIX_SETUP, "Look at the torch, CUDA and cuBLAS versions, and at the shape and layout.")
+    return Diagnosis(msg("{card} ran a slow software path ({method}: {value:.0f} {unit})", **params), remedy)
+
+
+_GEMM = Check(settings=("workload.gemm.warmup", "workload.gemm.duration", "workload.gemm.shape.{variant}*"))
+GROUP = Group(
+    "compute",
+    list(_metrics()),
+    checks={
+        "test_gemm": _GEMM,
+        "test_gemm_spread": _GEMM,
+        "test_gemm_batched": Check(settings=("workload.batched.*",)),
+        "test_elementwise": Check(settings=("workload.elementwise.*",)),
+        "test_launch_latency": Check(settings=(), light_load=True),
+    },
+    settings={"gemm": Gemm, "batched": Batched, "elementwise": Elementwise},
+    noise={
+        "elementwise.* gemm.* gemm_batched.*": Noise(0.03),
+        "gemm_burst.* gemm*_per_clock.*": Noise(0.05),
+        "gemm_spread.*": Noise(amount=3),
+    },
+    rules=[
+        Rule(20, "wrong_arithmetic", _wrong_arithmetic, {"wrong"}),
+        Rule(160, "slow_software", _slow_software, {"speed", "per_clock"}, "evidence"),
+    ],
+)

@@ -1,0 +1,144 @@
+"""The causes that a card's sensors, settings, link and kernel log show. A rule states only what was measured."""
+
+import re
+from typing import Any
+
+from pytest_gpuaccept.core.group import SHARED_SPEED, Diagnosis, Evidence, Rule, Symptoms
+from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.record import EventCount, Run
+from pytest_gpuaccept.evaluation.limits import evaluate_measurement
+
+_SLOW = ("speed", "team_speed", "straggler")
+_CONTENDED = ("speed", "straggler", *SHARED_SPEED, "per_clock", "link_speed", "busy", "warm")
+_CLOCKS = ("stress.clock_lowest", "load.clock_mean")
+_RESEAT = advise(Action.RESEAT, "Reseat the card.")
+# How a record from before 0.3 words an event, and those that it took for faults of the memory.
+_OLD_EVENT = re.compile(
+    r"(\w+)(?: XID)?(?: (\d+))?.*?(?:, at ([\w:.]+))?(?:, (\d+) times)?(?:, last on .*)?", re.DOTALL
+)
+_OLD_MEMORY_EVENT = re.compile(r"\bXid (48|63|64|92|94|95|140)\b| in umc\b")
+
+
+def review_resting_link(evidence: Evidence) -> None:
+    """A run under this profile would have woken the link before failing it."""
+    for link in () if evidence.case.loaded else evidence.measurements:
+        if link.metric in ("pcie.width", "pcie.generation") and link.value is not None:
+            could_be_better = link.reference is None or link.value < link.reference
+            if could_be_better and evaluate_measurement(evidence.run, link)[1]:
+                evidence.needs_new_run[link.metric] = msg("the link was read only at rest")
+
+
+def recover_events(run: Run) -> None:
+    for count in run.measurements:
+        if ".xid_" in count.metric and count.value and count.events is None:
+            count.events = [
+                EventCount(
+                    source=event[1],
+                    code=int(event[2]) if event[2] else None,
+                    bus_id=event[3] or "",
+                    component="memory" if _OLD_MEMORY_EVENT.search(event[0]) else "",
+                    count=int(event[4] or 1),
+                )
+                for event in filter(None, map(_OLD_EVENT.fullmatch, count.detail.split("; ")))
+            ]
+
+
+def _narrow_link(seen: Symptoms) -> Diagnosis | None:
+    if not (found := seen.failing("link")):
+        return None
+    state = " ".join(f"{'x' if m.metric == 'pcie.width' else 'Gen'}{m.value:.0f}" for m in reversed(found))
+    params = {"card": seen.card.name, "state": state, **{m.metric.removeprefix("pcie."): m.value for m in found}}
+    if bridge := found[0].detail:
+        remedy = advise(Action.INSPECT, "Look at the riser, cable or switch there.")
+        return Diagnosis(msg("{card}'s link is at {state} {where}", where=bridge, **params), remedy)
+    return Diagnosis(msg("{card}'s link is at {state}", **params), _RESEAT)
+
+
+def _link_errors(seen: Symptoms) -> Diagnosis | None:
+    if not (found := seen.failing("link_errors") + seen.failing("wrong_copy")):
+        return None
+    params = {"card": seen.card.name, "metric": found[0].metric, "shown": seen.shown(found[0].metric)}
+    return Diagnosis(msg("{card}'s PCIe path shows errors ({metric} is {shown})", **params), _RESEAT)
+
+
+def _heat(seen: Symptoms) -> Diagnosis | None:
+    if not (found := seen.failing("heat")):
+        return None
+    card, metric, clock = seen.card.name, found[0].metric, seen.shown("load.clock_mean")
+    if all(m.unit == "°C" for m in found):
+        text = msg("{card} runs hot ({metric} is {shown})", card=card, metric=metric, shown=seen.shown(metric))
+    else:
+        held = msg("{card}'s clock held {clock} under thermal slowdown", card=card, clock=clock)
+        text = held if clock else msg("{card} is under thermal slowdown", card=card)
+        if temperature := seen.shown("load.temp_edge_peak", "load.temp_junction_peak", "idle.temp_edge"):
+            text = msg("{slowdown} at {temperature}", slowdown=text, temperature=temperature)
+    return Diagnosis(text, advise(Action.INSPECT, "Look at the airflow to this slot."))
+
+
+def _power_brake(seen: Symptoms) -> Diagnosis | None:
+    if not seen.failing("brake"):
+        return None
+    text = msg("{card} is slowed by the external power brake", card=seen.card.name)
+    return Diagnosis(text, advise(Action.INSPECT, "Look at the power supplies and their cables."))
+
+
+def _other_process(seen: Symptoms) -> Diagnosis | None:
+    if not (found := seen.failing("other_process")):
+        return None
+    text = msg("{card} is in use by another process ({processes})", card=seen.card.name, processes=found[0].detail)
+    return Diagnosis(text, advise(Action.FIX_SETUP, "Stop that process and run again."))
+
+
+def _lowered(seen: Symptoms, setting: str) -> dict[str, Any] | None:
+    found = seen.get(f"setting.{setting}", f"load.{setting}")
+    if not (found and found.value and found.reference and found.value < found.reference):
+        return None
+    return {"card": seen.card.name, "value": found.value, "default": found.reference, "unit": found.unit}
+
+
+def _power_cap(seen: Symptoms) -> Diagnosis | None:
+    if not (params := _lowered(seen, "power_limit")):
+        return None
+    text = msg("{card}'s power limit is set to {value:unit}, under its default of {default:unit}", **params)
+    return Diagnosis(text, advise(Action.FIX_SETUP, "Restore the default power limit."))
+
+
+def _clock_setting(seen: Symptoms) -> Diagnosis | None:
+    if not (params := _lowered(seen, "application_clock")):
+        return None
+    text = msg("{card}'s application clock is set to {value:unit}, under its default of {default:unit}", **params)
+    return Diagnosis(text, advise(Action.FIX_SETUP, "Restore the default application clock."))
+
+
+def _low_clock(seen: Symptoms) -> Diagnosis | None:
+    clocks = [m for m in seen.failing("speed", ("warned", "failed")) if m.metric in _CLOCKS]
+    if not (low := [m for m in clocks if m.limit and m.limit.min and (m.value or 0) < m.limit.min]):
+        return None
+    text = msg("{card}'s clock sags to {clock} under load", card=seen.card.name, clock=seen.shown(low[0].metric))
+    return Diagnosis(text, advise(Action.INSPECT, "Look at the card's clock policy, power supply and cooling."))
+
+
+def _xid(seen: Symptoms) -> Diagnosis | None:
+    if not (found := seen.failing("xid")):
+        return None
+    remedy = advise(Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs.")
+    return Diagnosis(msg("{card} logged {events}", card=seen.card.name, events=found[0].detail), remedy)
+
+
+RULES = (
+    Rule(30, "narrow_link", _narrow_link, {"link", "link_speed"}),
+    Rule(40, "link_errors", _link_errors, {"link_errors", "wrong_copy", "link_speed"}),
+    Rule(80, "heat", _heat, {"heat", "warm", "slowdown", *_SLOW}, "hardware"),
+    Rule(90, "power_brake", _power_brake, {"brake", "slowdown", *_SLOW}, "hardware"),
+    Rule(
+        100,
+        "other_process",
+        _other_process,
+        {"other_process", "little_memory", "out_of_memory", *_CONTENDED},
+        "evidence",
+    ),
+    Rule(110, "power_cap", _power_cap, {"power_limit", *_SLOW}),
+    Rule(120, "clock_setting", _clock_setting, {"clock_setting", *_SLOW}),
+    Rule(130, "low_clock", _low_clock, {"speed"}, "hardware"),
+    Rule(150, "xid", _xid, {"xid", "crash"}),
+)

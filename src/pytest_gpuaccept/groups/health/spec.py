@@ -1,0 +1,78 @@
+"""Health: each card's sensors, error counts, settings, PCIe link and kernel log, before any load."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from pytest_gpuaccept.core import load_metrics as shared
+from pytest_gpuaccept.core.group import Check, Group
+from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.metric import Fact, Metric, Noise
+from pytest_gpuaccept.core.spread import count_of_versions
+from pytest_gpuaccept.groups.health.causes import RULES, recover_events, review_resting_link
+
+
+# fmt: off
+def _metrics() -> Iterator[Metric]:
+    metric = partial(Metric, group="health", better="lower")
+    idle = partial(metric, check="test_idle")
+    yield idle("idle.power", "W", msg("Power before any load"), symptom="busy", headline=True, advice=advise(Action.INSPECT, "Look for other users of the card."))
+    for sensor, name in shared.SENSOR_NAMES.items():
+        yield idle(f"idle.temp_{sensor}", "°C", msg("The {sensor} before any load", sensor=name), symptom="warm", headline=True, advice=shared.CHECK_COOLING)
+    for reason, symptom in shared.THROTTLE_REASONS.items():
+        # A single sample can catch hw_slowdown flickering, so here it only warns.
+        yield idle(f"idle_throttle.{reason}", "", msg("1 if the {reason} clock event was set before any load", reason=reason), symptom=symptom,
+                   built_in="warn-zero" if symptom == "slowdown" else "zero" if symptom else None, advice=shared.CHECK_THROTTLING)
+    yield idle("idle.other_processes", "", msg("Other processes on the card before any load"), kind="evidence", symptom="other_process", built_in="zero")
+
+    errors = partial(metric, check="test_memory_errors", symptom="memory", advice=shared.RESET_FOR_MEMORY)
+    yield errors("ecc.uncorrected", "", msg("Uncorrected ECC errors since the driver loaded"), built_in="zero")
+    yield errors("ecc.corrected", "", msg("Corrected ECC errors since the driver loaded"))
+    yield errors("ecc.uncorrected_lifetime", "", msg("Uncorrected ECC errors in the card's life"), headline=True)
+    yield errors("ecc.corrected_lifetime", "", msg("Corrected ECC errors in the card's life"), headline=True)
+    yield errors("remap.corrected", "", msg("Rows remapped after corrected errors"))
+    yield errors("remap.uncorrected", "", msg("Rows remapped after uncorrected errors"), built_in="warn-zero")
+    yield errors("remap.pending", "", msg("1 if a row waits for a reset to be remapped"), built_in="zero")
+    yield errors("remap.failed", "", msg("1 if a row could not be remapped"), built_in="zero")
+    yield errors("retired.pages", "", msg("Memory pages retired, on cards that do not remap rows"), built_in="warn-zero")
+    yield errors("retired.pending", "", msg("1 if a page waits for a reset to be retired"), built_in="zero")
+
+    setting = partial(metric, check="test_settings", better="higher", built_in="reference")
+    yield setting("setting.power_limit", "W", msg("The power limit, against the card's default"), symptom="power_limit")
+    yield setting("setting.application_clock", "MHz", msg("The application clock, against the card's default"), symptom="clock_setting")
+
+    link = partial(metric, check="test_pcie_link", better="higher", symptom="link", built_in="reference")
+    yield link("pcie.width", "", msg("Lanes of the narrowest link from the card to the root, against the card's own maximum"))
+    yield link("pcie.generation", "", msg("Generation of the slowest link from the card to the root, against the card's own maximum"))
+    yield metric("pcie.replays", "", msg("PCIe replays since the last reset"), check="test_pcie_link", symptom="link_errors", headline=True)
+
+    yield from shared.event_metrics("kernel_log", msg("since boot"), check="test_kernel_log", host_check="test_kernel_log_of_host", group="health")
+    yield metric("firmware.versions", "", msg("Different VBIOS versions among cards of one model"), check="test_firmware", symptom="firmware",
+                 spread=count_of_versions, advice=advise(Action.FIX_SETUP, "Have the vendor flash all cards to one version."))
+    setup = partial(metric, check="test_host_setup", kind="evidence", better="higher")
+    yield setup("setup.shm", "GiB", msg("Size of /dev/shm, where there are several GPUs"), symptom="small_shm",
+                advice=advise(Action.FIX_SETUP, "Enlarge it: `docker run --shm-size=16g`, or `mount -o remount,size=16G /dev/shm`."))
+    yield setup("setup.memlock", "GiB", msg("Memory that a process may lock, where there is an RDMA adapter"), symptom="small_memlock",
+                advice=advise(Action.FIX_SETUP, "Raise it: `ulimit -l unlimited`, or `docker run --ulimit memlock=-1`."))
+
+
+_FACTS = (
+    Fact("performance_level", msg("The clock policy of an AMD or Hygon card"), "evidence", advise(Action.FIX_SETUP, "Set it with the vendor's tool.")),
+    Fact("ecc_mode", msg("ECC"), "evidence", advise(Action.FIX_SETUP, "Have the vendor turn memory ECC on."), "enabled", default_only_warns=True),
+    Fact("mig_mode", msg("MIG"), "evidence", advise(Action.FIX_SETUP, "Turn MIG off."), "disabled"),
+    Fact("compute_mode", msg("The compute mode"), "evidence", advise(Action.FIX_SETUP, "Set the default compute mode."), "default"),
+    Fact("persistence", msg("Persistence mode"), "evidence", advise(Action.FIX_SETUP, "Turn persistence mode on."), "enabled", default_only_warns=True),
+    Fact("recovery_action", msg("The recovery that the driver asks for"), default="none",
+         remedy=advise(Action.RESET, "Carry that out and test again; replace the card if the driver asks again.")),
+)
+# fmt: on
+
+GROUP = Group(
+    "health",
+    list(_metrics()),
+    _FACTS,
+    checks={"test_pcie_link": Check(review=review_resting_link, light_load=True)},
+    noise={"setting.*": Noise(), "idle_throttle.sw_power_cap": None, "idle.power": Noise(0.4, 20)},
+    cannot_run=("no_sensors",),
+    rules=RULES,
+    upgrade=recover_events,
+)

@@ -1,0 +1,65 @@
+"""Memory: patterns written over nearly all of a card's memory, and read back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
+from pytest_gpuaccept.core.load_metrics import WRONG_RESULT
+from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.metric import Metric, Noise
+from pytest_gpuaccept.core.results import Rate
+from pytest_gpuaccept.core.settings import Counts, Durations, Table, by_level
+
+MEMORY_PATTERNS = ("own_address", "moving_inversions", "walking_bits", "random", "retention")
+FREE_MEMORY = advise(Action.FIX_SETUP, "Free the card's memory and run again.")
+
+
+class Memory(Table):
+    rounds: Counts = by_level(1, 4, 64)
+    retention_pause: Durations = by_level(0.1, 2, 150)
+    path: Literal["auto", "torch"] = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryTest(Rate):
+    tested_bytes: int
+    share_of_free: float
+    share_of_total: float
+
+
+# fmt: off
+def _metrics() -> Iterator[Metric]:
+    metric = partial(Metric, group="memory", check="test_memory", better="higher")
+    for pattern in MEMORY_PATTERNS:
+        yield metric(f"memory_wrong.{pattern}", "", msg("64-bit words read back changed"), variant=pattern, better="lower",
+                     symptom="memory", built_in="always-zero", advice=WRONG_RESULT, headline=True)
+        yield metric(f"memory_rate.{pattern}", "GB/s", msg("Bytes written and checked each second, pauses aside"), variant=pattern, symptom="speed")
+    coverage = partial(metric, kind="evidence", symptom="little_memory", built_in="reference", advice=FREE_MEMORY)
+    yield coverage("memory.share_of_free", "%", msg("Share of the free device memory tested; at least 95%"))
+    yield coverage("memory.share_of_total", "%", msg("Share of all device memory tested; at least 80%"))
+# fmt: on
+
+
+def _memory_fault(seen: Symptoms) -> Diagnosis | None:
+    logged = [m for m in seen.failing("xid") if any(event.component == "memory" for event in m.events or ())]
+    if not (found := seen.failing("memory") or logged):
+        return None
+    metric = found[0].metric
+    text = msg(
+        "{card}'s memory is faulty ({metric} is {shown})", card=seen.card.name, metric=metric, shown=seen.shown(metric)
+    )
+    if all(m.metric.endswith(".pending") for m in found):
+        return Diagnosis(text, advise(Action.RESET, "Reset the card, so that the repair takes effect, and test again."))
+    return Diagnosis(text, advise(Action.REPLACE, "Replace the card."))
+
+
+GROUP = Group(
+    "memory",
+    list(_metrics()),
+    checks={"test_memory": Check(settings=("workload.memory.*", "workload.cpu_memory"))},
+    settings={"memory": Memory},
+    noise={"memory_rate.*": Noise(0.05), "memory.share_*": Noise(0.01)},
+    rules=[Rule(10, "memory_fault", _memory_fault, {"memory", "wrong", "wrong_copy", "xid", "crash", "speed"})],
+)

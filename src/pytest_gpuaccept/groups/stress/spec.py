@@ -1,0 +1,99 @@
+"""Stress: a long burn of all cards at once, and then a pulsed one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from pytest_gpuaccept.core.group import Group
+from pytest_gpuaccept.core.load_metrics import CHECK_COOLING, CHECK_SPEED, SENSOR_NAMES, WRONG_RESULT
+from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.metric import Metric, Noise
+from pytest_gpuaccept.core.names import LEVELS
+from pytest_gpuaccept.core.results import Result
+from pytest_gpuaccept.core.settings import Durations, Seconds, Shape, Table, by_level, in_unit
+from pytest_gpuaccept.core.spread import absolute_spread
+
+
+class Stress(Table):
+    dtype: Literal["fp64", "fp32", "tf32", "fp16", "bf16"] = "fp16"
+    shape: Shape | None = None
+    memory_share: Annotated[float, in_unit("%"), Field(ge=1, le=95)] = 90
+    duration: Durations = by_level(10, 120, 1800)
+    pulsed: Durations = by_level(3, 15, 120)
+    pulse_period: Seconds = 1
+    window: Seconds = 1
+    rest: Durations = by_level(1.5, 5, 30)
+
+    @model_validator(mode="after")
+    def _long_enough(self) -> "Stress":
+        if any(self.duration.at(level) < 5 * self.window for level in LEVELS):
+            raise ValueError(f"duration must span at least 5 windows of {self.window:g} s, or jitter cannot be judged")
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Burn(Result):
+    products: int
+    multiprocessors: int | None
+    digest: str
+    # None if a wrong product ended the burn before its steady part.
+    rate: float | None
+    jitter: float | None
+    droop: float | None
+    rest_before: tuple[float, float]
+    pulsed: tuple[float, float]
+    rest_after: tuple[float, float]
+
+
+# fmt: off
+def _metrics() -> Iterator[Metric]:
+    minor = partial(Metric, group="stress", check="test_stress", better="lower", advice=CHECK_COOLING)
+    metric = partial(minor, headline=True)
+    wrong = partial(metric, symptom="wrong", built_in="always-zero", advice=WRONG_RESULT)
+    yield wrong("stress.wrong", "", msg("64-bit words of any product that differ from the confirmed reference"))
+    yield minor("stress.products", "", msg("Products made and checked"), better="higher")
+    speed = partial(metric, symptom="speed", better="higher")
+    yield speed("stress.throughput", "TFLOPS", msg("Steady throughput, checking included"), advice=CHECK_SPEED, margin=0.1)
+    yield speed("stress.jitter", "%", msg("Standard deviation of each second's throughput, over the mean"), better="lower")
+    yield speed("stress.droop", "%", msg("Throughput lost from the first third of the steady part to the last"), better="lower")
+    yield speed("stress.power_mean", "W", msg("Steady mean power: was the card really loaded?"), kind="evidence", margin=0.15,
+                advice=advise(Action.FIX_SETUP, "The card was not fully loaded. Look at the stress dtype and shape, and at host load."))
+    yield speed("stress.power_of_limit", "%", msg("Steady mean power over the card's power limit"), kind="evidence", advice=CHECK_SPEED)
+    yield speed("stress.clock_lowest", "MHz", msg("The lowest steady core clock"), margin=0.2)
+    for sensor, name in SENSOR_NAMES.items():
+        yield metric(f"stress.temp_{sensor}", "°C", msg("The highest {sensor}, against the card's own threshold", sensor=name),
+                     symptom="heat", built_in="reference", chart="bars")
+    yield minor("stress.per_clock", "FLOP/cycle", msg("Sustained work in one clock cycle of one multiprocessor"), better="higher", symptom="per_clock", advice=CHECK_SPEED)
+    yield minor("stress.idle_power", "W", msg("Mean power just before the load"))
+    yield minor("stress.idle_temp", "°C", msg("Mean GPU temperature just before the load"))
+    yield minor("stress.ramp_time", "s", msg("Time for power to make 90% of its rise"))
+    yield minor("stress.overshoot", "%", msg("The highest power before the steady part, over the steady mean"))
+    yield minor("stress.ripple", "W", msg("Standard deviation of steady power"))
+    yield minor("stress.pulse_swing", "W", msg("Highest less lowest power in the pulsed phase"), better=None)
+    yield minor("stress.fall_time", "s", msg("Time for power to make 90% of its fall"))
+    yield minor("stress.cooling", "°C", msg("Fall of the GPU temperature by the end of the cool-down"), better="higher")
+    yield wrong("stress.disagreement", "", msg("Cards whose product differs from that of most like cards"), check="test_stress_balance")
+    balance = partial(metric, check="test_stress_balance")
+    yield balance("stress.temp_spread", "°C", msg("Hottest less coolest steady mean, among like cards"), symptom="warm", spread=absolute_spread)
+    yield balance("stress.power_spread", "W", msg("Highest less lowest steady mean power, among like cards"), symptom="speed",
+                  spread=partial(absolute_spread, suspect_lowest=True), advice=advise(Action.INSPECT, "Look at the power limit and the cooling of the card named."))
+# fmt: on
+
+
+GROUP = Group(
+    "stress",
+    list(_metrics()),
+    settings={"stress": Stress},
+    noise={
+        # A count of work done, and the shape of a power curve, say more of the moment than of the machine.
+        "stress.products stress.*_time stress.overshoot stress.ripple stress.pulse_swing stress.cooling stress.idle_*": None,
+        "stress.throughput": Noise(0.03),
+        "stress.per_clock stress.power_mean stress.power_of_limit": Noise(0.05),
+        "stress.jitter stress.droop": Noise(amount=3),
+        "stress.power_spread": Noise(0.4, 20),
+        "stress.clock_lowest": Noise(0.15),
+    },
+)
