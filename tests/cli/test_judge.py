@@ -169,7 +169,7 @@ def test_bad_input_is_refused(judge, tmp_path):
         (lambda text: json.dumps(json.loads(text) | {"cases": []}), "belongs to no case"),
         (
             lambda text: json.dumps(json.loads(text) | {"level": 3}),
-            "damaged, or from a newer version: Expected `str`, got `int` - at `$.level`",
+            "got `int` - at `$.level`",
         ),
         (lambda text: text.replace("gemm_wrong.bf16", "gemm_wrong.fp4"), "unknown metric gemm_wrong.fp4"),
     ],

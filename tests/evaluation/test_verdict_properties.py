@@ -18,7 +18,7 @@ REAL = accepted_run()
 # Without the sensors around each load, which only make it slow.
 WHOLE = REAL.replace(measurements=[m for m in REAL.measurements if REAL.metric_of(m).check != EVERY_LOAD])
 REQUIRED = [case.id for case in WHOLE.cases if case.group in WHOLE.profile.require and case.outcome == "passed"]
-# Read off the record, and not worked out by the code under test: the profile's own limits, where their check must measure them.
+# Read off the record, and not worked out by the code under test: the profile's own limits, in their own checks.
 DUE = [
     (m.check, m.metric)
     for m in WHOLE.measurements

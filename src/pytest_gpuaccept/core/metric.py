@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 EVERY_LOAD = "every load"
 COMPARE_WITH_THE_ORDER = advise(Action.INSPECT, "Compare the machine with the order.")
+CHECK_COLLECTIVES = advise(
+    Action.INSPECT,
+    "Run with NCCL_DEBUG=INFO. Small messages point to latency, CPU binding and NUMA; large ones to the links.",
+)
+CORRUPTED_BETWEEN_CARDS = advise(
+    Action.INSPECT,
+    "Data was changed on its way between cards, or by one. See what the memory, compute, p2p and nvlink groups find.",
+)
 
 # zero: a maximum of 0 unless the profile says otherwise; warn-zero: the same, as a warning;
 # always-zero: a maximum of 0 that no profile lifts; reference: no worse than what the card says of itself.
