@@ -22,12 +22,6 @@ def normal_bus_id(text: str) -> str | None:
     return f"{int(match[1], 16):04x}:{match[2]}:{match[3]}.{match[4] or 0}" if match else None
 
 
-def normal_unique_id(text: str) -> str | None:
-    """An AMD or Hygon card's id as ROCR_VISIBLE_DEVICES takes it. Tools add 0x, and drop leading zeros."""
-    match = re.fullmatch(r"(?:0x|gpu-)?0*([1-9a-f][0-9a-f]{0,15})", text.strip().lower())
-    return f"GPU-{match[1]:0>16}" if match else None
-
-
 def memory_peak(bits: int | None, megahertz: float | None) -> float | None:
     """GB/s, at two transfers a cycle."""
     return 2 * bits / 8 * megahertz / 1e3 if bits and megahertz else None
@@ -96,14 +90,6 @@ class TorchDevice:
     # The devices whose memory it can reach.
     peers: frozenset[int] = frozenset()
 
-    @property
-    def unique_id(self) -> str | None:
-        """On ROCm the UUID's bytes spell the card's unique id."""
-        try:
-            return normal_unique_id(bytes.fromhex((self.uuid or "").replace("-", "")).decode())
-        except ValueError:
-            return None
-
 
 @dataclass(frozen=True)
 class TorchView:
@@ -112,19 +98,6 @@ class TorchView:
     devices: list[TorchDevice]
     # What torch said, if it sees no device.
     error: str = ""
-
-    def device_of(self, card: Card) -> TorchDevice | None:
-        """Only where exactly one fits: order proves nothing."""
-        # Virtual machines can repeat a bus id, so NVIDIA's UUID, which is sure, comes first.
-        if card.vendor == "nvidia" and card.uuid and all(device.uuid for device in self.devices):
-            uuid = card.uuid.removeprefix("GPU-")
-            ways = [[device for device in self.devices if str(device.uuid).removeprefix("GPU-") == uuid]]
-        else:
-            ways = [
-                [device for device in self.devices if card.bus_id and device.bus_id == card.bus_id],
-                [device for device in self.devices if card.uuid and device.unique_id == card.uuid],
-            ]
-        return next((found[0] for found in ways if len(found) == 1), None)
 
 
 class Sample(NamedTuple):
@@ -170,5 +143,5 @@ class Health:
     facts: dict[str, str | None] = field(default_factory=dict)
     # By reading, the temperature at which the card turns itself off.
     shutdown: dict[str, float | None] = field(default_factory=dict)
-    # None where nothing can tell whether the card has links to others.
+    # None where it is not known whether the card has links to others.
     interconnect: Interconnect | None = None

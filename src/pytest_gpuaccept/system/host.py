@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuaccept.system.pci import read_text
 from pytest_gpuaccept.core.units import GIB
+from pytest_gpuaccept.system.pci import read_text
 
 _CAP_IPC_LOCK = 1 << 14
 
@@ -22,9 +22,8 @@ class Host:
     def chassis_serial_needs_root(self) -> bool:
         return any(not os.access(file, os.R_OK) for file in (self.sysroot / "sys/class/dmi/id").glob("chassis_serial"))
 
-    def amd_driver(self) -> str | None:
-        versions = (read_text(self.sysroot / "sys/module" / name / "version") for name in ("hycu", "hydcu", "amdgpu"))
-        return next(filter(None, versions), None)
+    def module_version(self, name: str) -> str | None:
+        return read_text(self.sysroot / "sys/module" / name / "version")
 
     def has_rdma_adapter(self) -> bool:
         return any((self.sysroot / "sys/class/infiniband").glob("*"))
@@ -55,15 +54,3 @@ class Host:
     def _proc(self, file: str, pattern: str) -> str | None:
         match = re.search(pattern, read_text(self.sysroot / "proc" / file) or "")
         return match[1] if match else None
-
-
-def toolkit_version() -> str | None:
-    """Of the DTK or ROCm that this process sees, which in a container is not the host's."""
-    roots = (os.environ.get("DTKROOT"), os.environ.get("ROCM_PATH"), "/opt/dtk", "/opt/rocm")
-    files = (Path(root, ".info", name) for root in roots if root for name in ("rocm_version", "version"))
-    return next((text.splitlines()[0] for file in files if (text := read_text(file))), None)
-
-
-def closed_device_files() -> list[str]:
-    files = [*Path("/dev").glob("nvidia*"), *Path("/dev").glob("kfd"), *Path("/dev").glob("mkfd")]
-    return sorted(str(file) for file in files if file.is_char_device() and not os.access(file, os.R_OK | os.W_OK))

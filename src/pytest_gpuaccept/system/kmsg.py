@@ -7,31 +7,32 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from pytest_gpuaccept.core.messages import NO_MESSAGE, msg
 from pytest_gpuaccept.system.host import Host
-from pytest_gpuaccept.vendors.amd.log_rules import DRIVERS
 from pytest_gpuaccept.system.kernel_log import Event, LogParser
 
 MOST_LINES_KEPT = 10_000
 
 
 class KernelLog:
-    def __init__(self, sysroot: Path) -> None:
-        self._parser = LogParser()
+    def __init__(self, sysroot: Path, parser: LogParser) -> None:
+        self._parser = parser
         self._descriptor: int | None = None
-        # Little is known of Hygon's messages, so all are kept as evidence, understood or not.
-        self.amdgpu_lines: deque[str] = deque(maxlen=MOST_LINES_KEPT)
+        self.driver_lines: deque[str] = deque(maxlen=MOST_LINES_KEPT)
         uptime = Host(sysroot).uptime()
         self._booted = None if uptime is None else time.time() - uptime
-        self.closed_because = ""
+        self.closed_because = NO_MESSAGE
         path = sysroot / "dev/kmsg"
         try:
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
-            self.closed_because = f"the kernel log cannot be read ({path}: {error.strerror})"
+            self.closed_because = msg(
+                "the kernel log cannot be read ({path}: {error})", path=path, error=error.strerror
+            )
         text = self._read()
         if not text and not self.closed_because:
             # Containers put /dev/null there; no real log is empty.
-            self.closed_because = f"the kernel log cannot be read ({path} is empty)"
+            self.closed_because = msg("the kernel log cannot be read ({path} is empty)", path=path)
         self.history = self._events(text)
 
     def new_events(self) -> list[Event]:
@@ -58,7 +59,8 @@ class KernelLog:
         return b"".join(records).decode(errors="replace")
 
     def _events(self, text: str) -> list[Event]:
-        self.amdgpu_lines.extend(filter(DRIVERS.search, text.splitlines()))
+        patterns = [rules.driver_lines for rules in self._parser.rules if rules.driver_lines]
+        self.driver_lines.extend(line for line in text.splitlines() if any(one.search(line) for one in patterns))
         return [self._dated(event) for event in self._parser.feed(text)]
 
     def _dated(self, event: Event) -> Event:

@@ -2,23 +2,15 @@
 
 import re
 import struct
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
-from pytest_gpuaccept.core.device import PCIE_GENERATIONS, Card, Link, normal_bus_id
+from pytest_gpuaccept.core.device import PCIE_GENERATIONS, Link, normal_bus_id
 
 # GB/s of one lane, one way, after the line code.
 _LANE_RATES = {1: 0.25, 2: 0.5, 3: 8 * 128 / 130 / 8, 4: 16 * 128 / 130 / 8, 5: 32 * 128 / 130 / 8, 6: 7.5625}
-# Classes that a compute card may have. AMD's display class is left out, since every Ryzen has one.
-_VENDORS: dict[str, tuple[Literal["nvidia", "amd", "hygon"], tuple[str, ...]]] = {
-    "10de": ("nvidia", ("0300", "0302")),
-    "1002": ("amd", ("0302", "0380", "1200")),
-    "1d94": ("hygon", ("03", "0b40", "12")),
-}
-
-
 _EXTENDED_CAPABILITIES, _ACS = 0x100, 0x0D
 # Requests and completions.
 _ACS_REDIRECTS = 0b1100
@@ -41,25 +33,28 @@ def cpu_list(text: str | None) -> set[int]:
 
 
 @dataclass(frozen=True)
+class PciMatch:
+    """One vendor's cards."""
+
+    vendor_id: str
+    # Prefixes of the class code.
+    classes: tuple[str, ...]
+    # A file in its folder that marks a card of any class.
+    or_file: str = ""
+
+
+@dataclass(frozen=True)
 class PciBus:
     sysroot: Path
 
-    def compute_gpus(self) -> list[Card]:
-        cards: list[Card] = []
-        radeons: list[Card] = []
+    def find(self, match: PciMatch) -> Iterator[tuple[str, str]]:
+        """The bus id and the PCI id of each, in bus order."""
         for device in sorted((self.sysroot / "sys/bus/pci/devices").glob("*")):
-            vendor, product, kind = ((read_text(device / name) or "")[2:] for name in ("vendor", "device", "class"))
-            name, classes = _VENDORS.get(vendor, (None, ()))
             # A virtual function is a share of a card that is counted already.
-            if name is None or (device / "physfn").exists():
-                continue
-            card = Card("", 0, name, bus_id=device.name, pci_id=f"{vendor}:{product}")
-            if kind.startswith(classes) or (name == "hygon" and (device / "mem_info_vram_total").exists()):
-                cards.append(card)
-            elif name == "amd" and read_text(device / "mem_info_vram_vendor") not in (None, "unknown"):
-                radeons.append(card)
-        # Beside compute cards, a display card with memory of its own is only there for the screen.
-        return [replace(card, name=f"gpu{index}", index=index) for index, card in enumerate(cards or radeons)]
+            if read_text(device / "vendor") == f"0x{match.vendor_id}" and not (device / "physfn").exists():
+                product, kind = ((read_text(device / name) or "")[2:] for name in ("device", "class"))
+                if kind.startswith(match.classes) or (match.or_file and (device / match.or_file).exists()):
+                    yield device.name, f"{match.vendor_id}:{product}"
 
     def numa_node(self, bus_id: str) -> int | None:
         node = read_text(self.folder(bus_id) / "numa_node") or ""
@@ -119,12 +114,8 @@ class PciBus:
 
     def raw_path(self, bus_id: str) -> dict[str, dict[str, str | None]]:
         """As evidence."""
-        names = (
-            "vendor",
-            "device",
-            "class",
-            *(f"{a}_link_{b}" for a in ("current", "max") for b in ("speed", "width")),
-        )
+        links = (f"{which}_link_{what}" for which in ("current", "max") for what in ("speed", "width"))
+        names = ("vendor", "device", "class", *links)
         return {hop: {name: read_text(self.folder(hop) / name) for name in names} for hop in self.path_to_root(bus_id)}
 
     def is_visible(self) -> bool:

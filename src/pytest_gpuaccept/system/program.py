@@ -12,13 +12,13 @@ from datetime import datetime
 from pathlib import Path
 
 from pytest_gpuaccept.core.errors import missing_evidence
-from pytest_gpuaccept.core.names import ToolName
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.profile import Tool
 from pytest_gpuaccept.core.text import decode_text
-from pytest_gpuaccept.workers.wire import Target
-from pytest_gpuaccept.workers.worker import Worker, WorkerDied, WorkerHung, WorkerRaised
+from pytest_gpuaccept.workers.call import Call
+from pytest_gpuaccept.workers.capture import capture
+from pytest_gpuaccept.workers.worker import Worker, WorkerError, WorkerHung
 
-_CAPTURE = Target("pytest_gpuaccept.workers.capture", "capture")
 # For the worker itself to start and to answer.
 _GRACE_SECONDS = 10
 # For a program that is about to be ended to say what went wrong.
@@ -37,15 +37,17 @@ class Output:
     timed_out: bool = False
 
     @property
-    def ending(self) -> str:
+    def ending(self) -> Message:
         if self.timed_out:
-            return f"gave no answer for {self.ended - self.started:.0f} s"
-        return "did not run to its end" if self.status is None else f"exited with status {self.status}"
+            return msg("gave no answer for {seconds:.0f} s", seconds=self.ended - self.started)
+        if self.status is None:
+            return msg("did not run to its end")
+        return msg("exited with status {status:g}", status=self.status)
 
     @property
-    def last_words(self) -> str:
+    def last_line(self) -> Message:
         lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
-        return lines[-1].strip()[:200] if lines else "no output"
+        return Message(lines[-1].strip()[:200]) if lines else msg("no output")
 
     def transcript(self) -> str:
         """For evidence/. The environment is left out, since it may hold secrets."""
@@ -68,14 +70,18 @@ def find_in_suite(name: str, configured: str | None, usual_folders: Sequence[str
     return find_program(name, folder, usual_folders)
 
 
-def need_program(program: str, name: ToolName, tool: Tool, install: str) -> str:
-    find = find_in_suite if name == "perftest" else find_program
-    if not (path := find(program, tool.path, ("/usr/sbin",))):
-        message = f"{'perftest' if name == 'perftest' else program} was not found" + (
-            f" at {tool.path}" if tool.path else ""
-        )
-        raise missing_evidence("unsupported", message, f"{install}, or give its path as site.tools.{name}.path.")
-    return path
+def need_program(program: str, key: str, tool: Tool, install: Message, *, suite: bool = False) -> str:
+    """`key` is its name under `[site.tools]`; `install` is a clause that says how to get it."""
+    if path := (find_in_suite if suite else find_program)(program, tool.path, ("/usr/sbin",)):
+        return path
+    remedy = advise(Action.FIX_SETUP, "{install}, or give its path as site.tools.{key}.path.", install=install, key=key)
+    raise missing_evidence("unsupported", not_found(key if suite else program, tool), remedy)
+
+
+def not_found(name: str, tool: Tool) -> Message:
+    if tool.path:
+        return msg("{program} was not found at {path}", program=name, path=tool.path)
+    return msg("{program} was not found", program=name)
 
 
 class Runner:
@@ -96,16 +102,16 @@ class Runner:
                 if self._closed:
                     return Output(tuple(command), started, started)
                 self._running.add(worker := Worker())
-            arguments = (list(command), self._env, folder, deadline, set(cpus))
-            started, stdout, stderr, status = worker.call(_CAPTURE, arguments, timeout=deadline + _GRACE_SECONDS)
-        except (OSError, WorkerDied, WorkerHung, WorkerRaised) as error:
+            call = Call(capture, list(command), self._env, folder, deadline, set(cpus))
+            started, *printed, status = worker.call(call, timeout=deadline + _GRACE_SECONDS)
+        except (OSError, WorkerError) as error:
             why, hung = "it was ended" if self._closed else str(error), isinstance(error, WorkerHung)
             return Output(tuple(command), started, time.time(), stderr=why, timed_out=hung)
         finally:
             if worker:
                 worker.close()
                 self._running.discard(worker)
-        stdout, stderr = (decode_text(raw, errors="replace") for raw in (stdout, stderr))
+        stdout, stderr = (decode_text(raw, errors="replace") for raw in printed)
         return Output(tuple(command), started, time.time(), stdout, stderr, status=status, timed_out=status is None)
 
     def close(self) -> None:

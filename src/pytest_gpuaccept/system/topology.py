@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from pytest_gpuaccept.system.pci import PciBus, link_rate
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.interconnect import SWITCH, Interconnect, LinkType
+from pytest_gpuaccept.system.pci import PciBus, link_rate
 
 Key = TypeVar("Key")
 
@@ -48,7 +48,7 @@ class Topology:
         return None if None in ports.values() and not found else found
 
     def _rates(self, a: Card, b: Card) -> list[float | None]:
-        """Of each of a's links that can reach b. Old drivers tell a switch only by its address, which is no card's."""
+        """Of each of a's links that can reach b. Old drivers report a switch only by its address, which is no card's."""
         own = self._interconnects.get(a.name)
         if own is None:
             return []

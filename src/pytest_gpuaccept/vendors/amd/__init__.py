@@ -1,0 +1,1 @@
+"""AMD cards, read through sysfs and amd-smi or rocm-smi."""

@@ -1,4 +1,4 @@
-"""What the compute driver of AMD and Hygon cards tells of them under /sys/class/kfd."""
+"""What the compute driver of AMD and Hygon cards reports under /sys/class/kfd."""
 
 import re
 from dataclasses import dataclass

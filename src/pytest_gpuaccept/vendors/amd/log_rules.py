@@ -1,43 +1,65 @@
-"""What a line that amdgpu, or Hygon's hycu or hydcu, wrote to the kernel log means."""
+"""What amdgpu, and the drivers derived from it, write to the kernel log."""
 
 import re
-from typing import Literal
+from collections.abc import Sequence
 
-DRIVERS = re.compile(r"amdgpu|hycu|hydcu|\bXID:\s*\d|\b[HD]CU reset")
+from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.messages import N_, msg
+from pytest_gpuaccept.runtime.vendor import vendor_of
+from pytest_gpuaccept.system.kernel_log import ADDRESS, Event, LogRules, Severity, address
+from pytest_gpuaccept.system.pci import PciBus
 
-Class = Literal["xid_hardware", "xid_driver", "xid_application", "xid_notice"]
-_XIDS: dict[int, tuple[Class, str]] = {81: ("xid_application", "page fault"), 76: ("xid_driver", "queue timeout")}
+# amdgpu itself numbers no message; a driver derived from it may, under amdgpu's name.
+NUMBERED = re.compile(r"\bXID:\s*(\d{1,4})\b")
+_MEMORY_CONTROLLER = "umc"
 # The driver also reports counts of zero.
 _SOME = r"\b0*[1-9]\d* (?:new )?"
-_IN_BLOCK = r" hardware errors detected in (?:total in )?(\w+)"
-_MEANINGS: tuple[tuple[str, Class, str], ...] = (
-    (rf"{_SOME}uncorrectable{_IN_BLOCK}", "xid_hardware", "uncorrectable error in {}"),
-    (r"uncorrectable hardware error ?\(", "xid_hardware", "uncorrectable error"),
-    (r"RAS records:\d+ exceed threshold", "xid_hardware", "too many bad pages in umc"),
-    (r"over temperature range|Critical Temperature Fault", "xid_hardware", "critical temperature"),
-    (r"device lost from bus", "xid_hardware", "fallen off the bus"),
-    (r"(?:[GHD][PC]U|ASIC) reset(?:\(\d+\))? failed", "xid_hardware", "reset failed"),
-    (r"Fatal error during [GHD][PC]U init", "xid_driver", "initialisation failed"),
+_IN_BLOCK = r" hardware errors detected in (?:total in )?(?P<block>\w+)"
+_MEANINGS: tuple[tuple[str, Severity, str], ...] = (
+    (rf"{_SOME}uncorrectable{_IN_BLOCK}", "xid_hardware", N_("uncorrectable error in {block}")),
+    (r"uncorrectable hardware error ?\(", "xid_hardware", N_("uncorrectable error")),
+    (r"RAS records:\d+ exceed threshold", "xid_hardware", N_("too many bad pages in umc")),
+    (r"over temperature range|Critical Temperature Fault", "xid_hardware", N_("critical temperature")),
+    (r"device lost from bus", "xid_hardware", N_("fallen off the bus")),
+    (r"(?:[GHD][PC]U|ASIC) reset(?:\(\d+\))? failed", "xid_hardware", N_("reset failed")),
+    (r"Fatal error during [GHD][PC]U init", "xid_driver", N_("initialisation failed")),
     (
         r"[GHD][PC]U reset(?! ?(?:\(\d+\) )?(?:succe|end))(?: begin|\W*$)|: [HD]CU reset(?!.*(?:succe|end))",
         "xid_driver",
-        "reset",
+        N_("reset"),
     ),
-    (r"ring \S+ timeout|qcm fence wait loop timeout", "xid_driver", "queue timeout"),
-    (r"page fault \(|VM fault \(", "xid_application", "page fault"),
-    (rf"{_SOME}correctable{_IN_BLOCK}", "xid_notice", "corrected error in {}"),
-    (rf"{_SOME}deferred{_IN_BLOCK}", "xid_notice", "deferred error in {}"),
-    (r"thermal throttling detected", "xid_notice", "thermal slowdown"),
+    (r"ring \S+ timeout|qcm fence wait loop timeout", "xid_driver", N_("queue timeout")),
+    (r"page fault \(|VM fault \(", "xid_application", N_("page fault")),
+    (rf"{_SOME}correctable{_IN_BLOCK}", "xid_notice", N_("corrected error in {block}")),
+    (rf"{_SOME}deferred{_IN_BLOCK}", "xid_notice", N_("deferred error in {block}")),
+    (r"thermal throttling detected", "xid_notice", N_("thermal slowdown")),
 )
 
 
-def classify_line(line: str) -> tuple[int | None, Class, str] | None:
-    """Hygon's XID number if there is one, the class and the meaning. Its numbers are not NVIDIA's."""
-    if not DRIVERS.search(line):
-        return None
-    if xid := re.search(r"\bXID:\s*(\d{1,4})\b", line):
-        return int(xid[1]), *_XIDS.get(int(xid[1]), ("xid_notice", ""))
-    for pattern, kind, meaning in _MEANINGS:
+class AmdgpuRules(LogRules):
+    sources: tuple[str, ...] = ("amdgpu",)
+    driver_lines = re.compile("amdgpu")
+
+    def read(self, line: str) -> Event | None:
+        return read_message("amdgpu", line) if "amdgpu" in line and not NUMBERED.search(line) else None
+
+    def concerns_host(self, event: Event, cards: Sequence[Card], bus: PciBus) -> bool:
+        """A device that is on the bus but is no card is the processor's own graphics."""
+        return drives_any(cards) and not (event.bus_id and bus.folder(event.bus_id).exists())
+
+
+def read_message(source: str, line: str) -> Event | None:
+    for pattern, severity, template in _MEANINGS:
         if match := re.search(pattern, line):
-            return None, kind, meaning.format(*match.groups())
+            meaning = msg(template, **match.groupdict())
+            component = "memory" if meaning.endswith(f" {_MEMORY_CONTROLLER}") else ""
+            return Event(source, severity, address_in(line), None, meaning, component=component)
     return None
+
+
+def address_in(line: str) -> str:
+    return address(found[0]) if (found := re.search(rf"(?<![\w:]){ADDRESS}", line)) else ""
+
+
+def drives_any(cards: Sequence[Card]) -> bool:
+    return any(issubclass(vendor_of(card).log_rules, AmdgpuRules) for card in cards)

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccept.hardware import amdgpu_files
-from pytest_gpuaccept.vendors.amd.sysfs import ALL_FILES, COUNTER_FILES, SENSOR_FILES, values_in
-from pytest_gpuaccept.vendors.amd.kfd import KfdNode
-from pytest_gpuaccept.runtime.monitor import DriverCalls
-from pytest_gpuaccept.vendors.amd.deduplicate import Keep, Sifter
-from pytest_gpuaccept.vendors.amd.smi_source import Feed, Poll, SmiSource
-from pytest_gpuaccept.model.catalogue import SENSORS
-from pytest_gpuaccept.core.device import READINGS, UNNAMED_PROCESS, Health, Link, Sample
-from pytest_gpuaccept.core.interconnect import CardLink, Counter, Interconnect
+from pytest_gpuaccept.core.device import READINGS, SENSORS, UNNAMED_PROCESS, Health, Link, Sample
+from pytest_gpuaccept.core.interconnect import CardLink, Interconnect
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.plausibility import implausible
+from pytest_gpuaccept.runtime.machine import Search
+from pytest_gpuaccept.runtime.monitor import DriverWorker, Monitor
+from pytest_gpuaccept.vendors.amd.deduplicate import Deduplicator
+from pytest_gpuaccept.vendors.amd.kfd import KfdNode
 from pytest_gpuaccept.vendors.amd.smi_labels import Values
+from pytest_gpuaccept.vendors.amd.smi_source import Feed, Poll, SmiSource
+from pytest_gpuaccept.vendors.amd.sysfs import ALL_FILES, COUNTER_FILES, SENSOR_FILES, list_files, read_files, values_in
+from pytest_gpuaccept.workers.call import Call
 
 # An idle card's driver holds well under this percent of its memory.
 _HELD_PERCENT = 5
@@ -35,33 +36,35 @@ _SLOWDOWNS = {
     "growth.thermal_slowdown": ("socket_thermal_ticks", "vr_thermal_ticks", "hbm_thermal_ticks"),
     "growth.power_brake": ("prochot_ticks",),
 }
+_IF_IT_HANGS = advise(Action.INSPECT, "See whether the vendor's tool hangs too, and look for resets in the kernel log.")
 
 
-class AmdgpuMonitor:
-    def __init__(self, folder: Path | None, kfd: KfdNode | None, deadline: float, log: Path | None, keep: Keep) -> None:
-        self.deadline, self._folder, self._kfd, self._keep = deadline, folder, kfd, keep
-        remedy = "See whether the vendor's tool hangs too, and look for resets in the kernel log."
-        self._calls = DriverCalls(amdgpu_files.__name__, "sysfs", remedy, log) if folder else None
-        self._sifters = {SENSOR_FILES: Sifter(), COUNTER_FILES: Sifter()}
+class AmdgpuMonitor(Monitor):
+    partial_samples = True
+
+    def __init__(self, folder: Path | None, kfd: KfdNode | None, search: Search) -> None:
+        self.deadline = search.profile.workload.sensor_deadline
+        self._folder, self._kfd, self._keep = folder, kfd, search.keep_evidence
+        self._worker = DriverWorker("sysfs", _IF_IT_HANGS, search.worker_log) if folder else None
+        self._seen = {SENSOR_FILES: Deduplicator(), COUNTER_FILES: Deduplicator()}
         self._smi: SmiSource | None = None
         self._index = 0
-        self._doubts: dict[tuple[str, str], float] = {}
+        self._discarded: dict[tuple[str, str], float] = {}
         self._holders: frozenset[int] = frozenset()
         self._delivered: Poll | None = None
         self._counted: Poll | None = None
         self._slowed: dict[str, float] = {}
 
-    def own_values(self) -> Values:
-        """All that sysfs tells."""
+    def sysfs_values(self) -> Values:
         return self._read(ALL_FILES)
 
     def keep_layout(self) -> None:
-        if self._calls and self._folder:
-            self._record(listing=self._calls.call("list_files", self._folder, deadline=self.deadline))
+        if self._worker and self._folder:
+            self._record(listing=self._worker.call(Call(list_files, self._folder), self.deadline))
         if self._kfd:
             self._record(kfd=self._kfd.raw())
 
-    def join(self, smi: SmiSource, index: int) -> None:
+    def attach(self, smi: SmiSource, index: int) -> None:
         self._smi, self._index = smi, index
         self._delivered, self._counted = smi.sensors.first, smi.counters.first
 
@@ -69,8 +72,8 @@ class AmdgpuMonitor:
         values: Values = {}
         if smi := self._smi:
             for report in (smi.identity, smi.sensors.first.report, smi.counters.first.report):
-                values |= self._believed(smi.of_card(report, self._index), smi.name)
-        values |= self.own_values()
+                values |= self._plausible(smi.of_card(report, self._index), smi.name)
+        values |= self.sysfs_values()
         self._holders = self._find_holders(values)
         thresholds = {f"stress.temp_{sensor}": values.get(f"slowdown_temp_{sensor}") for sensor in SENSORS}
         return Health(
@@ -87,9 +90,9 @@ class AmdgpuMonitor:
         own = self._read(SENSOR_FILES)
         if self._smi and (poll := self._poll_for(self._smi.sensors, READINGS, own)) is not self._delivered:
             self._delivered = poll
-            told = self._believed(self._smi.of_card(poll.report, self._index), self._smi.name)
-            if told.keys() & set(READINGS) - own.keys():
-                return self._sample(told | own, took=time.time() - poll.started)
+            reported = self._plausible(self._smi.of_card(poll.report, self._index), self._smi.name)
+            if reported.keys() & set(READINGS) - own.keys():
+                return self._sample(reported | own, took=time.time() - poll.started)
         return self._sample(own)
 
     def counters(self) -> dict[str, float | None]:
@@ -103,56 +106,60 @@ class AmdgpuMonitor:
         return totals | ({"growth.nvlink_lost": -values["xgmi_links"]} if "xgmi_links" in values else {})
 
     def link(self) -> Link:
-        """Only where sysfs is silent: the tool tells the level that the card asks for, not what was trained."""
+        """Only where sysfs is silent: the tool reports the level that the card asks for, not what was trained."""
         if self._smi is None or (self._folder and (self._folder / "current_link_width").exists()):
             return Link("", None, None)
         report = self._poll_for(self._smi.sensors, ("pcie_width",), {}).report
-        told = self._smi.of_card(self._smi.counters.latest.report, self._index) | self._smi.of_card(report, self._index)
-        return Link("", told.get("pcie_generation"), told.get("pcie_width"))
-
-    def bytes_sent(self) -> dict[str, Counter]:
-        return {}
-
-    def new_xids(self) -> list[int] | None:
-        return None
+        reported = self._smi.of_card(self._smi.counters.latest.report, self._index) | self._smi.of_card(
+            report, self._index
+        )
+        return Link("", reported.get("pcie_generation"), reported.get("pcie_width"))
 
     def catch_up(self, since: float) -> None:
-        if self._smi and not self._smi.trouble:
+        if self._smi and not self._smi.failure:
             self._smi.counters.catch_up(since)
 
-    def doubts(self) -> list[str]:
-        return [
-            f"{source} gave {value:g} for {name}, which no working card does, so that reading counts as missing"
-            for (source, name), value in list(self._doubts.items())
-        ] + ([f"{self._smi.trouble}, so readings of it are missing"] if self._smi and self._smi.trouble else [])
+    def warnings(self) -> list[Message]:
+        found = [
+            msg(
+                "{source} gave {value:g} for {reading}, which no working card does, so that reading counts as missing",
+                source=source,
+                value=value,
+                reading=name,
+            )
+            for (source, name), value in list(self._discarded.items())
+        ]
+        if self._smi and self._smi.failure:
+            found.append(msg("{failure}, so its readings are missing", failure=self._smi.failure))
+        return found
 
     def close(self) -> None:
-        if self._calls:
-            self._calls.close()
+        if self._worker:
+            self._worker.close()
 
     def _read(self, patterns: tuple[str, ...]) -> Values:
-        if self._calls is None:
+        if self._worker is None or self._folder is None:
             return {}
-        files = self._calls.call("read_files", self._folder, patterns, deadline=self.deadline)
+        files = self._worker.call(Call(read_files, self._folder, patterns), self.deadline)
         values = values_in(files)
-        if files and (patterns not in self._sifters or self._sifters[patterns].is_news(values)):
+        if files and (patterns not in self._seen or self._seen[patterns].should_keep(values)):
             self._record(files=files)
-        return self._believed(values, "sysfs")
+        return self._plausible(values, "sysfs")
 
     def _record(self, **content: Any) -> None:
         name = self._folder.name.replace(":", "-") if self._folder else "unknown"
         self._keep(f"sysfs-{name}.jsonl", json.dumps({"time": round(time.time(), 3), **content}) + "\n")
 
-    def _believed(self, values: Values, source: str) -> Values:
+    def _plausible(self, values: Values, source: str) -> Values:
         # Utilisation lags, and may be absent, so every reading is held to what a card at work could give.
-        doubted = implausible(values, at_work=True)
+        impossible = implausible(values, at_work=True)
         # An idle card does stop its clocks.
-        notable = implausible(values, at_work=False) | (doubted if values.get("busy", 1) else {})
-        self._doubts |= {(source, name): value for name, value in notable.items()}
-        return {name: value for name, value in values.items() if name not in doubted}
+        notable = implausible(values, at_work=False) | (impossible if values.get("busy", 1) else {})
+        self._discarded |= {(source, name): value for name, value in notable.items()}
+        return {name: value for name, value in values.items() if name not in impossible}
 
     def _poll_for(self, feed: Feed, wanted: Sequence[str], own: Values) -> Poll:
-        """The tool is set going only if it has something that sysfs lacks."""
+        """The tool is polled only if it has something that sysfs lacks."""
         assert self._smi is not None
         if self._smi.of_card(feed.first.report, self._index).keys() & set(wanted) - own.keys():
             feed.follow()
@@ -172,12 +179,12 @@ class AmdgpuMonitor:
         """The compute driver's map is drawn once, at boot, so a count of live links overrules it."""
         peers = self._kfd.xgmi_peers() if self._kfd else []
         if not peers and self._smi:
-            cards, told = self._smi.identity.cards, values.get("links", {})
-            peers = [(cards.get(index, {}).get("bus_id"), None) for index, kind in told.items() if kind == "XGMI"]
+            cards, reported = self._smi.identity.cards, values.get("links", {})
+            peers = [(cards.get(index, {}).get("bus_id"), None) for index, kind in reported.items() if kind == "XGMI"]
         if not (peers or self._kfd or "xgmi_links" in values):
             return None
         up = values.get("xgmi_links", len(peers))
-        # With fewer links up than the map has peers, nothing tells which is down.
+        # With fewer links up than the map has peers, nothing shows which is down.
         ends = [*peers, *[(None, None)] * up][:up] if up >= len(peers) else [(None, None)] * up
         links = [
             CardLink(number, True, values.get("xgmi_link_rate", rate), end) for number, (end, rate) in enumerate(ends)
@@ -196,6 +203,6 @@ class AmdgpuMonitor:
         return frozenset({pid for pid, size in held.items() if size > largest / 10} or {UNNAMED_PROCESS})
 
     def _sample(self, values: Values, took: float = 0.0) -> Sample:
-        # Once our workers hold memory too, nothing tells theirs from a newcomer's.
+        # Once our workers hold memory too, nothing distinguishes theirs from a newcomer's.
         readings = {name: values.get(name) for name in READINGS}
         return Sample(time.time(), **readings, pids=self._holders or None, took=took)

@@ -1,11 +1,15 @@
 """Read the output of hy-smi, rocm-smi or amd-smi. They borrow each other's layouts, so one reader takes all."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
+from pytest_gpuaccept.core.device import READINGS
+from pytest_gpuaccept.core.plausibility import implausible
 from pytest_gpuaccept.core.text import without_colours
 from pytest_gpuaccept.vendors.amd.smi_labels import Values, values_of
 from pytest_gpuaccept.vendors.amd.smi_layouts import DAMAGE, LAYOUTS, LINK_TO
 
+_BUSY_PERCENT = 10
 _SHOWS_A_FAULT = {
     "ecc_uncorrected": "uncorrected errors",
     "xgmi_links_down": "xGMI links down",
@@ -18,19 +22,10 @@ _SHOWS_A_FAULT = {
 
 @dataclass
 class SmiReport:
-    # By the tool's own index. What the tool did not tell is absent.
+    # By the tool's own index. What the tool did not report is absent.
     cards: dict[int, Values] = field(default_factory=dict)
     system: Values = field(default_factory=dict)
     damage: list[str] = field(default_factory=list)
-
-    def faults(self) -> list[str]:
-        shown = (
-            (index, what)
-            for index, card in self.cards.items()
-            for name, what in _SHOWS_A_FAULT.items()
-            if card.get(name)
-        )
-        return [f"card {index} shows {what}" for index, what in shown]
 
 
 def read_smi(text: str) -> SmiReport:
@@ -50,3 +45,15 @@ def read_smi(text: str) -> SmiReport:
             card.setdefault("xgmi_links", list(card["links"].values()).count("XGMI"))
     report.cards = dict(sorted(report.cards.items()))
     return report
+
+
+def summarise(text: str) -> tuple[dict[str, Any], bool]:
+    """For `gpuaccept parse`."""
+    report, cards = read_smi(text), []
+    problems = list(report.damage) if report.cards or report.damage else ["no GPU found in this output"]
+    for index, values in report.cards.items():
+        discarded = implausible(values, at_work=values.get("busy", 0) >= _BUSY_PERCENT)
+        card = {"index": index} | dict.fromkeys(READINGS) | values | dict.fromkeys(discarded)
+        cards.append(card | ({"implausible": discarded} if discarded else {}))
+        problems += [f"card {index} shows {what}" for name, what in _SHOWS_A_FAULT.items() if values.get(name)]
+    return {"driver": report.system.get("driver"), "cards": cards, "problems": problems}, not problems

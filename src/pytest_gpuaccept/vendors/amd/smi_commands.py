@@ -1,8 +1,6 @@
-"""Where hy-smi, rocm-smi and amd-smi live, and what each is asked. Every flag here only reads."""
+"""Where rocm-smi and amd-smi are installed, and what each is asked. Every flag here only reads."""
 
 from dataclasses import dataclass
-
-from pytest_gpuaccept.core.names import ToolName
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Query:
 
 @dataclass(frozen=True)
 class SmiTool:
-    name: ToolName
+    name: str
     folders: tuple[str, ...]
     # Lists the cards, whatever the version.
     listing: Query
@@ -35,7 +33,7 @@ def _flags(text: str, before: str = "", after: str = "") -> Query:
     return Query(tuple(flag.strip() for flag in text.split(",") if flag), tuple(before.split()), tuple(after.split()))
 
 
-def _rocm_like(name: ToolName, folders: tuple[str, ...], errors: str) -> SmiTool:
+def like_rocm_smi(name: str, folders: tuple[str, ...], errors: str) -> SmiTool:
     identity = (
         "--showbus, --showid, --showproductname, --showuniqueid, --showserial, --showvbios, --showdriverversion, "
         "--showmeminfo vram, --showmaxpower, --showperflevel, --showcomputepartition"
@@ -45,10 +43,7 @@ def _rocm_like(name: ToolName, folders: tuple[str, ...], errors: str) -> SmiTool
     return SmiTool(name, folders, Query(), (_flags(identity), _flags("--showtopo")), sensors, counters, "--showbus")
 
 
-HY_SMI = _rocm_like(
-    "hy-smi", ("/opt/hyhal/bin", "/usr/local/hyhal/bin", "/opt/dtk/bin"), "--showmemeccinfo, --showrasinfo umc"
-)
-ROCM_SMI = _rocm_like("rocm-smi", ("/opt/dtk/bin", "/opt/rocm/bin"), "--showrasinfo")
+ROCM_SMI = like_rocm_smi("rocm-smi", ("/opt/dtk/bin", "/opt/rocm/bin"), "--showrasinfo")
 AMD_SMI = SmiTool(
     "amd-smi",
     ("/opt/rocm/bin",),
@@ -57,4 +52,3 @@ AMD_SMI = SmiTool(
     sensors=_flags("--usage, --power, --clock, --temperature", "metric", "--json"),
     counters=_flags("--ecc, --pcie, --throttle", "metric", "--json"),
 )
-BY_VENDOR = {"hygon": (HY_SMI, ROCM_SMI), "amd": (AMD_SMI, ROCM_SMI)}

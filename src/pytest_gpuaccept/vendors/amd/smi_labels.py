@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pytest_gpuaccept.core.device import PCIE_GENERATIONS, normal_bus_id, normal_unique_id
+from pytest_gpuaccept.core.device import PCIE_GENERATIONS, normal_bus_id
 from pytest_gpuaccept.core.units import GIB, MIB
+from pytest_gpuaccept.vendors.amd.unique_id import normal_unique_id
 
 Values = dict[str, Any]
 Reader = Callable[[str], Any]

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pytest_gpuaccept.vendors.amd.deduplicate import Keep, Sifter
-from pytest_gpuaccept.core.profile import Tool
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.messages import NO_MESSAGE, msg
+from pytest_gpuaccept.runtime.machine import Search
 from pytest_gpuaccept.system.program import Output, Runner
+from pytest_gpuaccept.vendors.amd.deduplicate import Deduplicator
 from pytest_gpuaccept.vendors.amd.smi import SmiReport, read_smi
 from pytest_gpuaccept.vendors.amd.smi_commands import Query, SmiTool
 from pytest_gpuaccept.vendors.amd.smi_labels import Values
@@ -28,9 +28,9 @@ class Poll:
 class Feed:
     """The latest answer to one query. It is asked again only once someone has called `follow`."""
 
-    def __init__(self, ask: Callable[[], Poll | None], first: Poll, period: float, over: threading.Event) -> None:
+    def __init__(self, ask: Callable[[], Poll | None], first: Poll, period: float, stopped: threading.Event) -> None:
         self.first = self.latest = first
-        self._ask, self._period, self._over = ask, period, over
+        self._ask, self._period, self._stopped = ask, period, stopped
         self._followed = threading.Lock()
         self._asking = threading.Lock()
 
@@ -44,32 +44,33 @@ class Feed:
                 self.latest = self._ask() or self.latest
 
     def _poll(self) -> None:
-        while not self._over.is_set():
+        while not self._stopped.is_set():
             began = time.time()
             self.catch_up(began)
-            self._over.wait(began + self._period - time.time())
+            self._stopped.wait(began + self._period - time.time())
 
 
 class SmiSource:
-    def __init__(self, tool: SmiTool, path: str, site: Tool, settings: Workload, keep: Keep) -> None:
+    def __init__(self, tool: SmiTool, path: str, search: Search) -> None:
+        site, settings = search.profile.site.tool(tool.name), search.profile.workload
         self.name, self._tool, self._start = tool.name, tool, [path, *site.args]
-        self._deadline, self._keep = settings.sensor_deadline, keep
-        self._runner, self._over = Runner(site), threading.Event()
+        self._deadline, self._keep = settings.sensor_deadline, search.keep_evidence
+        self._runner, self._stopped = Runner(site), threading.Event()
         self._hangs = 0
         self._help: dict[tuple[str, ...], str] = {}
-        # Why it tells nothing, or no longer does.
-        self.trouble = ""
+        # Why it reports nothing, or no longer does.
+        self.failure = NO_MESSAGE
 
         self.identity = self._list_cards()
         (sensors, first), (counters, counted) = map(self._negotiate, (tool.sensors, tool.counters))
-        if not _tells_more_than_addresses(first.report):
+        if not _has_more_than_addresses(first.report):
             sensors, first = tool.listing, self._listing
         period = settings.tool_period
-        self.sensors = Feed(self._repeater(sensors), first, period, self._over)
-        self.counters = Feed(self._repeater(counters), counted, period * _COUNTERS_SLOWER_BY, self._over)
+        self.sensors = Feed(self._repeater(sensors), first, period, self._stopped)
+        self.counters = Feed(self._repeater(counters), counted, period * _COUNTERS_SLOWER_BY, self._stopped)
 
     def of_card(self, report: SmiReport, index: int) -> Values:
-        """The values of the card that had `index` at the start, or none where that is in doubt."""
+        """The values of the card that had `index` at the start, or none where that is not certain."""
         bus_id = self.identity.cards[index].get("bus_id")
         addresses = [values.get("bus_id") for values in report.cards.values()]
         if bus_id and any(addresses):
@@ -77,7 +78,7 @@ class SmiSource:
         return report.cards[index] if report.cards.keys() == self.identity.cards.keys() else {}
 
     def close(self) -> None:
-        self._over.set()
+        self._stopped.set()
         self._runner.close()
 
     def _list_cards(self) -> SmiReport:
@@ -89,8 +90,13 @@ class SmiSource:
                 identity.cards = {n: identity.cards.get(n, {}) | values for n, values in report.cards.items()}
             identity.system |= report.system
         if not identity.cards:
-            self.trouble = self.trouble or f"{self.name} {output.ending} and told of no card ({output.last_words})"
-            self._over.set()
+            self.failure = self.failure or msg(
+                "{tool} {ending} and listed no GPU ({output})",
+                tool=self.name,
+                ending=output.ending,
+                output=output.last_line,
+            )
+            self._stopped.set()
         return identity
 
     def _negotiate(self, query: Query) -> tuple[Query, Poll]:
@@ -111,30 +117,30 @@ class SmiSource:
         return self._help[query.before]
 
     def _repeater(self, query: Query) -> Callable[[], Poll | None]:
-        sifter = Sifter()
+        seen = Deduplicator()
 
         def ask() -> Poll | None:
-            poll = self._ask(query, sifter)[1]
+            poll = self._ask(query, seen)[1]
             return poll if poll.report.cards else None
 
         return ask
 
-    def _ask(self, query: Query, sifter: Sifter | None = None) -> tuple[Output, Poll]:
-        if self._over.is_set():
+    def _ask(self, query: Query, seen: Deduplicator | None = None) -> tuple[Output, Poll]:
+        if self._stopped.is_set():
             return Output((), 0, 0), Poll(0, 0, SmiReport())
         output = self._runner.run([*self._start, *query.words], self._deadline)
         # Output that was cut may end in the middle of a number.
         report = read_smi(output.stdout if output.status is not None and output.status >= 0 else "")
         values = {f"{n}.{name}": value for n, card in report.cards.items() for name, value in card.items()}
-        if not self._over.is_set() and (sifter is None or output.timed_out or sifter.is_news(values)):
+        if not self._stopped.is_set() and (seen is None or output.timed_out or seen.should_keep(values)):
             self._keep(f"{self.name}.txt", output.transcript())
         self._hangs = self._hangs + 1 if output.timed_out else 0
         if output.timed_out:
-            self.trouble = f"{self.name} {output.ending}"
+            self.failure = msg("{tool} {ending}", tool=self.name, ending=output.ending)
         if self._hangs >= _MOST_HANGS:
-            self._over.set()
+            self._stopped.set()
         return output, Poll(output.started, output.ended, report)
 
 
-def _tells_more_than_addresses(report: SmiReport) -> bool:
+def _has_more_than_addresses(report: SmiReport) -> bool:
     return any(values.keys() - {"bus_id"} for values in report.cards.values())

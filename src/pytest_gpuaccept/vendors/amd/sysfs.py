@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccept.core.device import normal_unique_id
+from pytest_gpuaccept.vendors.amd.unique_id import normal_unique_id
 
 # Named one by one, since reading some others resets a counter (xgmi_error) or takes a second (pcie_bw).
 SENSOR_FILES = (
@@ -64,7 +64,7 @@ def list_files(folder: Path) -> list[str]:
 
 
 def values_in(files: Mapping[str, str]) -> dict[str, Any]:
-    """Under the names that `tools.smi` gives the same values."""
+    """Under the names that `smi_labels` gives the same values."""
     texts = {Path(path).name: text.strip() for path, text in files.items()}
     values = dict([*_clock_levels(texts), *_temperatures(texts), *_errors(texts)])
     for name, (candidates, scale) in _NUMBERS.items():

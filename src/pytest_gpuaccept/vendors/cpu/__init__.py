@@ -1,0 +1,1 @@
+"""CPU workers, which run the real workloads where there is no GPU."""

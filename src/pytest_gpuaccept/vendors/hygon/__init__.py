@@ -1,0 +1,1 @@
+"""Hygon DCUs, whose driver and tools descend from AMD's."""

@@ -6,13 +6,14 @@ from typing import Any
 
 import pynvml
 
-from pytest_gpuaccept.runtime.torch_errors import FABRIC_DOWN
-from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, no_access, start, text
-from pytest_gpuaccept.vendors.nvidia.nvml_links import FABRIC_UP, bytes_sent, fabric_state, link_counters, read_interconnect
 from pytest_gpuaccept.core.device import Card, Health, Link, Sample, memory_peak, normal_bus_id
-from pytest_gpuaccept.core.errors import Problem, Unavailable, missing_evidence
-from pytest_gpuaccept.core.interconnect import Counter
+from pytest_gpuaccept.core.errors import Unavailable, missing_evidence
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.plausibility import implausible
+from pytest_gpuaccept.vendors.nvidia.advice import FABRIC_DOWN, run_smi
+from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, no_access, start, text
+from pytest_gpuaccept.vendors.nvidia.nvml_links import FABRIC_UP, fabric_state, link_counters, read_interconnect
 
 _REASONS = {
     "idle": "GpuIdle",
@@ -36,11 +37,14 @@ def count_cards() -> int:
         return int(pynvml.nvmlDeviceGetCount())
     except pynvml.NVMLError as error:
         if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
-            raise Unavailable(f"NVML: {error}") from None
+            raise Unavailable(Message(f"NVML: {error}")) from None
         if error.value == pynvml.NVML_ERROR_NO_PERMISSION:
             raise no_access() from None
-        remedy = "Reboot, or install the driver again, so that its library and kernel module agree."
-        raise missing_evidence("driver", f"the NVIDIA driver cannot be used (NVML: {error})", remedy) from None
+        message = msg("the NVIDIA driver cannot be used (NVML: {error})", error=error)
+        remedy = advise(
+            Action.FIX_SETUP, "Reboot, or install the driver again, so that its library and kernel module agree."
+        )
+        raise missing_evidence("driver", message, remedy) from None
 
 
 def read_card(index: int) -> Card:
@@ -129,7 +133,6 @@ def read_health(index: int) -> Health:
 
 
 def read_counters(index: int) -> dict[str, float | None]:
-    """Running totals, keyed by the metric that their growth is."""
     card = handle(index)
     slowdowns = (f"CLOCKS_EVENT_REASON_{name}_SLOWDOWN" for name in ("SW_THERM", "HW_THERM", "HW_POWER_BRAKE"))
     software, hardware, brake = fields(card, *slowdowns)
@@ -144,17 +147,13 @@ def read_counters(index: int) -> dict[str, float | None]:
     }
 
 
-def read_bytes_sent(index: int) -> dict[str, Counter]:
-    return bytes_sent(index)
-
-
 def read_link(index: int) -> Link:
     card = handle(index)
     return Link("", ask("nvmlDeviceGetCurrPcieLinkGeneration", card), ask("nvmlDeviceGetCurrPcieLinkWidth", card))
 
 
 def read_new_xids(index: int) -> list[int] | None:
-    """Xids since the last call; None if the driver will not tell."""
+    """Xids since the last call; None if the driver does not report them."""
     if (events := _xid_events(index)) is None:
         return None
     codes: list[int] = []
@@ -179,12 +178,8 @@ def _why_not_loadable(index: int) -> Problem | None:
     if fabric_state(card) not in (None, FABRIC_UP):
         return FABRIC_DOWN
     if _current(ask("nvmlDeviceGetMigMode", card)):
-        return Problem(
-            "evidence",
-            "mig_mode",
-            "MIG is on, so the whole card cannot be tested",
-            f"Run `nvidia-smi -i {index} -mig 0`.",
-        )
+        message = msg("MIG is on, so the whole card cannot be tested")
+        return Problem("evidence", "mig_mode", message, run_smi(index, "-mig 0"))
     return None
 
 

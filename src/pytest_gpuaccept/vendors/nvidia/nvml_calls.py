@@ -6,8 +6,9 @@ from typing import Any
 
 import pynvml
 
-from pytest_gpuaccept.runtime.torch_errors import RESEAT, no_device_access
 from pytest_gpuaccept.core.errors import Fault, hardware_fault
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.runtime.torch_errors import RESEAT, no_device_access
 
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
 
@@ -61,4 +62,4 @@ def no_access() -> Fault:
 
 
 def _lost(error: Exception) -> Fault:
-    return hardware_fault("lost", f"the driver has lost the card (NVML: {error})", RESEAT)
+    return hardware_fault("lost", msg("the driver has lost the card (NVML: {error})", error=error), RESEAT)

@@ -7,9 +7,9 @@ from typing import Any
 
 import pynvml
 
-from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, scoped_fields, text
 from pytest_gpuaccept.core.device import normal_bus_id
 from pytest_gpuaccept.core.interconnect import SWITCH, CardLink, Counter, Interconnect
+from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, scoped_fields, text
 
 FABRIC_UP = "completed"
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: FABRIC_UP}
@@ -72,15 +72,15 @@ def fabric_state(card: Any) -> str | None:
 @cache
 def _numbers(index: int) -> Sequence[int]:
     (count,) = fields(handle(index), "NVLINK_LINK_COUNT")
-    told = _states(index, range(pynvml.NVML_NVLINK_MAX_LINKS))
-    return sorted({*range(count or 0), *(number for number, active in told.items() if active is not None)})
+    reported = _states(index, range(pynvml.NVML_NVLINK_MAX_LINKS))
+    return sorted({*range(count or 0), *(number for number, active in reported.items() if active is not None)})
 
 
 def _states(index: int, numbers: Sequence[int]) -> dict[int, Any]:
     """Whether each link works; None for one of which the driver knows nothing."""
     card, states = handle(index), {}
-    told = scoped_fields(card, [("NVLINK_GET_STATE", number) for number in numbers])
-    for number, state in zip(numbers, told, strict=True):
+    reported = scoped_fields(card, [("NVLINK_GET_STATE", number) for number in numbers])
+    for number, state in zip(numbers, reported, strict=True):
         state = ask("nvmlDeviceGetNvLinkState", card, number) if state is None else state
         states[number] = None if state is None else state in _WORKING_STATES
     return states

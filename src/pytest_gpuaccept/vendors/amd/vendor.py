@@ -1,0 +1,78 @@
+"""What is particular to AMD's cards."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pytest_gpuaccept.core.device import Card, TorchDevice
+from pytest_gpuaccept.core.messages import Action, Remedy, advise
+from pytest_gpuaccept.runtime.machine import Machine, Search
+from pytest_gpuaccept.runtime.vendor import Vendor, only_match
+from pytest_gpuaccept.system.pci import PciMatch, read_text
+from pytest_gpuaccept.vendors.amd.log_rules import AmdgpuRules
+from pytest_gpuaccept.vendors.amd.smi_commands import AMD_SMI, ROCM_SMI, SmiTool
+from pytest_gpuaccept.vendors.amd.unique_id import unique_id_in_torch
+
+
+def parse_smi(text: str) -> tuple[dict[str, Any], bool]:
+    from pytest_gpuaccept.vendors.amd.smi import summarise
+
+    return summarise(text)
+
+
+class Amd(Vendor):
+    name = "amd"
+    # The display class is left out, since every Ryzen has one.
+    pci: PciMatch = PciMatch("1002", ("0302", "0380", "1200"))
+    # In order of preference.
+    smi_tools: tuple[SmiTool, ...] = (AMD_SMI, ROCM_SMI)
+    tools = tuple(tool.name for tool in smi_tools)
+    parsers = dict.fromkeys(tools, parse_smi)
+    # The tool that a remedy names.
+    settings_tool = ROCM_SMI.name
+    kernel_modules: tuple[str, ...] = ("amdgpu",)
+    device_files: tuple[str, ...] = ("kfd",)
+    log_rules = AmdgpuRules
+    collective_tests = "rccl-tests"
+    perftest_flag = "--use_rocm"
+
+    def discover(self, search: Search) -> Machine:
+        from pytest_gpuaccept.vendors.amd.discovery import display_cards, find_cards
+
+        # Beside compute cards, a display card is only there for the screen.
+        on_bus = search.cards_of(self.name) if search.on_bus else display_cards(search.bus)
+        return find_cards(self, on_bus, self.smi_tools, search) if on_bus else Machine([])
+
+    def remedy(self, code: str, card: Card, params: Mapping[str, Any]) -> Remedy | None:
+        tool = f"{self.settings_tool} -d {card.index}"
+        match code:
+            case "power_cap":
+                return advise(Action.FIX_SETUP, "Run `{command}`.", command=f"{tool} --resetpoweroverdrive")
+            case "performance_level":
+                command = f"{tool} --setperflevel auto"
+                return advise(Action.FIX_SETUP, "Set it with the vendor's tool, as in `{command}`.", command=command)
+            case "ecc_mode":
+                return advise(Action.FIX_SETUP, "Have the vendor turn memory ECC on.")
+            case "low_clock":
+                query = f"{tool} --showperflevel"
+                return advise(
+                    Action.INSPECT, "Look at `{command}`, and at the card's power supply and cooling.", command=query
+                )
+            case "xid":
+                return advise(
+                    Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs."
+                )
+        return None
+
+    def software(self) -> dict[str, str | None]:
+        """The DTK or ROCm that this process sees, which in a container is not the host's."""
+        roots = (os.environ.get("DTKROOT"), os.environ.get("ROCM_PATH"), "/opt/dtk", "/opt/rocm")
+        files = (Path(root, ".info", name) for root in roots if root for name in ("rocm_version", "version"))
+        return {"toolkit": next((text.splitlines()[0] for file in files if (text := read_text(file))), None)}
+
+    def find_in_torch(self, card: Card, devices: Sequence[TorchDevice]) -> TorchDevice | None:
+        return super().find_in_torch(card, devices) or only_match(devices, unique_id_in_torch, card.uuid)
+
+
+VENDOR = Amd()
