@@ -1,1 +1,1 @@
-"""The node under test: its devices, their workers and sensors, and the loads put on them."""
+"""Runs work on the cards under deadlines, samples their sensors, and records what it observes."""

@@ -1,39 +1,51 @@
 """One card and its worker: start it, call it, and name what went wrong."""
 
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
-from pytest_gpuaccept.runtime.torch_errors import known_problem, problem_of_the_card, why_torch_sees_no_card
-from pytest_gpuaccept.runtime.monitor import Monitor
-from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.core.device import Card, Health, TorchDevice, TorchView
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Problem, Unavailable
+from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.names import Kind
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.units import MIB
-from pytest_gpuaccept.runtime.discovery import SURVEY
+from pytest_gpuaccept.runtime.monitor import Monitor
 from pytest_gpuaccept.runtime.sensors import Sensors
-from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.runtime.torch_errors import known_problem, problem_of_the_card, why_torch_sees_no_card
+from pytest_gpuaccept.runtime.vendor import vendor_of
+from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.workers.call import Call, RemoteModule
 from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Listeners, Worker, WorkerDied, WorkerHung, WorkerRaised
 
-OPENING = SURVEY.module
-_START_UP = "its start-up"
+if TYPE_CHECKING:
+    from pytest_gpuaccept.workloads import opening
+else:
+    opening = RemoteModule("pytest_gpuaccept.workloads.opening")
+
+R = TypeVar("R")
+_START_UP = msg("its start-up")
 # After these, the process that holds the card is of no more use.
 _FATAL_CAUSES = ("crash", "memory", "torch_mismatch", "fabric_manager")
-AFTER_A_HANG = "Look for Xids in the kernel log. Reset the card, and replace it if it hangs again."
+AFTER_A_HANG = advise(
+    Action.RESET, "Look for Xids in the kernel log. Reset the card, and replace it if it hangs again."
+)
 
 
-class Station:
+class Device:
     def __init__(self, card: Card, profile: Profile, monitor: Monitor | None, bus: PciBus, evidence: Path) -> None:
-        self.card, self.profile, self._bus = card, profile, bus
+        self.card, self.name, self.vendor, self.profile, self._bus = card, card.name, vendor_of(card), profile, bus
         self.sensors = Sensors(card, profile.workload, monitor, bus, evidence, self.fail)
         self._log = evidence / f"worker-{card.name}.log"
         # Once set, the card is not loaded again.
         self.broken: Problem | None = card.problem
-        self.after_a_crash = f"Look at evidence/{self._log.name}, and in the kernel log for the OOM killer or an Xid."
+        self.after_a_crash = advise(
+            Action.INSPECT,
+            "Look at evidence/{log}, and in the kernel log for the OOM killer or an Xid.",
+            log=self._log.name,
+        )
         self.on_own_numa_node = False
         # Whether the present worker has joined a process group.
         self.is_rank = False
@@ -46,10 +58,11 @@ class Station:
     def health(self) -> Health:
         if self.sensors.health:
             return self.sensors.health
-        if self.card.vendor == "cpu":
-            raise NotApplicable("a CPU worker has no sensors")
+        if not self.card.is_gpu:
+            raise NotApplicable(msg("a CPU worker has no sensors"))
         self._raise_if_broken()
-        raise Fault(self.card.no_sensors or Problem("evidence", "no_sensors", "no evidence: the card has no sensors"))
+        unexplained = Problem("evidence", "no_sensors", msg("no evidence: the card has no sensors"))
+        raise Fault(self.card.no_sensors or unexplained)
 
     def start_worker(self) -> None:
         """Import torch in the background, while the checks that need none run."""
@@ -67,52 +80,55 @@ class Station:
                 try:
                     self._worker = Worker(self._log, self.profile.site.env)
                 except OSError as error:
-                    raise self._broke(Problem("evidence", "crash", f"the worker could not start: {error}")) from None
-                self._view = self._start_up(SURVEY, self.card.vendor != "cpu")
+                    message = msg("the worker could not start: {error}", error=error)
+                    raise self._broke(Problem("evidence", "crash", message)) from None
+                self._view = self._start_up(Call(opening.survey, self.card.is_gpu))
                 self._log_line(f"{self._view}\n")
             return self._view
 
     def torch_device(self) -> TorchDevice:
         view = self.torch_view()
-        if (device := view.device_of(self.card)) is None:
+        if (found := self.vendor.torch_device(view, self.card)) is None:
             raise self._broke(why_torch_sees_no_card(view))
-        return device
+        return found
 
     def open(self) -> set[int]:
-        """Give the worker its context. Returns the ids by which NVML knows it, which in a container are not ours."""
+        """Give the worker its context. Returns its process ids as the driver sees them, which differ in a container."""
         self._raise_if_broken()
         self.torch_view()
         if self._is_open or self._worker is None:
             return set()
         before = self.sensors.take_pids()
-        if self.card.vendor == "cpu":
-            self._start_up(Target(OPENING, "open_cpu"), int(self.profile.workload.cpu_memory * MIB))
-        else:
+        if self.card.is_gpu:
             cpus = self._bus.local_cpus(self.card.bus_id or "") if self.card.numa_node is not None else set()
-            self.on_own_numa_node = self._start_up(Target(OPENING, "open_gpu"), self.torch_device().index, cpus)
+            self.on_own_numa_node = self._start_up(Call(opening.open_gpu, self.torch_device().index, cpus))
+        else:
+            self._start_up(Call(opening.open_cpu, int(self.profile.workload.cpu_memory * MIB)))
         self._is_open = True
         arrived = self.sensors.take_pids() - before
         return {self._worker.pid} if self._worker.pid in arrived or len(arrived) != 1 else arrived
 
-    def call(
-        self, phase: str, target: Target, args: Sequence[Any], timeout: float, listeners: Listeners | None = None
-    ) -> Any:
-        """Work of this card alone, so that whatever goes wrong is put down to it."""
+    def call(self, phase: str, call: Call[R], timeout: float, listeners: Listeners | None = None) -> R:
+        """Work of this card alone, so that whatever goes wrong is attributed to it."""
         try:
-            return self.attempt(target, args, timeout, listeners)
+            return self.attempt(call, timeout, listeners)
         except WorkerHung as error:
             kind: Kind = "evidence" if phase == _START_UP else "hardware"
-            message = f"the worker hung during {phase} ({error}); the card was not loaded again"
+            message = msg(
+                "the worker hung during {phase} ({why}); the card was not loaded again", phase=phase, why=error.reason
+            )
             raise self._broke(Problem(kind, "hung", message, AFTER_A_HANG)) from None
         except WorkerDied as error:
-            self.excuse_an_attempt(error)
-            message = f"the worker {error} during {phase}; the card was not loaded again"
+            self._raise_if_unsupported(error)
+            message = msg(
+                "the worker {ended} during {phase}; the card was not loaded again", ended=error.reason, phase=phase
+            )
             raise self._broke(Problem("evidence", "crash", message, self.after_a_crash)) from None
         except WorkerRaised as error:
-            self.excuse_an_attempt(error)
+            self._raise_if_unsupported(error)
             raise self._explain(error, phase) from None
 
-    def attempt(self, target: Target, args: Sequence[Any], timeout: float, listeners: Listeners | None) -> Any:
+    def attempt(self, call: Call[R], timeout: float, listeners: Listeners | None = None) -> R:
         """Raises the worker's own errors, and leaves the blame to the caller."""
         assert self._worker is not None
         # Either may have come while the worker was being started, too soon to kill it.
@@ -120,30 +136,16 @@ class Station:
             self._worker.kill()
         self._raise_if_broken()
         try:
-            return self._worker.call(target, args, timeout=timeout, listeners=listeners)
+            return self._worker.call(call, timeout=timeout, listeners=listeners)
         except WorkerRaised as error:
             self._log_line(error.trace)
             raise
-
-    def excuse_an_attempt(self, error: Exception) -> None:
-        """An operation that this torch may lack can leave the process, or its context, in ruins."""
-        if not (self._worker and self._view and (operation := self._worker.trying)) or self.broken or self.stopped:
-            return
-        if isinstance(error, WorkerDied) and not self._worker.was_killed:
-            what_happened = f"the worker {error}"
-        elif isinstance(error, WorkerRaised) and not problem_of_the_card(str(error)):
-            what_happened = str(error).splitlines()[0][:200]
-        else:
-            return
-        version = self._view.version
-        self.retire_worker()
-        raise Unavailable(f"torch {version} cannot run {operation} here ({what_happened})") from None
 
     def release_memory(self) -> None:
         """torch keeps what it has freed, where no other process can have it."""
         self._raise_if_broken()
         if self._is_open:
-            self.call("a release of memory", Target(OPENING, "release_memory"), (), self.profile.workload.deadline)
+            self.call(msg("a release of memory"), Call(opening.release_memory), self.profile.workload.deadline)
 
     def retire_worker(self) -> None:
         """The card is not at fault, and its next load gets a fresh worker."""
@@ -173,18 +175,35 @@ class Station:
             self._worker.close()
         self.sensors.close()
 
-    def _start_up(self, target: Target, *args: Any) -> Any:
-        return self.call(_START_UP, target, args, max(self.profile.workload.deadline, SHORTEST_START_UP))
+    def _start_up(self, call: Call[R]) -> R:
+        return self.call(_START_UP, call, max(self.profile.workload.deadline, SHORTEST_START_UP))
 
     def _log_line(self, text: str) -> None:
         with suppress(OSError), self._log.open("a") as log:
             log.write(text)
 
+    def _raise_if_unsupported(self, error: WorkerDied | WorkerRaised) -> None:
+        """An operation that this torch lacks can crash the process, or corrupt its context, on a healthy card."""
+        if not (self._worker and self._view and (operation := self._worker.trying)) or self.broken or self.stopped:
+            return
+        if isinstance(error, WorkerDied) and not self._worker.was_killed:
+            why = msg("the worker {ended}", ended=error.reason)
+        elif isinstance(error, WorkerRaised) and not problem_of_the_card(str(error)):
+            why = Message(str(error).splitlines()[0][:200])
+        else:
+            return
+        torch = self._view.version
+        self.retire_worker()
+        reason = msg("torch {torch} cannot run {operation} here ({why})", torch=torch, operation=operation, why=why)
+        raise Unavailable(reason) from None
+
     def _explain(self, error: WorkerRaised, phase: str) -> Fault:
-        where = "\n".join(error.trace.rstrip().splitlines()[-12:])
+        text = "\n".join([str(error), *error.trace.rstrip().splitlines()[-12:]])
         if error.kind == "AssertionError" and phase != _START_UP:
-            return Fault(Problem("hardware", "assertion", f"{error}\n{where}"))
-        problem = known_problem(str(error)) or Problem("evidence", "error", f"the worker raised {error}\n{where}")
+            return Fault(Problem("hardware", "assertion", Message(text)))
+        problem = known_problem(str(error)) or Problem(
+            "evidence", "error", msg("the worker raised {error}", error=text)
+        )
         return self._broke(problem) if problem.cause in _FATAL_CAUSES or phase == _START_UP else Fault(problem)
 
     def _broke(self, problem: Problem) -> Fault:

@@ -4,26 +4,27 @@ import inspect
 import math
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_gpuaccept.runtime.series import Summary, summarise
 from pytest_gpuaccept.core.device import Sample
+from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.device import OPENING, Station
-from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.runtime.series import Summary, summarise
+from pytest_gpuaccept.workers.call import Call, RemoteModule, Target
+
+if TYPE_CHECKING:
+    from pytest_gpuaccept.workloads import opening
+else:
+    opening = RemoteModule("pytest_gpuaccept.workloads.opening")
 
 
 class Gpu:
-    def __init__(self, station: Station, loads: Loads) -> None:
-        self.station, self._loads = station, loads
-        self.card = card = station.card
-        self.name, self.index, self.model, self.uuid, self.bus_id = (
-            card.name,
-            card.index,
-            card.model,
-            card.uuid,
-            card.bus_id,
-        )
+    def __init__(self, device: Device, loads: Loads) -> None:
+        self.device, self._loads = device, loads
+        self.card = card = device.card
+        self.name, self.index, self.model = card.name, card.index, card.model
+        self.uuid, self.bus_id = card.uuid, card.bus_id
 
     def __str__(self) -> str:
         return self.name
@@ -36,9 +37,7 @@ class Gpu:
 
         New tensors land on the card. Tensors in the result come back as numbers and lists.
         """
-        return self._loads.call(
-            self.name, Target(OPENING, "run_site_function"), (_target(function), args), timeout
-        ).result
+        return self._loads.call(self, Call(opening.run_site_function, _target(function), args), timeout).result
 
 
 class GpuPair(NamedTuple):
@@ -46,7 +45,7 @@ class GpuPair(NamedTuple):
     target: Gpu
 
     def __str__(self) -> str:
-        return f"{self.source}>{self.target}"
+        return str(Subject.of_pair(*self))
 
 
 class Telemetry:
@@ -56,13 +55,13 @@ class Telemetry:
         self._since = time.time()
 
     def now(self, gpu: Gpu) -> Sample | None:
-        return gpu.station.sensors.sample_now()
+        return gpu.device.sensors.sample_now()
 
     def samples(self, gpu: Gpu) -> list[Sample]:
-        return list(gpu.station.sensors.series.between(self._since, math.inf))
+        return list(gpu.device.sensors.series.between(self._since, math.inf))
 
     def summary(self, gpu: Gpu) -> Summary:
-        return summarise(gpu.station.sensors.series.between(self._since, math.inf))
+        return summarise(gpu.device.sensors.series.between(self._since, math.inf))
 
 
 def _target(function: Callable[..., Any] | str) -> Target:

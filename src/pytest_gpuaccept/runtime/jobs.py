@@ -1,21 +1,21 @@
-"""What the rig can run on some cards, and the plainest such job: one function in each card's worker."""
+"""Work that runs on some cards at once, and the simplest such job: one call in each card's worker."""
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Generic, Protocol
 
 from pytest_gpuaccept.core.device import Link
 from pytest_gpuaccept.core.errors import Fault
-from pytest_gpuaccept.runtime.load import Load
-from pytest_gpuaccept.runtime.device import Station
-from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.load import Load, R
+from pytest_gpuaccept.workers.call import Call
 from pytest_gpuaccept.workers.worker import Listeners
 
 
-class Meeting:
-    """A barrier that does not wait for a card that has failed."""
+class Barrier:
+    """Does not wait for a card that has failed."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._awaited = set(names)
@@ -42,14 +42,14 @@ class Turns:
         self._queue: list[str] = []
         self._changed = threading.Condition()
 
-    def take(self, name: str, meeting: Meeting) -> None:
+    def take(self, name: str, barrier: Barrier) -> None:
         with self._changed:
             self._queue.append(name)
-        meeting.wait(name)
+        barrier.wait(name)
         with self._changed:
             self._changed.wait_for(lambda: self._queue[0] == name)
 
-    def give_up(self, name: str) -> None:
+    def release(self, name: str) -> None:
         with self._changed:
             if name in self._queue:
                 self._queue.remove(name)
@@ -57,67 +57,62 @@ class Turns:
                 self._changed.wait_for(lambda: not self._queue)
 
 
-class Job(Protocol):
-    """Each method is called once for each card, in a thread of that card's own."""
+class Job(Protocol[R]):
+    """A group may define its own. Each method is called once for each card, in that card's own thread."""
 
-    phase: str
     # Then only the processes that were on a card beforehand are foreign.
     starts_programs: bool
 
-    def prepare(self, station: Station) -> set[int]:
-        """Returns the ids of any workers that it put on the card."""
+    def prepare(self, device: Device) -> set[int]:
+        """Returns the process ids of any workers that it put on the card."""
 
-    def perform(self, load: Load, meeting: Meeting) -> Any: ...
+    def perform(self, load: Load[R], barrier: Barrier) -> R: ...
 
 
 @dataclass
-class CardJob:
-    phase: str
-    target: Target
-    args_for: Callable[[Station], Sequence[Any]]
+class CardJob(Generic[R]):
+    call_for: Callable[[Device], Call[R]]
     timeout: float | None = None
     watch_link: bool = False
     turns: Turns = field(default_factory=Turns)
     starts_programs = False
 
-    def prepare(self, station: Station) -> set[int]:
-        return station.open()
+    def prepare(self, device: Device) -> set[int]:
+        return device.open()
 
-    def perform(self, load: Load, meeting: Meeting) -> Any:
-        station = load.station
+    def perform(self, load: Load[R], barrier: Barrier) -> R:
+        device, timeout = load.device, self.timeout or load.device.profile.workload.deadline
 
-        def on_heartbeat(_: None) -> None:
-            if self.watch_link:
-                load.links = _best(load.links, station.sensors.links())
+        def read_links() -> None:
+            load.links = _best(load.links, device.sensors.links())
 
-        def on_turn(_: None) -> None:
+        def take_turn() -> None:
             load.took_turns = True
-            self.turns.take(name, meeting)
+            self.turns.take(device.name, barrier)
 
-        name, timeout = station.card.name, self.timeout or station.profile.workload.deadline
-        listeners: Listeners = {
-            "heartbeat": on_heartbeat,
-            "rendezvous": lambda _: meeting.wait(name),
-            "turn": on_turn,
-            "turn_over": lambda _: self.turns.give_up(name),
-        }
+        listeners = Listeners(
+            heartbeat=read_links if self.watch_link else None,
+            rendezvous=lambda: barrier.wait(device.name),
+            turn=take_turn,
+            turn_over=lambda: self.turns.release(device.name),
+        )
         try:
-            return station.call(self.phase, self.target, self.args_for(station), timeout, listeners)
+            return device.call(load.phase, self.call_for(device), timeout, listeners)
         finally:
-            self.turns.give_up(name)
+            self.turns.release(device.name)
 
 
-def raise_any_error(loads: Iterable[Load]) -> None:
-    """A fault that names no part is put down to the card whose load it ended."""
+def raise_any_error(loads: Iterable[Load[R]]) -> None:
+    """A fault that names no part is attributed to the card whose load it ended."""
     for load in loads:
         if isinstance(error := load.error, Fault):
-            raise Fault(replace(error.problem, subject=error.problem.subject or load.station.card.name))
+            raise Fault(replace(error.problem, subject=error.problem.subject or load.device.card.subject))
         if error:
             raise error
 
 
-def raise_if_absent(loads: Iterable[Load]) -> None:
-    """After the meeting, when each card is either ready or known not to be."""
+def raise_if_absent(loads: Iterable[Load[R]]) -> None:
+    """After the barrier, when each card is either ready or known not to be."""
     raise_any_error(load for load in loads if not load.ready)
 
 

@@ -3,23 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Generic, TypeVar, cast
 
-from pytest_gpuaccept.runtime.series import Summary, summarise
 from pytest_gpuaccept.core.device import Link, Sample
-from pytest_gpuaccept.core.interconnect import Counter
 from pytest_gpuaccept.core.results import Result
-from pytest_gpuaccept.runtime.device import Station
+from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.series import Summary, summarise
 from pytest_gpuaccept.system.kernel_log import Event
 
+R = TypeVar("R")
 Span = tuple[float, float]
 
 
 @dataclass(eq=False)
-class Load:
-    station: Station
+class Load(Generic[R]):
+    device: Device
     phase: str = ""
-    result: Any = None
+    # A check is given only loads that have one.
+    result: R = cast(R, None)  # noqa: RUF009
     error: Exception | None = None
     # None if the load never began.
     span: Span | None = None
@@ -27,24 +28,22 @@ class Load:
     ready: bool = False
     growth: dict[str, float] = field(default_factory=dict)
     events: list[Event] | None = None
-    # Where the kernel log is closed, NVML still tells of Xids, but of nothing else.
-    xids_only: bool = False
+    # Where the kernel log is closed, the driver may still report its own events, but no PCIe errors.
+    driver_events_only: bool = False
     host_events: list[Event] = field(default_factory=list)
     other_processes: dict[int, str | None] | None = None
     links: list[Link] = field(default_factory=list)
-    # At each checkpoint, of the card that sends: by "pcie" or "nvlink".
-    bytes_sent: list[dict[str, Counter]] = field(default_factory=list)
     # The loads that ran at the same time, this one included, and those of like cards that gave a result.
-    company: list["Load"] = field(default_factory=list)
-    peers: list["Load"] = field(default_factory=list)
-    # Then its company's timed parts came before and after its own.
+    concurrent: list["Load[R]"] = field(default_factory=list)
+    peers: list["Load[R]"] = field(default_factory=list)
+    # Then the timed parts of the concurrent loads came before and after its own.
     took_turns: bool = False
-    # The try whose place this one took.
-    earlier: "Load | None" = None
+    # The try that this one superseded.
+    earlier: "Load[R] | None" = None
     recorded: bool = False
 
     def samples(self, span: Span | None) -> Iterator[Sample]:
-        return self.station.sensors.series.between(*span) if span else iter(())
+        return self.device.sensors.series.between(*span) if span else iter(())
 
     @property
     def wrong(self) -> int:
@@ -74,7 +73,7 @@ class Load:
         span = self.steady_span
         return summarise(self.samples(span and ((span[0] + span[1]) / 2, span[1])))
 
-    def take_the_place_of(self, earlier: "Load") -> None:
+    def supersede(self, earlier: "Load[R]") -> None:
         """Only the earlier try's result is dropped. Whatever went wrong meanwhile still counts."""
         if self.span:
             both = earlier.followed_by(self)
@@ -83,16 +82,16 @@ class Load:
             self.other_processes, self.links = both.other_processes, earlier.links + self.links
             self.earlier, earlier.recorded = earlier, True
 
-    def followed_by(self, later: "Load") -> "Load":
+    def followed_by(self, later: "Load[R]") -> "Load[R]":
         """Two loads of one check, as one."""
         if not (self.span and later.span):
             return self if self.span else later
         return Load(
-            self.station,
+            self.device,
             span=(self.span[0], later.span[1]),
             growth={name: self.growth.get(name, 0) + later.growth.get(name, 0) for name in self.growth | later.growth},
             events=later.events if self.events is None else self.events + (later.events or []),
-            xids_only=later.xids_only,
+            driver_events_only=later.driver_events_only,
             host_events=self.host_events + later.host_events,
             other_processes=self.other_processes | (later.other_processes or {})
             if self.other_processes

@@ -1,67 +1,110 @@
-"""An outside program on some cards, watched as any load is."""
+"""The `programs` fixture: an outside program on some cards, watched as any load is."""
 
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
+from pytest_gpuaccept.core.errors import Fault
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.profile import Tool
-from pytest_gpuaccept.runtime.jobs import Meeting, raise_if_absent
+from pytest_gpuaccept.core.subjects import ALL_GPUS
+from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.jobs import Barrier, raise_if_absent
 from pytest_gpuaccept.runtime.load import Load
-from pytest_gpuaccept.runtime.device import Station
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.worker_pool import ON_THIS_HOST, WorkerPool
 from pytest_gpuaccept.system.program import Output, Runner
 
-_LOOK_EVERY = 0.1
+_POLL_SECONDS = 0.1
 
 
-class ProgramJob:
-    """The first card's result is the program's Output."""
+class Programs:
+    def __init__(self, node: Node, pool: WorkerPool, loads: Loads) -> None:
+        self._node, self._pool, self._loads = node, pool, loads
+        self._help: dict[str, str] = {}
+        self._hung: dict[str, Problem] = {}
+
+    def environment(self, devices: Sequence[Device], defaults: Mapping[str, str], *tools: Tool) -> dict[str, str]:
+        """For a program that works on just these cards, within this host."""
+        of_tools = {name: value for tool in tools for name, value in tool.env.items()}
+        return {**ON_THIS_HOST, **defaults, **self._node.profile.site.env, **of_tools, **visible_devices(devices)}
+
+    def help_of(self, name: str, program: str, tool: Tool) -> str:
+        """Asked of the first of a tool's programs only."""
+        if name not in self._help:
+            output = Runner(tool).run([program, "--help"], self._node.profile.workload.sensor_deadline)
+            self._help[name] = output.stdout
+        return self._help[name]
+
+    def free_cards(self) -> None:
+        """Ends our own workers. The next load gets fresh ones."""
+        self._pool.reset()
+        for device in self._pool.devices:
+            device.retire_worker()
+
+    def run(
+        self, name: str, command: Sequence[str], devices: Sequence[Device], env: Mapping[str, str],
+        *, folder: Path | None = None, works_for: float = 0,
+    ) -> Output:  # fmt: skip
+        """Keeps the output in evidence/<name>.txt. Raises if the program hangs, and from then on at once."""
+        if name in self._hung:
+            raise Fault(self._hung[name])
+        runner, deadline = Runner(Tool(env=dict(env))), self._node.profile.workload.program_deadline + works_for
+
+        def run_program() -> Output:
+            output = runner.run(command, deadline, folder)
+            self._node.keep_evidence(f"{name}.txt", output.transcript())
+            return output
+
+        loads = self._loads.run_job(_ProgramJob(run_program, runner.close), devices)
+        self._loads.claim_all(loads)
+        output = loads[0].result
+        assert output is not None
+        if output.timed_out:
+            params = {"program": name, "ended": output.ending, "phase": loads[0].phase}
+            message = msg("{program} {ended} during {phase}, and was not run again", **params)
+            remedy = advise(Action.INSPECT, "Read evidence/{file}.", file=f"{name}.txt")
+            self._hung[name] = Problem("evidence", "stalled", message, remedy, ALL_GPUS)
+            raise Fault(self._hung[name])
+        return output
+
+
+def visible_devices(devices: Sequence[Device]) -> dict[str, str]:
+    """The environment under which a program sees just these cards, in this order."""
+    first, by_name = devices[0], {device.name: device for device in devices}
+    cards, environ = [device.card for device in devices], os.environ | first.profile.site.env
+    return first.vendor.visible_devices(cards, lambda card: by_name[card.name].torch_device().index, environ)
+
+
+class _ProgramJob:
+    """The first card has the result."""
 
     starts_programs = True
 
-    def __init__(
-        self, phase: str, command: Sequence[str], env: Mapping[str, str], deadline: float, keep: Callable[[str], None],
-        folder: Path | None = None,
-    ) -> None:  # fmt: skip
-        self.phase, self._command, self._deadline, self._keep, self._folder = phase, command, deadline, keep, folder
-        self._runner = Runner(Tool(env=dict(env)))
+    def __init__(self, run: Callable[[], Output], kill: Callable[[], None]) -> None:
+        self._run, self._kill, self._done = run, kill, threading.Event()
         self._output: Output | None = None
-        self._done = threading.Event()
 
-    def prepare(self, station: Station) -> set[int]:
-        station.release_memory()
+    def prepare(self, device: Device) -> set[int]:
+        device.release_memory()
         return set()
 
-    def perform(self, load: Load, meeting: Meeting) -> Any:
-        station = load.station
-        meeting.wait(station.card.name)
-        raise_if_absent(load.company)
-        if load is load.company[0]:
-            threading.Thread(target=self._run, daemon=True).start()
-        while not self._done.wait(_LOOK_EVERY):
+    def perform(self, load: Load[Output | None], barrier: Barrier) -> Output | None:
+        barrier.wait(load.device.name)
+        raise_if_absent(load.concurrent)
+        if first := load is load.concurrent[0]:
+            threading.Thread(target=self._run_to_the_end, daemon=True).start()
+        while not self._done.wait(_POLL_SECONDS):
             # A card that grows too hot must be relieved of a program as of any load.
-            if station.broken or station.stopped:
-                self._runner.close()
-        return self._output if load is load.company[0] else None
+            if load.device.broken or load.device.stopped:
+                self._kill()
+        return self._output if first else None
 
-    def _run(self) -> None:
+    def _run_to_the_end(self) -> None:
         try:
-            self._output = self._runner.run(self._command, self._deadline, self._folder)
-            self._keep(self._output.transcript())
+            self._output = self._run()
         finally:
             self._done.set()
-
-
-def only_these_cards(stations: Sequence[Station]) -> dict[str, str]:
-    """The environment under which a program sees just these cards, in this order."""
-    cards = [station.card for station in stations]
-    if all(card.vendor == "cpu" for card in cards):
-        return {}
-    if all(card.vendor == "nvidia" and card.uuid for card in cards):
-        return {"CUDA_VISIBLE_DEVICES": ",".join(str(card.uuid) for card in cards)}
-    # ROCr's own list stays as it is; HIP's indexes what that leaves, as torch's numbers index HIP's.
-    names, env = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"), os.environ | stations[0].profile.site.env
-    listed = next((env[name].split(",") for name in names if env.get(name)), None)
-    indexes = [station.torch_device().index for station in stations]
-    return dict.fromkeys(names, ",".join(listed[index] if listed else str(index) for index in indexes))

@@ -4,21 +4,19 @@ import threading
 import time
 from collections.abc import Callable
 
-from pytest_gpuaccept.runtime.monitor import Monitor
 from pytest_gpuaccept.core.device import Sample
-from pytest_gpuaccept.core.errors import Fault, Problem
+from pytest_gpuaccept.core.errors import Fault
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.runtime.monitor import Monitor
 
 
 class Sampler:
     def __init__(
-        self,
-        monitor: Monitor,
-        period: float,
-        on_sample: Callable[[Sample], None],
-        on_problem: Callable[[Problem], None],
+        self, monitor: Monitor, period: float, on_sample: Callable[[Sample], None], fail: Callable[[Problem], None]
     ) -> None:
         self._monitor, self._period = monitor, period
-        self._on_sample, self._on_problem = on_sample, on_problem
+        self._on_sample, self._fail = on_sample, fail
         self._stopped = threading.Event()
         self._in_order = threading.Lock()
         threading.Thread(target=self._poll, daemon=True).start()
@@ -32,9 +30,9 @@ class Sampler:
                 self._on_sample(sample)
             except Exception as error:
                 # Whatever ends the sampling, the card must not go on under load unwatched.
-                failed = Problem("evidence", "sampler_stalled", f"the sampler failed: {error!r}")
+                failed = Problem("evidence", "sampler_stalled", msg("the sampler failed: {error}", error=repr(error)))
                 if not self._stopped.is_set():
-                    self._on_problem(error.problem if isinstance(error, Fault) else failed)
+                    self._fail(error.problem if isinstance(error, Fault) else failed)
                 self.stop()
                 return None
             return sample

@@ -1,24 +1,28 @@
-"""Keep watch on one card: its health at the start, its samples, and what has changed since the last look."""
+"""One card's sensors: its health at the start, its samples, and the growth of its counters."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from pytest_gpuaccept.core.device import READINGS, Card, Health, Link, Sample
+from pytest_gpuaccept.core.errors import Fault, cannot_write
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.interconnect import Counter
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
+from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.runtime.monitor import Monitor
-from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.runtime.sampler import Sampler
 from pytest_gpuaccept.runtime.series import Series
-from pytest_gpuaccept.core.device import READINGS, Card, Health, Link, Sample
-from pytest_gpuaccept.core.errors import Fault, Problem, cannot_write
-from pytest_gpuaccept.core.interconnect import Counter
-from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.system.kernel_log import Event
+from pytest_gpuaccept.system.pci import PciBus
 
 T = TypeVar("T")
-_SHORT_OF_SHUTDOWN = 3
+_SHUTDOWN_MARGIN = 3
+_CHECK_AIRFLOW = advise(Action.INSPECT, "Look at the airflow to this slot.")
 
 
-def _tells_anything(sample: Sample) -> bool:
+def _has_readings(sample: Sample) -> bool:
     return sample.throttle is not None or any(getattr(sample, name) is not None for name in READINGS)
 
 
@@ -40,7 +44,7 @@ class Sensors:
         self._sampler: Sampler | None = None
         self._counters: dict[str, float] = {}
         self._pids: set[int] = set()
-        self._from_the_tool: Sample | None = None
+        self._last_full_sample: Sample | None = None
 
     def start(self, level: Level, keep: Callable[[Card, Sample], None]) -> None:
         """Reads the card's health first, while nothing has warmed it."""
@@ -48,13 +52,13 @@ class Sensors:
             return
 
         def on_sample(sample: Sample) -> None:
-            self._note(sample)
-            if _tells_anything(sample):
+            self._store(sample)
+            if _has_readings(sample):
                 keep(self._card, sample)
 
         self._monitor.deadline = self._settings.sensor_deadline
         self.health = self._read(lambda monitor: monitor.health())
-        self._from_the_tool = self.health.idle if self.health and self._card.vendor != "nvidia" else None
+        self._last_full_sample = self.health.idle if self.health and self._monitor.partial_samples else None
         self.take_growth()
         self._sampler = Sampler(self._monitor, self._settings.sample_period.at(level), on_sample, self._fail)
 
@@ -83,22 +87,23 @@ class Sensors:
     def catch_up(self, since: float) -> None:
         self._read(lambda monitor: monitor.catch_up(since))
 
-    def doubts(self) -> list[str]:
-        return self._monitor.doubts() if self._monitor else []
+    def warnings(self) -> list[Message]:
+        return self._monitor.warnings() if self._monitor else []
 
-    def take_xids(self) -> list[int] | None:
-        return self._read(lambda monitor: monitor.new_xids())
+    def take_events(self) -> list[Event] | None:
+        """Those that the driver reports itself, outside the kernel log."""
+        return self._read(lambda monitor: monitor.new_events())
 
     def bytes_sent(self) -> dict[str, Counter]:
         return self._read(lambda monitor: monitor.bytes_sent()) or {}
 
     def links(self) -> list[Link]:
         """The card's own link, then each bridge's up to the root."""
-        if self._card.vendor == "cpu":
+        if not self._card.is_gpu:
             return []
         own, *bridges = self._bus.links(self._card.bus_id) if self._card.bus_id else [Link("", None, None)]
-        told = self._read(lambda monitor: monitor.link()) or own
-        return [Link(own.bus_id, told.generation or own.generation, told.width or own.width), *bridges]
+        reported = self._read(lambda monitor: monitor.link()) or own
+        return [Link(own.bus_id, reported.generation or own.generation, reported.width or own.width), *bridges]
 
     def stop(self) -> None:
         if self._sampler:
@@ -110,9 +115,9 @@ class Sensors:
             self._monitor.close()
         self.series.close()
 
-    def _note(self, sample: Sample) -> None:
+    def _store(self, sample: Sample) -> None:
         try:
-            if _tells_anything(sample):
+            if _has_readings(sample):
                 self.series.append(sample)
         except OSError as error:
             raise Fault(cannot_write(self._folder, error)) from None
@@ -121,21 +126,23 @@ class Sensors:
         for reading in ("temp_edge", "temp_junction"):
             limit, celsius = self._abort_temperature(reading), getattr(sample, reading)
             if limit and celsius and celsius > limit:
-                message = (
-                    f"the card reached {celsius:g} °C, past the abort temperature of {limit:g} °C; its load was stopped"
+                message = msg(
+                    "the card reached {celsius:g} °C, past the abort temperature of {limit:g} °C; its load was stopped",
+                    celsius=celsius,
+                    limit=limit,
                 )
-                self._fail(Problem("hardware", "heat", message, "Look at the airflow to this slot."))
+                self._fail(Problem("hardware", "heat", message, _CHECK_AIRFLOW))
 
     def _filled_in(self, sample: Sample) -> Sample:
-        """For whoever asks how the card is now: a tool answers less often than the card is sampled."""
-        earlier = self._from_the_tool = sample if sample.took else self._from_the_tool
+        """A vendor's tool answers less often than the card is sampled, so its last readings fill the gaps."""
+        earlier = self._last_full_sample = sample if sample.took else self._last_full_sample
         if earlier is None or sample.time - earlier.time > self._settings.sensor_deadline:
             return sample
         return sample._replace(**{name: getattr(earlier, name) for name in READINGS if getattr(sample, name) is None})
 
     def _abort_temperature(self, reading: str) -> float | None:
         shutdown = self.health.shutdown.get(reading) if self.health else None
-        limits = (self._settings.abort_temperature, shutdown and shutdown - _SHORT_OF_SHUTDOWN)
+        limits = (self._settings.abort_temperature, shutdown and shutdown - _SHUTDOWN_MARGIN)
         return min(filter(None, limits), default=None)
 
     def _read(self, reading: Callable[[Monitor], T]) -> T | None:

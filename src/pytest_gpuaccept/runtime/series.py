@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_gpuaccept.model.catalogue import THROTTLE_REASONS
 from pytest_gpuaccept.core.device import READINGS, Sample
+from pytest_gpuaccept.core.load_metrics import THROTTLE_REASONS
 
 _ROW = struct.Struct(f"d{len(READINGS)}dqd")
-_ROWS_A_READ = 4096
+_ROWS_PER_READ = 4096
 _REASON_SETS = [
     frozenset(reason for bit, reason in enumerate(THROTTLE_REASONS) if mask >> bit & 1)
     for mask in range(2 ** len(THROTTLE_REASONS))
@@ -35,8 +35,8 @@ class Series:
         """Only readings that were wholly made in the span."""
         count = self._count
         first = bisect_left(range(count), start, key=lambda row: _ROW.unpack(self._read(row, 1))[0])
-        for row in range(first, count, _ROWS_A_READ):
-            for time, *values, mask, took in _ROW.iter_unpack(self._read(row, min(_ROWS_A_READ, count - row))):
+        for row in range(first, count, _ROWS_PER_READ):
+            for time, *values, mask, took in _ROW.iter_unpack(self._read(row, min(_ROWS_PER_READ, count - row))):
                 if time > end:
                     return
                 if time - took >= start:
@@ -102,7 +102,7 @@ def summarise(samples: Iterable[Sample]) -> Summary:
         for name, statistics in readings.items():
             if (value := getattr(sample, name)) is not None:
                 statistics.add(value)
-        # hw_slowdown flickers during a clock change, so a reason counts once two samples running show it.
+        # hw_slowdown flickers during a clock change, so a reason counts once two consecutive samples show it.
         if sample.throttle is not None and before is not None:
             pairs += 1
             for reason in sample.throttle & before & held.keys():

@@ -6,78 +6,74 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Generic
 
-from pytest_gpuaccept.system.network import interface_towards
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Problem, Unavailable
-from pytest_gpuaccept.core.names import ALL_GPUS
+from pytest_gpuaccept.core.errors import Fault, Skip
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.profile import Profile
-from pytest_gpuaccept.workers.membership import Membership, Progress, Seat
-from pytest_gpuaccept.runtime.jobs import Meeting, raise_if_absent
-from pytest_gpuaccept.runtime.load import Load
-from pytest_gpuaccept.runtime.rank_faults import (
-    STOPPED_THE_WORK,
-    Pulse,
-    waited_for_other_hosts,
-    why_it_failed,
-    why_it_stalled,
-)
-from pytest_gpuaccept.runtime.device import Station
-from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.jobs import Barrier, raise_if_absent
+from pytest_gpuaccept.runtime.load import Load, R
+from pytest_gpuaccept.runtime.rank_faults import Pulse, waited_for_other_hosts, why_it_failed, why_it_stalled
+from pytest_gpuaccept.system.network import interface_towards
+from pytest_gpuaccept.workers.call import Call
+from pytest_gpuaccept.workers.membership import HostPlacement, Membership, Progress
+from pytest_gpuaccept.workers.worker import Listeners
 
-_RUN_AS_RANK = Target("pytest_gpuaccept.workloads.ranks", "run_as_rank")
 # Every socket is on loopback, at a port that the kernel picks. NCCL's RAS service would take a fixed one.
 ON_THIS_HOST = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
 # A rank's death can reach us later than the errors that it causes in the others.
 _GRACE_SECONDS = 1.5
-_LOOK_EVERY = 0.1
-_MOST_STRIKES = 2
+_POLL_SECONDS = 0.1
+_MOST_STOPPAGES = 2
+_STOPPAGES = ("hung", "stalled", "crash", "communication")
 
 
-class Team:
+class WorkerPool:
     """The group is formed once and kept, since that takes NCCL seconds; it is left only by ending its workers."""
 
-    def __init__(self, stations: Sequence[Station], profile: Profile) -> None:
-        self.stations, self.profile = stations, profile
-        self.among_hosts = Seat.of(os.environ)
-        self.given_up: Problem | None = None
+    def __init__(self, devices: Sequence[Device], profile: Profile) -> None:
+        self.devices, self._profile, self._placement = devices, profile, HostPlacement.of(os.environ)
+        self._given_up: Problem | None = None
         self._folder: Path | None = None
-        self._strikes: Counter[str] = Counter()
+        self._stoppages: Counter[str] = Counter()
 
-    def job(self, phase: str, target: Target, args: Sequence[Any]) -> "TeamJob":
-        if self.given_up:
-            raise Fault(self.given_up)
-        if not all(station.is_rank for station in self.stations):
-            self.disband()
+    def job(self, call_for: Callable[[Membership], Call[R]]) -> "PoolJob[R]":
+        if self._given_up:
+            raise Fault(self._given_up)
+        if not all(device.is_rank for device in self.devices):
+            self.reset()
         # The ranks find each other through a file, in a folder that only this user can enter.
         self._folder = self._folder or Path(tempfile.mkdtemp(prefix="gpuaccept-ranks-"))
-        env = (_towards(self.among_hosts.other_host) if self.among_hosts else ON_THIS_HOST) | self.profile.site.env
-        makes = tuple(station.card.make for station in self.stations)
-        seat = Membership(self._folder / "store", 0, makes, self.profile.workload.deadline, env, self.among_hosts)
-        return TeamJob(self, phase, seat, (target, tuple(args)))
+        env = (_towards(self._placement.other_host) if self._placement else ON_THIS_HOST) | self._profile.site.env
+        makes, deadline = tuple(device.card.make for device in self.devices), self._profile.workload.deadline
+        return PoolJob(self, Membership(self._folder / "store", 0, makes, deadline, env, self._placement), call_for)
 
-    def disband(self) -> None:
-        ranks = [station for station in self.stations if station.is_rank]
-        for station in ranks:
-            station.kill_worker()
-        for station in ranks:
-            station.retire_worker()
+    def reset(self) -> None:
+        """Ends the process group, and the workers that joined it."""
+        ranks = [device for device in self.devices if device.is_rank]
+        for device in ranks:
+            device.kill_worker()
+        for device in ranks:
+            device.retire_worker()
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
         self._folder = None
 
-    def strike(self, problem: Problem) -> None:
+    def count_failure(self, problem: Problem) -> None:
         """Fresh workers get one more try. After that, each later check would only wait out its deadline too."""
-        self._strikes[problem.subject] += problem.cause in STOPPED_THE_WORK
-        station = next((one for one in self.stations if one.card.name == problem.subject), None)
-        if station and problem.kind == "hardware" and problem.cause != "hung":
-            station.fail(problem)
-        elif self._strikes[problem.subject] >= _MOST_STRIKES:
-            self.given_up = replace(problem, message=f"{problem.message}; the cards were not run together again")
+        self._stoppages[problem.subject] += problem.cause in _STOPPAGES
+        device = next((one for one in self.devices if one.name == problem.subject), None)
+        if device and problem.kind == "hardware" and problem.cause != "hung":
+            device.fail(problem)
+        elif self._stoppages[problem.subject] >= _MOST_STOPPAGES:
+            message = msg("{problem}; the cards were not run together again", problem=problem.message)
+            self._given_up = replace(problem, message=message)
 
 
 def _towards(host: str) -> dict[str, str]:
@@ -87,84 +83,82 @@ def _towards(host: str) -> dict[str, str]:
     return {name: os.environ.get(name, value) for name, value in (found | {"NCCL_RAS_ENABLE": "0"}).items()}
 
 
-class TeamJob:
+class PoolJob(Generic[R]):
     starts_programs = False
 
-    def __init__(self, team: Team, phase: str, seat: Membership, call: tuple[Target, tuple[Any, ...]]) -> None:
-        self.phase, self._team, self._seat, self._call = phase, team, seat, call
-        self._pulses: dict[Station, Pulse] = {}
+    def __init__(self, pool: WorkerPool, membership: Membership, call_for: Callable[[Membership], Call[R]]) -> None:
+        self._pool, self._membership, self._call_for = pool, membership, call_for
+        self._pulses: dict[Device, Pulse] = {}
         # In the order in which the ranks ended.
-        self._endings: dict[Station, Exception | None] = {}
+        self._endings: dict[Device, Exception | None] = {}
         self._advanced = time.monotonic()
         self._changed = threading.Condition()
         self._settled = threading.Event()
         self._error: Exception | None = None
 
-    def prepare(self, station: Station) -> set[int]:
-        return station.open()
+    def prepare(self, device: Device) -> set[int]:
+        return device.open()
 
-    def perform(self, load: Load, meeting: Meeting) -> Any:
-        station, result, error = load.station, None, None
-        meeting.wait(station.card.name)
-        raise_if_absent(load.company)
-        rank, station.is_rank = self._team.stations.index(station), True
-        self._on_pulse(station, (0, 0, 0))
+    def perform(self, load: Load[R], barrier: Barrier) -> R:
+        device, error = load.device, None
+        barrier.wait(device.name)
+        raise_if_absent(load.concurrent)
+        rank, device.is_rank = self._pool.devices.index(device), True
+        self._on_pulse(device, (0, 0, 0))
         if rank == 0:
-            threading.Thread(target=self._watch, daemon=True).start()
-        listeners = {"pulse": lambda progress: self._on_pulse(station, progress), "heartbeat": self._on_heartbeat}
+            threading.Thread(target=self._watch, args=(load.phase,), daemon=True).start()
+        listeners = Listeners(heartbeat=self._on_heartbeat, pulse=lambda progress: self._on_pulse(device, progress))
         try:
-            args = (replace(self._seat, rank=rank), *self._call)
-            result = station.attempt(_RUN_AS_RANK, args, 2 * self._seat.deadline, listeners)
+            call = self._call_for(replace(self._membership, rank=rank))
+            result = device.attempt(call, 2 * self._membership.deadline, listeners)
         except Exception as raised:
             error = raised
         with self._changed:
-            self._endings[station] = error
+            self._endings[device] = error
             self._changed.notify_all()
         self._settled.wait()
         if self._error:
             raise self._error
         return result
 
-    def _on_heartbeat(self, _: None) -> None:
+    def _on_heartbeat(self) -> None:
         self._advanced = time.monotonic()
 
-    def _on_pulse(self, station: Station, progress: Progress) -> None:
+    def _on_pulse(self, device: Device, progress: Progress) -> None:
         with self._changed:
-            if station not in self._pulses or self._pulses[station].progress != progress:
+            if device not in self._pulses or self._pulses[device].progress != progress:
                 self._advanced = time.monotonic()
-            self._pulses[station] = Pulse(time.monotonic(), progress)
+            self._pulses[device] = Pulse(time.monotonic(), progress)
 
-    def _watch(self) -> None:
-        """One rank's hang stops all, so the deadline is the team's, and none is killed before the blame is laid."""
+    def _watch(self, phase: str) -> None:
+        """One rank's hang stops all, so the deadline is the pool's, and none is killed before the blame is laid."""
         try:
-            self._error = self._wait_for_the_end()
+            self._error = self._wait_for_the_end(phase)
         except Exception as bug:
             self._error = bug
         with suppress(OSError):
-            if self._error and not isinstance(self._error, NotApplicable | Unavailable):
-                self._team.disband()
+            if self._error and not isinstance(self._error, Skip):
+                self._pool.reset()
         if isinstance(self._error, Fault):
-            self._team.strike(self._error.problem)
+            self._pool.count_failure(self._error.problem)
         self._settled.set()
 
-    def _wait_for_the_end(self) -> Exception | None:
+    def _wait_for_the_end(self, phase: str) -> Exception | None:
+        ranks, deadline = len(self._pool.devices), self._membership.deadline
+
         def all_ended() -> bool:
-            return len(self._endings) == len(self._team.stations)
+            return len(self._endings) == ranks
 
         with self._changed:
             while not (all_ended() or any(self._endings.values())):
-                self._changed.wait(_LOOK_EVERY)
-                if time.monotonic() - self._advanced > self._seat.deadline and not all_ended():
-                    if self._seat.among_hosts:
-                        return Fault(waited_for_other_hosts(self.phase, self._seat.deadline))
+                self._changed.wait(_POLL_SECONDS)
+                if time.monotonic() - self._advanced > deadline and not all_ended():
+                    if self._membership.among_hosts:
+                        return Fault(waited_for_other_hosts(phase, deadline))
                     waiting = {one: pulse for one, pulse in self._pulses.items() if one not in self._endings}
-                    return Fault(why_it_stalled(self.phase, waiting, len(self._team.stations), self._seat.deadline))
+                    return Fault(why_it_stalled(phase, waiting, ranks, deadline))
             self._changed.wait_for(all_ended, _GRACE_SECONDS)
-            errors = {station: error for station, error in self._endings.items() if error}
-        everyone = len(errors) == len(self._team.stations)
-        if everyone and all(isinstance(error, NotApplicable | Unavailable) for error in errors.values()):
-            return errors[self._team.stations[0]]
-        if not errors:
-            return None
-        problem = why_it_failed(self.phase, errors, len(self._team.stations))
-        return Fault(replace(problem, subject=problem.subject or ALL_GPUS))
+            errors = {device: error for device, error in self._endings.items() if error}
+        if len(errors) == ranks and all(isinstance(error, Skip) for error in errors.values()):
+            return errors[self._pool.devices[0]]
+        return Fault(why_it_failed(phase, errors, ranks)) if errors else None

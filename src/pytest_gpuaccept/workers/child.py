@@ -2,25 +2,19 @@
 
 import fcntl
 import gc
-import importlib
-import importlib.util
 import os
 import pickle
 import signal
 import socket
-import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, reduce
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable
-from pytest_gpuaccept.workers.wire import Target, encode, receive
+from pytest_gpuaccept.core.errors import Fault, Skip
+from pytest_gpuaccept.workers.wire import encode, receive
 
 _HEARTBEAT_SECONDS = 0.2
 _parent: socket.socket | None = None
@@ -33,7 +27,7 @@ def heartbeat() -> None:
     global _last_heartbeat
     if time.monotonic() - _last_heartbeat >= _HEARTBEAT_SECONDS:
         _last_heartbeat = time.monotonic()
-        _send(encode(("heartbeat", None)))
+        _notify("heartbeat")
 
 
 def rendezvous() -> float:
@@ -65,27 +59,16 @@ def checkpoint() -> None:
 
 
 def pulse(progress: object) -> None:
-    """Say that this process lives, and how far it has come. Safe from any thread, while a call is under way."""
-    _send(encode(("pulse", progress)))
+    """Report that this process is alive, and how far it has come. Safe from any thread during a call."""
+    _notify("pulse", progress)
 
 
 @contextmanager
 def trying(operation: str) -> Iterator[None]:
     """If this raises or crashes, the parent blames the software, and starts a fresh worker."""
-    _send(encode(("trying", operation)))
+    _notify("trying", operation)
     yield
-    _send(encode(("trying", "")))
-
-
-def resolve(target: Target) -> Callable[..., Any]:
-    with uncollected():
-        module = (
-            _module_from_file(target.module, target.file) if target.file else importlib.import_module(target.module)
-        )
-    function: Any = reduce(getattr, target.name.split("."), module)
-    if not callable(function):
-        raise TypeError(f"{target.module}.{target.name} is not a function")
-    return function  # type: ignore[no-any-return]
+    _notify("trying", "")
 
 
 def main(connection_fd: int, lifeline_fd: int) -> None:
@@ -104,16 +87,19 @@ def main(connection_fd: int, lifeline_fd: int) -> None:
 
 def _answer(request: bytes) -> bytes:
     try:
-        target, args = pickle.loads(request)
-        return encode(("returned", resolve(target)(*args)))
-    except (Fault, NotApplicable, Unavailable) as ours:
-        return encode(("ours", ours))
+        return encode(("returned", pickle.loads(request)()))
+    except (Fault, Skip) as expected:
+        return encode(("ended", expected))
     except BaseException as error:
-        return encode(("raised", (type(error).__name__, str(error), traceback.format_exc())))
+        return encode(("raised", type(error).__name__, str(error), traceback.format_exc()))
+
+
+def _notify(*event: object) -> None:
+    _send(encode(event))
 
 
 def _ask(question: str) -> Any:
-    _send(encode((question, None)))
+    _notify(question)
     return _parent and pickle.loads(receive(_parent))
 
 
@@ -121,20 +107,6 @@ def _send(data: bytes) -> None:
     if _parent is not None:
         with _sending:
             _parent.sendall(data)
-
-
-@cache
-def _module_from_file(name: str, file: str) -> ModuleType:
-    with suppress(ImportError):
-        if getattr(module := importlib.import_module(name), "__file__", None) == file:
-            return module
-    spec = importlib.util.spec_from_file_location(name, file)
-    if spec is None or spec.loader is None:
-        raise ImportError(f"cannot import {file}")
-    sys.path.append(str(Path(file).parent))
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def _die_with_parent(lifeline: int) -> None:

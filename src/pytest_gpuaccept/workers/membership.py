@@ -1,4 +1,4 @@
-"""What passes between the rig and a worker that is one rank of many."""
+"""What a worker needs to join a process group as one of its ranks."""
 
 import json
 from collections.abc import Mapping
@@ -7,14 +7,12 @@ from pathlib import Path
 
 # Barriers entered; then milestones that the device has passed, and steps that the host has begun, since the last.
 Progress = tuple[int, int, int]
-
-
-_SEAT = "GPUACCEPT_SEAT"
+_VARIABLE = "GPUACCEPT_HOST_PLACEMENT"
 
 
 @dataclass(frozen=True)
-class Seat:
-    """This host's place in a process group that spans hosts. A fleet run hands it to pytest."""
+class HostPlacement:
+    """This host's place in a process group that spans hosts. A fleet run passes it to pytest."""
 
     # Of the first host, on which the ranks find each other.
     address: str
@@ -24,11 +22,11 @@ class Seat:
     size: int
 
     def as_environment(self) -> dict[str, str]:
-        return {_SEAT: json.dumps(asdict(self))}
+        return {_VARIABLE: json.dumps(asdict(self))}
 
     @staticmethod
-    def of(environment: Mapping[str, str]) -> "Seat | None":
-        return Seat(**json.loads(environment[_SEAT])) if _SEAT in environment else None
+    def of(environment: Mapping[str, str]) -> "HostPlacement | None":
+        return HostPlacement(**json.loads(environment[_VARIABLE])) if _VARIABLE in environment else None
 
 
 @dataclass(frozen=True)
@@ -39,14 +37,4 @@ class Membership:
     makes: tuple[str, ...]
     deadline: float
     env: dict[str, str]
-    among_hosts: Seat | None = None
-
-
-def weak_scaling_counts(cards: int) -> list[int]:
-    return sorted({2**power for power in range(cards.bit_length())} | {cards})
-
-
-def largest_like_group(makes: tuple[str, ...]) -> list[int]:
-    """Ranks. Scaling over unlike cards would only show that they are unlike."""
-    usual = max(makes, key=makes.count)
-    return [rank for rank, make in enumerate(makes) if make == usual]
+    among_hosts: HostPlacement | None = None

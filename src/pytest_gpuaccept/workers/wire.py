@@ -4,19 +4,9 @@ import io
 import pickle
 import socket
 import struct
-from dataclasses import dataclass
 from typing import Any
 
 _LENGTH = struct.Struct("!Q")
-
-
-@dataclass(frozen=True)
-class Target:
-    """A function by name. `file` locates a module that cannot be imported, as a site's check cannot."""
-
-    module: str
-    name: str
-    file: str | None = None
 
 
 class _WithoutTorch(pickle.Pickler):

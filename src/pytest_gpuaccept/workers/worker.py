@@ -7,12 +7,18 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from pytest_gpuaccept.workers.wire import Target, encode, receive
+from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.workers.call import Call
+from pytest_gpuaccept.workers.membership import Progress
+from pytest_gpuaccept.workers.wire import encode, receive
+
+R = TypeVar("R")
 
 # A process asleep in a driver can outlive SIGKILL, so even that wait is bounded.
 _REAP_SECONDS = 3
@@ -20,28 +26,42 @@ _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from pytest_gpuaccept.workers.child import main; main(int(sys.argv[1]), int(sys.argv[2]))"
 )
-
-
-# By the name of the function in `child` that speaks to them.
-Listeners = Mapping[str, Callable[[Any], Any]]
+# The worker waits for an answer to these.
 _QUESTIONS = ("rendezvous", "checkpoint", "turn", "turn_over")
-
-
 # Importing torch from a cold disk is slow, however short a deadline the loads are given.
 SHORTEST_START_UP = 120
 
 
-class WorkerHung(Exception):
+@dataclass(frozen=True)
+class Listeners:
+    """What the parent does when the running call uses the function of that name in `child`."""
+
+    heartbeat: Callable[[], None] | None = None
+    pulse: Callable[[Progress], None] | None = None
+    rendezvous: Callable[[], float] | None = None
+    checkpoint: Callable[[], None] | None = None
+    # On entering and on leaving `alone`.
+    turn: Callable[[], None] | None = None
+    turn_over: Callable[[], None] | None = None
+
+
+class WorkerError(Exception):
+    def __init__(self, reason: Message) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class WorkerHung(WorkerError):
     pass
 
 
-class WorkerDied(Exception):
+class WorkerDied(WorkerError):
     pass
 
 
-class WorkerRaised(Exception):
+class WorkerRaised(WorkerError):
     def __init__(self, kind: str, message: str, trace: str) -> None:
-        super().__init__(f"{kind}: {message}")
+        super().__init__(Message(f"{kind}: {message}"))
         self.kind, self.message, self.trace = kind, message, trace
 
 
@@ -58,7 +78,7 @@ class Worker:
         self._calling = threading.Lock()
         self._killing = threading.Lock()
         self._killed = False
-        # What the worker said that it was trying, if it has not yet said that it is through.
+        # The operation of the `trying` block that the worker is in, if any.
         self.trying = ""
         self._connection, theirs = socket.socketpair()
         watched, self._lifeline = os.pipe()
@@ -76,29 +96,20 @@ class Worker:
             )
         self.pid = self._process.pid
 
-    def call(
-        self,
-        target: Target,
-        args: Sequence[Any] = (),
-        *,
-        timeout: float,
-        listeners: Listeners | None = None,
-    ) -> Any:
-        """`timeout` is the longest silence allowed; a heartbeat starts it again."""
-        request = encode((target, tuple(args)))
+    def call(self, call: Call[R], *, timeout: float, listeners: Listeners | None = None) -> R:
+        """`timeout` is the longest silence allowed; a heartbeat restarts it."""
+        request = encode(call)
         with self._calling:
             self.trying = ""
-            kind, content = self._exchange(request, timeout)
-            while kind not in ("returned", "ours", "raised"):
+            kind, *content = self._exchange(request, timeout)
+            while kind not in ("returned", "ended", "raised"):
                 if kind == "trying":
-                    self.trying = content
-                answer = listeners[kind](content) if listeners and kind in listeners else None
-                kind, content = self._exchange(encode(answer) if kind in _QUESTIONS else b"", timeout)
-        if kind == "ours":
-            raise content
-        if kind == "raised":
-            raise WorkerRaised(*content)
-        return content
+                    (self.trying,) = content
+                answer = listener(*content) if (listener := getattr(listeners, kind, None)) else None
+                kind, *content = self._exchange(encode(answer) if kind in _QUESTIONS else b"", timeout)
+        if kind == "returned":
+            return cast(R, content[0])
+        raise content[0] if kind == "ended" else WorkerRaised(*content)
 
     def kill(self) -> None:
         """Safe from any thread; a call under way ends with WorkerDied."""
@@ -126,7 +137,7 @@ class Worker:
             reply = receive(self._connection)
         except TimeoutError:
             self.close()
-            raise WorkerHung(f"no answer for {timeout:g} s") from None
+            raise WorkerHung(msg("no answer for {seconds:g} s", seconds=timeout)) from None
         except (EOFError, OSError):
             self.close()
             raise WorkerDied(self._how_it_ended()) from None
@@ -137,10 +148,10 @@ class Worker:
         """From outside, as by the OOM killer, rather than by a fault of its own."""
         return self._process.returncode == -signal.SIGKILL
 
-    def _how_it_ended(self) -> str:
+    def _how_it_ended(self) -> Message:
         code = self._process.returncode
         if code is None:
-            return "stopped answering"
+            return msg("stopped answering")
         if code >= 0:
-            return f"exited with status {code}"
-        return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+            return msg("exited with status {status}", status=code)
+        return msg("was ended by signal {signal} ({name})", signal=-code, name=signal.strsignal(-code))

@@ -1,0 +1,59 @@
+"""One acceptance under way: the machine, the record, and what runs work on the one and writes to the other."""
+
+from pathlib import Path
+
+from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core.record import Case, Run
+from pytest_gpuaccept.profiles.matching import Profiles
+from pytest_gpuaccept.runtime.evidence import EvidenceLog
+from pytest_gpuaccept.runtime.handles import Gpu
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.machine import Machine
+from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.programs import Programs
+from pytest_gpuaccept.runtime.ranks import Ranks
+from pytest_gpuaccept.runtime.recorder import Recorder
+from pytest_gpuaccept.runtime.runner import JobRunner
+from pytest_gpuaccept.runtime.worker_pool import WorkerPool
+
+
+class Session:
+    def __init__(self, run: Run, machine: Machine, profiles: Profiles, sysroot: Path, log: EvidenceLog) -> None:
+        self.profiles, self.recorder = profiles, Recorder(run, log)
+        self.node = Node(machine, profiles, run.level, sysroot, log)
+        self.runner = JobRunner(self.node, log)
+        self.loads = Loads(self.runner, self.recorder)
+        self._pool = WorkerPool(list(self.node.devices.values()), profiles.host)
+        self.ranks = Ranks(self.node, self._pool, self.loads)
+        self.programs = Programs(self.node, self._pool, self.loads)
+
+    def gpu(self, name: str) -> Gpu:
+        return Gpu(self.node.devices[name], self.loads)
+
+    def finish_case(self) -> Case:
+        self.loads.record_claimed()
+        self.recorder.case.finished = True
+        return self.recorder.evaluate_case()
+
+    def stop(self) -> None:
+        self.node.stop()
+
+    def finish(self) -> None:
+        """After `stop`: records what belongs to no case, and closes."""
+        self.loads.record_leftovers()
+        events = self.node.events
+        for file, lines in (("kernel-events.log", events.lines), ("kernel-driver.log", events.driver_lines)):
+            if lines:
+                self.node.keep_evidence(file, "".join(f"{line}\n" for line in lines))
+        sensor_warnings: dict[Message, list[str]] = {}
+        for device in self.node.devices.values():
+            for warning in device.sensors.warnings():
+                sensor_warnings.setdefault(warning, []).append(device.name)
+        for warning, cards in sensor_warnings.items():
+            self.recorder.note(msg("{cards}: {warning}.", cards=cards, warning=warning))
+        # Now, so that no worker's log grows after its checksum is taken.
+        self.close()
+
+    def close(self) -> None:
+        self.node.close()
+        self._pool.reset()
