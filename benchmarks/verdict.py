@@ -13,6 +13,16 @@ from watching import watched
 _TESTS = Path(__file__).resolve().parents[1] / "tests"
 _PER_CARD = "inventory or health or bandwidth or memory or compute or stress"
 _PYTEST = (sys.executable, "-m", "pytest")
+_TINY_LOADS = """
+[workload]
+batched = { size = 64, batch = 2 }
+elementwise.elements = 65536
+bandwidth = { host_size = 1, device_size = 1 }
+stress.shape = { m = 64, n = 64, k = 256 }
+""" + "".join(
+    f"gemm.shape.{dtype} = {{ m = 64, n = 64, k = 256 }}\n"
+    for dtype in ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8")
+)
 
 
 def cpu_profile(folder: Path) -> Iterator[Row]:
@@ -22,26 +32,33 @@ def cpu_profile(folder: Path) -> Iterator[Row]:
 
 
 def eight_against_one(folder: Path, level: str) -> Iterator[Row]:
-    """On the tests' stand-in server, whose workloads only wait."""
+    """On the tests' stand-in server. Each load is tiny, and sleeps through most of the level's real duration."""
     sys.path.append(str(_TESTS))
+    from running import fork_server, python_path
     from standins.server import Server
 
-    (folder / "waiting.toml").write_text(f'level = "{level}"')
-    for number, (what, selection) in enumerate(
-        (("all", ""), ("but for PCIe, a card at a time", "together or not test_host_copy"))
-    ):
-        seconds = {}
-        for cards in (1, 8):
-            server = Server(folder / f"{number}-{cards}", cards)
-            server.spec["only_waits"] = True
-            env = os.environ | {
-                "GPUACCEPT_STANDIN": str(server.save()),
-                "PYTHONPATH": f"{_TESTS}/standins/boot:{_TESTS}",
-            }
-            options = ("--hw-profile=waiting.toml", f"--hw-sysroot={server.root}", "-m", _PER_CARD, "-k", selection)
-            seconds[cards] = watched([*_PYTEST, *options], folder, env).seconds
-        times = f"{seconds[8]:.1f} s over {seconds[1]:.1f} s"
-        yield ceiling(f"per-card groups at {level}, {what}: 8 cards over 1 ({times})", seconds[8] / seconds[1], 1.2)
+    (folder / "tiny.toml").write_text(f'level = "{level}"\n{_TINY_LOADS}')
+
+    def seconds(cards: int, selection: str) -> float:
+        server = Server(Path(tempfile.mkdtemp(dir=folder)), cards)
+        # What an H100 takes beyond the set durations: to import torch, and to fill and check a host buffer.
+        server.spec |= {"init_seconds": 4, "host_buffer_seconds": 0.5}
+        for card in server.spec["cards"]:
+            card |= {"speed": 0.2, "copy_speed": 0.1, "memory_bytes": 2**21}
+        standins = {
+            "GPUACCEPT_STANDIN": str(server.save()),
+            "PYTHONPATH": python_path(_TESTS / "standins/boot", _TESTS),
+        }
+        options = ("--hw-profile=tiny.toml", f"--hw-sysroot={server.root}", "-m", _PER_CARD, "-k", selection)
+        return watched([*_PYTEST, *options], folder, os.environ | forked | standins).seconds
+
+    with fork_server() as forked:
+        # Untimed, since the fork server imports on its first requests.
+        seconds(1, "test_software")
+        for what, selection in (("all", ""), ("but for PCIe, a card at a time", "together or not test_host_copy")):
+            one, eight = seconds(1, selection), seconds(8, selection)
+            times = f"{eight:.1f} s over {one:.1f} s"
+            yield ceiling(f"per-card groups at {level}, {what}: 8 cards over 1 ({times})", eight / one, 1.2)
 
 
 def main() -> None:

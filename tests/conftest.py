@@ -1,15 +1,15 @@
 import os
-import subprocess
-import sys
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("running")
 
-from running import HAS_TORCH, ROOT, TESTS, Acceptance, user_environment  # noqa: E402
+from running import HAS_TORCH, ROOT, TESTS, Acceptance, fork_server  # noqa: E402
 from standins.server import Server  # noqa: E402
+
+FORK_SERVER = pytest.StashKey[dict]()
 
 if not HAS_TORCH:
     collect_ignore = ["workloads"]
@@ -27,6 +27,19 @@ def pytest_cmdline_main(config):
     ):
         config.option.numprocesses, config.option.dist = min(8, len(os.sched_getaffinity(0)) + 1), "worksteal"
     return (yield)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["fork_server"] = shared_fork_server(node.config)
+
+
+def shared_fork_server(config):
+    if FORK_SERVER not in config.stash:
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        config.stash[FORK_SERVER] = stack.enter_context(fork_server())
+    return config.stash[FORK_SERVER]
 
 
 @pytest.fixture
@@ -49,15 +62,9 @@ def dock(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def preloaded():
+def preloaded(pytestconfig):
     """The environment under which a run's processes are forked, with their imports done."""
-    # Not under tmp_path, which can be too long for a socket's name.
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-W", "ignore", "-u", "-m", "standins.preloading", folder]
-        pipe, env = subprocess.PIPE, user_environment() | {"PYTHONPATH": str(TESTS)}
-        with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, start_new_session=True) as server:
-            assert server.stdout.readline() == b"listening\n"
-            yield {"GPUACCEPT_PRELOADED": folder}
+    return getattr(pytestconfig, "workerinput", {}).get("fork_server") or shared_fork_server(pytestconfig)
 
 
 @pytest.fixture

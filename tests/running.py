@@ -5,8 +5,9 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,12 +27,29 @@ def user_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith(dropped)} | {"COLUMNS": "200"}
 
 
+def python_path(*folders):
+    return os.pathsep.join(map(str, filter(None, [*folders, os.environ.get("PYTHONPATH")])))
+
+
+@contextmanager
+def fork_server():
+    """Gives the variables under which `python -m pytest` and its workers are forked, with their imports done."""
+    # Not under tmp_path, which can be too long for a socket's name.
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-W", "ignore", "-u", "-m", "standins.fork_server", folder]
+        pipe, env = subprocess.PIPE, user_environment() | {"PYTHONPATH": python_path(TESTS)}
+        with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, start_new_session=True) as server:
+            assert server.stdout.readline() == b"listening\n"
+            yield {"GPUACCEPT_PRELOADED": folder}
+
+
 class Acceptance:
     def __init__(self, folder, *options, standin=None, env=None, python=sys.executable, before_exec=None):
         environment = user_environment()
         if standin:
-            paths = (TESTS / "standins/boot", TESTS, *filter(None, [os.environ.get("PYTHONPATH")]))
-            environment |= {"GPUACCEPT_STANDIN": str(standin), "PYTHONPATH": os.pathsep.join(map(str, paths))}
+            environment["GPUACCEPT_STANDIN"] = str(standin)
+        if standin or "GPUACCEPT_PRELOADED" in (env or {}):
+            environment["PYTHONPATH"] = python_path(TESTS / "standins/boot", TESTS)
         folder.mkdir(parents=True, exist_ok=True)
         self.latest = folder / "gpuaccept-reports/latest"
         self.process = subprocess.Popen(
@@ -61,7 +79,7 @@ class Acceptance:
         verdict = self.record["verdict"]
         failed = {case["id"].rpartition("::")[2] for case in self.record["cases"] if case["outcome"] == "failed"}
         assert set(self.failures()) == failed
-        assert bool(self.exit_code) == bool(failed)
+        assert self.exit_code == (2 if self.record["interrupted"] else int(bool(failed)))
         assert bool(failed) == (
             verdict in ("REJECTED", "INCOMPLETE") or (self.record["strict"] and verdict == "PARTIAL")
         )

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccept.commands.main import main
-from pytest_gpuaccept.model.collectives import COLLECTIVES
-from pytest_gpuaccept.model.ranks import Seat
-from pytest_gpuaccept.model.record import HOST_PAIR
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES, HOST_PAIR
+from pytest_gpuaccept.workers.membership import HostPlacement
 from running import TESTS, Acceptance, documented_example, is_alive, wait_until
 
 pytestmark = pytest.mark.skipif(
@@ -158,7 +157,8 @@ def test_two_runs_on_the_one_card_meet_as_two_hosts(tmp_path):
     runs = [
         Acceptance(
             tmp_path / str(number), f"--hw-profile={TESTS / 'standins/twins.toml'}", f"--hw-gpus={number}", HOST_PAIR,
-            standin=tmp_path / "twins.json", env=Seat("127.0.0.1", 23456, "127.0.0.1", number, 2).as_environment(),
+            standin=tmp_path / "twins.json",
+            env=HostPlacement("127.0.0.1", 23456, "127.0.0.1", number, 2).as_environment(),
         )
         for number in range(2)
     ]  # fmt: skip

@@ -1,1 +1,4 @@
-"""Stand-ins for the outer edge: NVML, sysfs, the kernel log, torch's view of the cards, and a corrupted buffer."""
+"""Stand-ins for the outer edge: NVML, CUDA, sysfs, the kernel log, outside programs and the clock.
+
+None imports or patches the product, whose own code runs against them unchanged.
+"""

@@ -1,4 +1,7 @@
-"""Three hosts on one machine, with real sshd and Slurm daemons, in namespaces that nothing outside can reach."""
+"""Three hosts on one machine, with real sshd and Slurm daemons, in namespaces that nothing outside can reach.
+
+One fork server serves all three. A host on which STANDINS is planted starts its own processes.
+"""
 
 import os
 import shlex
@@ -19,7 +22,7 @@ BOOT = """
 set -e
 cd {folder}
 mount -t tmpfs none /run
-mkdir -p /run/sshd /run/munge /run/sysroot state sysroots/n{{1,2,3}}
+mkdir -p /run/sshd /run/munge /run/sysroot /run/forks state sysroots/n{{1,2,3}}
 ip link set lo up
 ip link add switch type bridge
 ip address add 10.77.0.254/24 dev switch
@@ -27,6 +30,7 @@ ip link set switch up
 hostname head
 munged --force --key-file=$PWD/munge.key --log-file=$PWD/munge.log --seed-file=$PWD/munge.seed --pid-file=/run/munge/pid
 slurmctld -D >slurmctld.log 2>&1 &
+sleep infinity | OWN_TMPDIR=/run ./python -W ignore -u -m standins.fork_server /run/forks >forks.log 2>&1 &
 for n in 1 2 3; do
     ip netns add n$n
     ip link add port$n type veth peer name fabric0 netns n$n
@@ -35,9 +39,7 @@ for n in 1 2 3; do
     ip -n n$n link set fabric0 up
     ip -n n$n link set lo up
     own="hostname n$n; mount --bind sysroots/n$n /run/sysroot"
-    mkdir /run/n$n
-    preloading="sleep infinity | OWN_TMPDIR=/run ./python -W ignore -u -m standins.preloading /run/n$n"
-    daemons="$preloading & $(command -v sshd) -D -e -f sshd_config & exec slurmd -D -N n$n"
+    daemons="$(command -v sshd) -D -e -f sshd_config & exec slurmd -D -N n$n"
     nsenter --net=/run/netns/n$n unshare --uts --mount sh -c "$own; $daemons" >n$n.log 2>&1 &
 done
 echo up
@@ -84,6 +86,8 @@ KillWait=1
 PartitionName=dock Nodes=n[1-4] Default=YES State=UP
 """
 PYTHON = """#!/bin/sh
+STANDINS={boot}:
+export GPUACCEPT_PRELOADED=/run/forks
 [ -f {folder}/planted/$(uname -n) ] && . {folder}/planted/$(uname -n)
 unset PYTHONDONTWRITEBYTECODE
 export TMPDIR=${{OWN_TMPDIR:-{folder}/tmp}} PYTHONPATH=$STANDINS{paths}
@@ -145,9 +149,8 @@ class Cluster:
             "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items())
         )
 
-    def preload(self, host, **variables):
-        """As `plant`, and that host's processes are forked, with their imports done, and meet any stand-ins."""
-        self.plant(host, STANDINS=f"{TESTS / 'standins/boot'}:", GPUACCEPT_PRELOADED=f"/run/{host}", **variables)
+    # Until every caller uses plant.
+    preload = plant
 
     def mend(self):
         for planted in (self.folder / "planted").iterdir():
@@ -167,6 +170,7 @@ class Cluster:
         (folder / "munge.key").chmod(0o400)
         nodes = "\n".join(f"NodeName=n{n} NodeAddr=10.77.0.{n} CPUs=2" for n in range(1, 5))
         paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+        python = {"python": sys.executable, "paths": paths, "boot": TESTS / "standins/boot"}
         for name, text in {"sshd_config": SSHD, "ssh_config": SSH, "slurm.conf": SLURM, "python": PYTHON}.items():
-            (folder / name).write_text(text.format(folder=folder, nodes=nodes, python=sys.executable, paths=paths))
+            (folder / name).write_text(text.format(folder=folder, nodes=nodes, **python))
         self.python.chmod(0o755)

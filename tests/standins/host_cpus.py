@@ -5,31 +5,49 @@ import threading
 
 import torch
 
+from standins import clock
+
 CPUS_A_NODE = 4
 
 
-def install(host_memory, server):
-    pins, own, array, add = [], threading.local(), host_memory._array, torch.add
+class PinnedThread(threading.local):
+    cpu, now, array_bytes = None, 0.0, 0
 
-    def node():
-        return str(own.cpu // CPUS_A_NODE)
+    @property
+    def node(self):
+        return str(self.cpu // CPUS_A_NODE)
+
+
+def install(server):
+    pins, thread, frombuffer, add = [], PinnedThread(), torch.frombuffer, torch.add
 
     def pin(_pid, cpus):
-        (own.cpu,), own.now = cpus, 0.0
-        pins.append(own.cpu)
+        if len(cpus) == 1:
+            (thread.cpu,), thread.now = cpus, 0.0
+            pins.append(thread.cpu)
 
-    def note_size(elements, *args):
-        own.bytes = 8 * elements
-        return array(elements, *args)
+    def note_size(*args, **options):
+        array = frombuffer(*args, **options)
+        thread.array_bytes = array.nbytes
+        return array
 
-    def clock():
-        disturbed = node() == server.get("disturbed_node") and pins.count(own.cpu) == 1
-        own.now += own.bytes / 1e9 / (0.5 if disturbed else server.get("node_speeds", {}).get(node(), 1))
-        return own.now
+    def read_clock():
+        """Between two readings, a thread that is pinned to one CPU has moved one array."""
+        if thread.cpu is None or not thread.array_bytes:
+            return clock.REAL()
+        disturbed = thread.node == server.get("disturbed_node") and pins.count(thread.cpu) == 1
+        speed = 0.5 if disturbed else server.get("node_speeds", {}).get(thread.node, 1)
+        thread.now += thread.array_bytes / 1e9 / speed
+        return thread.now
 
-    def add_and_spoil(*args, out, **options):
-        add(*args, out=out, **options)
-        out[77] += node() == server.get("spoilt_node")
+    def add_and_corrupt(*args, **options):
+        result = add(*args, **options)
+        if thread.cpu is not None and thread.node == server["spoilt_node"]:
+            result[77] += 1
+        return result
 
     os.sched_getaffinity, os.sched_setaffinity = lambda _pid: set(server.get("allowed_cpus", range(8))), pin
-    host_memory._array, host_memory.perf_counter, torch.add = note_size, clock, add_and_spoil
+    torch.frombuffer = note_size
+    clock.install(read_clock)
+    if "spoilt_node" in server:
+        torch.add = add_and_corrupt

@@ -7,4 +7,5 @@ import signal
 def pytest_runtest_setup():
     if os.environ["MISHAP"] == "hangs":
         os.kill(os.getpid(), signal.SIGSTOP)
-    os.kill(os.getppid(), signal.SIGKILL)
+    # A fork's own parent is the fork server.
+    os.kill(int(os.environ.get("GPUACCEPT_PARENT_PID", os.getppid())), signal.SIGKILL)

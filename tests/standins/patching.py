@@ -1,4 +1,4 @@
-"""Put each stand-in in place as soon as the module that it stands in for is imported."""
+"""Put each stand-in in place as soon as the library that it replaces is imported."""
 
 import importlib
 import importlib.util
@@ -7,11 +7,13 @@ import os
 import sys
 from pathlib import Path
 
-OPENING = "pytest_gpuaccept.workloads.opening"
+from standins import clock
 
 
-def patch(module, standin, server):
-    importlib.import_module(f"standins.{standin}").install(module, server)
+def patch(standins, server):
+    for standin in standins:
+        module, _, function = standin.partition(":")
+        getattr(importlib.import_module(f"standins.{module}"), function or "install")(server)
 
 
 class PatchAfterImport:
@@ -21,16 +23,48 @@ class PatchAfterImport:
     def find_spec(self, name, _path, _target=None):
         if name not in self.patches:
             return None
-        standin = self.patches.pop(name)
+        standins = self.patches.pop(name)
         spec = importlib.util.find_spec(name)
+        # Again, since whoever asked may only want to know whether it is installed.
+        self.patches[name] = standins
+        if spec is None:
+            return None
         load = spec.loader.exec_module
 
         def load_and_patch(module):
             load(module)
-            patch(module, standin, self.server)
+            patch(self.patches.pop(name), self.server)
 
         spec.loader.exec_module = load_and_patch
         return spec
+
+
+def replace_for_callers(module, **replacements):
+    """Replace attributes of a module of torch, except for torch and Triton themselves, which keep the real ones."""
+
+    def attribute(name):
+        def get(module):
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            return vars(module)[name] if caller.partition(".")[0] in ("torch", "triton") else replacements[name]
+
+        return property(get, lambda module, value: vars(module).update({name: value}))
+
+    module.__class__ = type(type(module).__name__, (type(module),), {name: attribute(name) for name in replacements})
+
+
+def map_cuda_devices(torch, device_of):
+    """Make `torch.device("cuda", index)` give `device_of(index)`."""
+    real = torch.device
+
+    class LikeDevice(type):
+        def __instancecheck__(cls, value):
+            return isinstance(value, real)
+
+        def __call__(cls, *args, **options):
+            device = real(*args, **options)
+            return device_of(device.index) if device.type == "cuda" else device
+
+    replace_for_callers(torch, device=LikeDevice("device", (), {}))
 
 
 def install():
@@ -38,17 +72,18 @@ def install():
         return
     server = json.loads(Path(described).read_text())
     if server.get("twins"):
-        patches = {"pynvml": "twins", OPENING: "twins"}
-    elif server.get("paced"):
-        patches = {OPENING: "paced_cpu"}
+        patches = {"pynvml": ["twins:install_in_nvml"], "torch": ["twins:install_in_torch"]}
     elif server.get("real_gpu"):
-        patches = {OPENING: "planted"}
+        patches = {"torch": ["planted"]}
+    elif server.get("paced"):
+        patches = {"torch": ["paced_cpu"]}
+        clock.install()
     else:
-        patches = {"pynvml": "nvml", OPENING: "torch_cards", "pytest_gpuaccept.workloads.host_memory": "host_cpus"}
-        patches |= {"pytest_gpuaccept.workers.child": "waiting"} if server.get("only_waits") else {}
+        patches = {"pynvml": ["nvml"], "torch": ["cuda", "host_cpus"]}
+        clock.install()
         real_statvfs = os.statvfs
         shm = os.statvfs_result((4096, 4096, server["shm_bytes"] // 4096, 0, 0, 0, 0, 0, 0, 255))
-        os.statvfs = lambda path: shm if path == "/dev/shm" else real_statvfs(path)
+        os.statvfs = lambda path: shm if str(path) == "/dev/shm" else real_statvfs(path)
     for preloaded in patches.keys() & sys.modules.keys():
-        patch(sys.modules[preloaded], patches.pop(preloaded), server)
+        patch(patches.pop(preloaded), server)
     sys.meta_path.insert(0, PatchAfterImport(patches, server))

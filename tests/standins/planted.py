@@ -10,9 +10,10 @@ from pathlib import Path
 import torch
 
 FLIPPED_ROW, FLIPPED_COLUMN, FLIPPED_BIT = 5, 77, 17
+_ballast = []
 
 
-def install(_opening, server):
+def install(server):
     plant(server["plant"])
 
 
@@ -22,22 +23,22 @@ def plant(name):
 
 
 def flip_in_memory():
-    """One bit, after the first pattern has been written."""
-    from pytest_gpuaccept.workloads import memory
+    """One bit of the first of the largest buffers, once the pass that wrote the first pattern has been timed."""
+    allocate, elapsed_time, largest = torch.empty, torch.cuda.Event.elapsed_time, []
 
-    allocate, end_of_pass, victims = memory._allocate, memory.seconds_between, []
-
-    def allocate_and_note(rows):
-        blocks = allocate(rows)
-        victims.append(blocks[0])
-        return blocks
+    def empty(*size, **options):
+        buffer = allocate(*size, **options)
+        if buffer.dim() == 2 and all(buffer.numel() > other.numel() for other in largest):
+            largest[:] = [buffer]
+        return buffer
 
     def flip(start, end):
-        if victims:
-            victims.pop()[FLIPPED_ROW, FLIPPED_COLUMN] ^= 1 << FLIPPED_BIT
-        return end_of_pass(start, end)
+        if largest:
+            largest.pop()[FLIPPED_ROW, FLIPPED_COLUMN] ^= 1 << FLIPPED_BIT
+            torch.empty = allocate
+        return elapsed_time(start, end)
 
-    memory._allocate, memory.seconds_between = allocate_and_note, flip
+    torch.empty, torch.cuda.Event.elapsed_time = empty, flip
 
 
 def _after_products(action, when):
@@ -69,13 +70,13 @@ def wrong_element():
     _after_products(lambda product: product[3, 4].add_(8), lambda call: True)
 
 
+def as_tf32(matrix):
+    return (matrix.view(torch.int32) + 2**12 & -(2**13)).view(torch.float32)
+
+
 def fp32_as_tf32():
     multiply = torch.mm
-
-    def rounded(matrix):
-        return (matrix.view(torch.int32) + 2**12 & -(2**13)).view(torch.float32)
-
-    torch.mm = lambda a, b, out: multiply(rounded(a), rounded(b), out=out)
+    torch.mm = lambda a, b, out: multiply(as_tf32(a), as_tf32(b), out=out)
 
 
 def flip_in_copy():
@@ -216,8 +217,6 @@ def nothing_is_learnt():
 
 def as_small_as_a_z100():
     """15.5 GiB left, and attention that keeps every score."""
-    from pytest_gpuaccept.workloads import device
-
-    device.ballast = torch.empty(torch.cuda.mem_get_info()[0] - 31 * 2**29, dtype=torch.uint8, device="cuda")
+    _ballast.append(torch.empty(torch.cuda.mem_get_info()[0] - 31 * 2**29, dtype=torch.uint8, device="cuda"))
     for kernel in ("flash", "mem_efficient", "cudnn"):
         getattr(torch.backends.cuda, f"enable_{kernel}_sdp")(False)

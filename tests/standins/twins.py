@@ -3,14 +3,14 @@
 import os
 from types import SimpleNamespace
 
+from standins.patching import map_cuda_devices, replace_for_callers
+
 TWIN_UUID = "GPU-00000000-0000-0000-0000-00000000000f"
 
 
-def install(module, server):
-    (_double_in_nvml if module.__name__ == "pynvml" else _double_in_torch)(module, server)
+def install_in_nvml(_server):
+    import pynvml
 
-
-def _double_in_nvml(pynvml, _server):
     by_index, uuid, pci, twin = (
         pynvml.nvmlDeviceGetHandleByIndex,
         pynvml.nvmlDeviceGetUUID,
@@ -27,28 +27,42 @@ def _double_in_nvml(pynvml, _server):
     pynvml.nvmlDeviceGetPciInfo = lambda card: (
         SimpleNamespace(busId="0000:fe:00.0", pciDeviceId=pci(card).pciDeviceId) if twin else pci(card)
     )
-    # Each would take the other's worker for a stranger.
+    # Each would take the other's worker for a foreign process.
     pynvml.nvmlDeviceGetComputeRunningProcesses = lambda card: None
 
 
-def _double_in_torch(opening, server):
-    from dataclasses import replace
+class TwinProperties:
+    uuid, pci_domain_id, pci_bus_id, pci_device_id = TWIN_UUID.removeprefix("GPU-"), 0, 0xFE, 0
 
-    from pytest_gpuaccept.workloads import device
+    def __init__(self, real):
+        self._real = real
+
+    def __getattr__(self, name):
+        return getattr(self._real, name)
+
+
+def install_in_torch(server):
+    import torch
+
     from standins import planted
 
-    survey, open_gpu = opening.survey, opening.open_gpu
+    the_card, properties, set_device = torch.device("cuda", 0), torch.cuda.get_device_properties, torch.cuda.set_device
+    opened = []
 
-    def doubled(look_for_gpus=True):
-        view = survey(look_for_gpus)
-        first = replace(view.devices[0], peers=frozenset({1}))
-        return replace(view, devices=[first, replace(first, index=1, uuid=TWIN_UUID, peers=frozenset({0}))])
+    def open_once(index):
+        """The first card that a worker names is its own."""
+        if not opened and isinstance(index, int):
+            opened.append(index)
+            # NCCL lets two ranks share a card only if they seem to be on different hosts.
+            os.environ["NCCL_HOSTID"] = f"twin{index}"
+            planted.plant(server.get("plant") if index else None)
+        return the_card
 
-    def open_the_one_card(index, cpus):
-        # NCCL lets two ranks share a card only if they seem to be on different hosts.
-        os.environ["NCCL_HOSTID"] = f"twin{index}"
-        planted.plant(server.get("plant") if index else None)
-        return open_gpu(0, cpus)
-
-    opening.survey, opening.open_gpu = doubled, open_the_one_card
-    device.CudaDevice.peer = lambda self, index: self
+    map_cuda_devices(torch, open_once)
+    replace_for_callers(
+        torch.cuda,
+        device_count=lambda: 2,
+        get_device_properties=lambda index: TwinProperties(properties(0)) if index == 1 else properties(0),
+        can_device_access_peer=lambda *_: True,
+        set_device=lambda index: set_device(open_once(index)),
+    )

@@ -1,8 +1,16 @@
 """Python loads this into every process of a run under test, so that workers meet the stand-ins too."""
 
 import os
-from importlib import import_module
+import sys
 
-if folder := os.environ.get("GPUACCEPT_PRELOADED"):
-    import_module("standins.handing_over").hand_over(folder)
-import_module("standins.patching").install()
+FORKED_MODULES = ("pytest", "pytest_gpuaccept.cli")
+
+folder = os.environ.get("GPUACCEPT_PRELOADED")
+if folder and sys.orig_argv[1:2] == ["-m"] and sys.orig_argv[2] in FORKED_MODULES:
+    from standins.fork_client import delegate
+
+    delegate(folder)
+else:
+    from standins.patching import install
+
+    install()

@@ -5,10 +5,9 @@ import json
 
 import pytest
 
+from equivalence import assert_one_judge
 from fault_table import BAD, GEMM, HEALTH, SOME, STRESS, close_log, identity, xid
-from pytest_gpuaccept.judging.verdict import judge_run
-from pytest_gpuaccept.model.names import GROUPS
-from pytest_gpuaccept.model.record import Run
+from pytest_gpuaccept.installed import GROUPS
 from standins.server import PROFILE, Server, bus_id, root_port
 
 
@@ -29,6 +28,7 @@ def test_eight_healthy_cards_are_accepted(server, accept):
     factors = {"all_reduce": 14 / 8, "all_gather": 7 / 8, "reduce_scatter": 7 / 8, "alltoall": 7 / 8}
     for collective, factor in (factors | {"broadcast": 1, "sendrecv": 1}).items():
         assert run.measured(f"nccl.{collective}.64KiB")[0]["value"] == pytest.approx(factor)
+    assert len(run.measured("p2p_atomics.wrong")) == 56
     assert all(run.measured(f"scaling.cg.{count}") for count in (1, 2, 4, 8))
 
     total = next(m for m in run.measured("load.total_power_mean") if "stress" in m["check"])
@@ -42,8 +42,7 @@ def test_eight_healthy_cards_are_accepted(server, accept):
     assert {row["bdf"] for row in rows if row["phase"] == "test_gemm[bf16]"} == set(map(bus_id, range(8)))
     assert {row["temp_junction_c"] for row in rows} == {""}
 
-    saved = Run.model_validate_json((run.latest / "run.json").read_text())
-    assert judge_run(saved).model_dump() == saved.model_dump()
+    assert_one_judge(run)
 
 
 def test_auto_gives_each_card_its_own_profile(tmp_path, accept):
@@ -80,7 +79,7 @@ def test_old_and_harmless_events_fail_nothing(server, accept):
     assert "nvidia-smi -i 3 -pm 1" in run.output
 
 
-def test_a_link_that_rests_at_idle_is_judged_under_load(server, accept):
+def test_a_link_that_slows_at_idle_is_judged_under_load(server, accept):
     server.answer(BAD, "GetCurrPcieLinkGeneration()", 1)
     server.card(BAD)["once_loaded"] = {"calls": {"nvmlDeviceGetCurrPcieLinkGeneration()": {"value": 5}}}
     run = accept(server, *HEALTH)
@@ -140,7 +139,7 @@ def test_the_burn_loads_all_cards_at_once_and_pcie_is_measured_one_at_a_time(ser
     assert len(spans["test_host_copy_together[h2d]"]) == 3
 
 
-def test_generic_holds_a_card_to_what_it_says_of_itself(server, accept, dock):
+def test_generic_takes_its_limits_from_the_cards_own_specifications(server, accept, dock):
     (dock / "any.toml").write_text(f'extends = ["generic", "{PROFILE.with_name("small.toml")}"]')
     server.card(BAD)["burn"] = {"temp_c": 88}
     server.answer(BAD, "GetMemoryBusWidth()", 4)

@@ -1,10 +1,14 @@
+"""Never pass a bad machine."""
+
 import pytest
 
+from equivalence import assert_one_judge
 from fault_table import FAULTS
-from pytest_gpuaccept.reports.words import translator
+from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.reports.translation import translator
 from running import english_left
 
-IN_A_TOOLS_OWN_WORDS = ("dcgm", "dcgm_setup")
+QUOTES_A_TOOL = ("dcgm", "dcgm_setup")
 QUOTED = {
     "torch does not fit the driver": ["driver on your system is too old"],
     "A worker runs out of memory once": ["out of memory"],
@@ -24,5 +28,6 @@ def test_fails_the_right_check_on_the_right_card_with_the_right_cause(fault, ser
     assert {cause["cause"] for cause in causes} == {fault.cause}
     assert {subject for cause in causes for subject in cause["subjects"]} == set(fault.subjects.split())
     assert fault.says in "\n".join([*run.failures().values(), causes[0]["text"]])
-    if fault.cause not in IN_A_TOOLS_OWN_WORDS:
-        assert english_left(translator("zh")(causes[0]["text"])) == QUOTED.get(fault.name, [])
+    if fault.cause not in QUOTES_A_TOOL:
+        assert english_left(translator("zh")(load_run(run.latest).causes[0].text)) == QUOTED.get(fault.name, [])
+    assert_one_judge(run)

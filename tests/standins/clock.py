@@ -1,0 +1,35 @@
+"""Simulated time: work takes as long as the test says, however fast this machine is."""
+
+import threading
+import time
+
+REAL = time.perf_counter
+_source = REAL
+
+
+def perf_counter():
+    return _source()
+
+
+def install(source=REAL):
+    """Make `time.perf_counter` read `source`, also for the modules that imported it after an earlier call."""
+    global _source
+    _source, time.perf_counter = source, perf_counter
+
+
+class WorkClock(threading.local):
+    """Advances by the seconds that work was charged, and sleeps them off. With no charge, it follows real time."""
+
+    def __init__(self):
+        self.now, self.charged, self.last_real = 0.0, 0.0, REAL()
+
+    def charge(self, seconds):
+        self.charged += seconds
+
+    def read(self):
+        real = REAL() - self.last_real
+        if self.charged > real:
+            time.sleep(self.charged - real)
+        self.now += self.charged or real
+        self.charged, self.last_real = 0.0, REAL()
+        return self.now
