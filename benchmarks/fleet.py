@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_gpuaccept.fleet.digest import COMPARED
-from pytest_gpuaccept.fleet.spreads import Values
+from pytest_gpuaccept.fleet.distributions import Values
+from pytest_gpuaccept.fleet.summary import PeerGroup, compared_metrics
 from rows import Row, ceiling, floor, print_table
 from watching import watched
 
@@ -24,7 +24,7 @@ _ONE_SLOW_CARD_IN = 10
 
 def generate(record: dict, folder: Path, hosts: int, chance: random.Random) -> set[tuple[str, str]]:
     """Whole records. Returns the slow cards."""
-    compared = [m for m in record["measurements"] if m["metric"] in COMPARED and m["value"]]
+    compared = [m for m in record["measurements"] if m["metric"] in compared_metrics() and m["value"]]
     usual, slow = {m["metric"]: m["value"] for m in compared}, set()
     for number in range(hosts):
         record["host"] = host = f"node{number:04}"
@@ -44,7 +44,7 @@ def merged(record: dict, chance: random.Random) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         (runs := Path(name, "runs")).mkdir()
         slow, cards = generate(record, runs, 1000, chance), 1000 * len(record["cards"])
-        command = [sys.executable, "-m", "pytest_gpuaccept.commands", "fleet", "report"]
+        command = [sys.executable, "-m", "pytest_gpuaccept.cli", "fleet", "report"]
         few, all_of_them = (watched([*command, *sorted(runs.iterdir())[:count]], Path(name)) for count in (100, 1000))
     yield ceiling("1,000 hosts, s", all_of_them.seconds, 30)
     yield ceiling("1,000 hosts, all processes' memory, GB", all_of_them.bytes / 1e9, 1)
@@ -56,9 +56,9 @@ def merged(record: dict, chance: random.Random) -> Iterator[Row]:
 
 
 def smaller_fleets(record: dict, chance: random.Random) -> Iterator[Row]:
-    """Where the scatter must be told from fewer values. No files, so that there can be many fleets."""
+    """Where the scatter must be estimated from fewer values. No files, so that there can be many fleets."""
     metrics = sorted(
-        {m["metric"] for m in record["measurements"] if m["metric"] in COMPARED and m["subject"] == "gpu0"}
+        {m["metric"] for m in record["measurements"] if m["metric"] in compared_metrics() and m["subject"] == "gpu0"}
     )
     for hosts in (3, 16, 128):
         fleets, found, false = 40_000 // (8 * hosts), 0, 0
@@ -66,8 +66,10 @@ def smaller_fleets(record: dict, chance: random.Random) -> Iterator[Row]:
             values = Values()
             for host, card, metric in ((h, c, m) for h in range(hosts) for c in range(8) for m in metrics):
                 usual = 60 * (_SLOW if (host, card, metric) == (0, 0, _SLOW_IN) else 1)
-                values.add(host, (metric, "", "", ""), f"gpu{card}", usual * chance.gauss(1, _NOISE), True)
-            flagged = {(one.host, one.subject) for spread in values.spreads(range(hosts)) for one in spread.outliers}
+                values.add(host, PeerGroup(metric, "", "", ""), f"gpu{card}", usual * chance.gauss(1, _NOISE), True)
+            flagged = {
+                (one.host, one.subject) for spread in values.distributions(range(hosts)) for one in spread.outliers
+            }
             found, false = found + ((0, "gpu0") in flagged), false + len(flagged - {(0, "gpu0")})
         yield floor(f"{fleets} fleets of {hosts} hosts: slow cards flagged, %", 100 * found / fleets, 95)
         yield ceiling("  healthy cards flagged, of 1,000", 1000 * false / (fleets * (8 * hosts - 1)), 1)
@@ -78,7 +80,7 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="the folder of a whole run on eight cards, which every host repeats")
     path, chance = parser.parse_args().run / "run.json", random.Random(1)
     record = json.loads(path.read_bytes())
-    figures = {m["metric"] for m in record["measurements"] if m["metric"] in COMPARED}
+    figures = {m["metric"] for m in record["measurements"] if m["metric"] in compared_metrics()}
     print(
         f"{len(record['cards'])} cards, {path.stat().st_size / 1e6:.1f} MB a record, {len(figures)} metrics compared\n"
     )

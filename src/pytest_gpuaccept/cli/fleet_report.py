@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.commands import options
-from pytest_gpuaccept.fleet.crew import say
-from pytest_gpuaccept.fleet.finding import Found, find_runs
+from pytest_gpuaccept.cli import options
+from pytest_gpuaccept.fleet.dispatcher import print_line
+from pytest_gpuaccept.fleet.locate import FoundRun, find_runs
 from pytest_gpuaccept.fleet.reporting import exit_code, fleet_lines, write_fleet_reports
 from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing
 from pytest_gpuaccept.reports.folder import Copies
@@ -28,11 +28,11 @@ def run(arguments: argparse.Namespace) -> int:
     return report(found, folder, arguments)
 
 
-def report(found: Sequence[Found], folder: Path, arguments: argparse.Namespace) -> int:
+def report(found: Sequence[FoundRun], folder: Path, arguments: argparse.Namespace) -> int:
     with refusing("--hw-report-dir", folder):
         fleet = write_fleet_reports(
             found, folder, arguments.hw_lang, strict=arguments.hw_strict, junit_copy=arguments.junitxml
         )
     for line in (*fleet_lines(fleet), f"Report: {folder / 'report.html'}"):
-        say(line)
+        print_line(line)
     return exit_code(fleet, strict=arguments.hw_strict)

@@ -9,18 +9,18 @@ from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.commands import options
+from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.cli.fleet_report import report
-from pytest_gpuaccept.fleet.crew import Crew, say
-from pytest_gpuaccept.fleet.errand import Engine
-from pytest_gpuaccept.fleet.finding import find_runs
-from pytest_gpuaccept.fleet.manifest import MANIFEST, HostState, Manifest, load_manifest, plain_name
-from pytest_gpuaccept.fleet.over_slurm import Slurm
-from pytest_gpuaccept.fleet.running import FleetRun
 from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.core.names import LEVELS, Level
 from pytest_gpuaccept.core.text import decode_text
 from pytest_gpuaccept.core.units import parse_quantity
+from pytest_gpuaccept.fleet.dispatcher import Dispatcher, print_line
+from pytest_gpuaccept.fleet.executors import Executor
+from pytest_gpuaccept.fleet.executors.slurm import SlurmExecutor
+from pytest_gpuaccept.fleet.fleet_run import FleetRun
+from pytest_gpuaccept.fleet.locate import find_runs
+from pytest_gpuaccept.fleet.manifest import MANIFEST, HostState, Manifest, load_manifest, plain_name
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 from pytest_gpuaccept.profiles.matching import is_auto
 from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing
@@ -39,17 +39,15 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     named("--hosts-file", "--hostfile", metavar="FILE", type=Path, help="a host or a node set on each line")
     add("--slurm", action="store_true", help="through Slurm: the current allocation, or --partition and --hosts")
     add("--partition", help="implies --slurm")
-    add(
-        "--slurm-option", metavar="OPTION", action="append", default=[], help="for salloc, as --slurm-option=--time=600"
-    )
+    add("--slurm-option", metavar="OPTION", action="append", default=[], help="for salloc: --slurm-option=--time=600")
     add("--ssh-config", metavar="FILE", type=options.path, help="as ssh -F")
     add("--python", metavar="PATH", help="on the hosts (default: this one's path if they have it, else python3)")
     add("--timeout", metavar="TIME", type=_seconds, help="for each host, as 90min (default by level: 1h, 6h, 48h)")
     add("--fanout", metavar="N", type=_at_least(1), help="hosts, or pairs, at once (default: all)")
     pairs = parser.add_mutually_exclusive_group().add_argument
     pairs("--rounds", metavar="N", type=_at_least(0), default=3, help="of pairs of hosts (%(default)s); 0 tests none")
-    pairs("--all-pairs", dest="rounds", action="store_const", const=None, help="every host meets every other")
-    add("--resume", action="store_true", help="go on with the newest fleet run in --hw-report-dir")
+    pairs("--all-pairs", dest="rounds", action="store_const", const=None, help="test every pair of hosts")
+    add("--resume", action="store_true", help="continue the newest fleet run in --hw-report-dir")
     add("--hw-profile", metavar="NAME|PATH|auto", help="resolved here, and sent to the hosts")
     add("--hw-level", choices=LEVELS, type=str.lower)
     add("--hw-gpus", metavar="LIST")
@@ -62,9 +60,9 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     Copies(arguments.junitxml).claim()
     folder = _to_resume(arguments.hw_report_dir) if arguments.resume else None
-    engine, hosts = _engine(arguments)
-    wanted = _wanted(arguments, hosts or [])
-    manifest = _resumed(load_manifest(folder), wanted) if folder else wanted
+    executor, hosts = _executor(arguments)
+    requested = _requested(arguments, hosts or [])
+    manifest = _resumed(load_manifest(folder), requested) if folder else requested
     if not manifest.hosts:
         raise BadInput("no host is named; give --hosts, --hosts-file or --slurm")
     with refusing("--hw-report-dir", arguments.hw_report_dir):
@@ -76,31 +74,29 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.hw_lang = "zh" if "--hw-lang=zh" in manifest.arguments else arguments.hw_lang
 
     pythons = (arguments.python, arguments.python) if arguments.python else (sys.executable, "python3")
-    crew = Crew(engine, pythons, arguments.fanout)
-    fleet = FleetRun(crew, manifest, folder, arguments.timeout or 3600 * _HOURS[manifest.level])
+    dispatcher = Dispatcher(executor, pythons, arguments.fanout)
+    fleet = FleetRun(dispatcher, manifest, folder, arguments.timeout or 3600 * _HOURS[manifest.level])
     _allow_many_files()
-    with _stopping_on_signals(crew), closing(engine), refusing("--hw-report-dir", folder):
-        fleet.alone()
-        fleet.between(arguments.rounds, arguments.hw_lang)
-    say("")
+    with _stopping_on_signals(dispatcher), closing(executor), refusing("--hw-report-dir", folder):
+        fleet.run_each_host()
+        fleet.run_between_hosts(arguments.rounds, arguments.hw_lang)
+    print_line("")
     status = report(find_runs([folder]), folder, arguments)
-    return _INTERRUPTED if crew.stopped.is_set() and status else status
+    return _INTERRUPTED if dispatcher.stopped.is_set() and status else status
 
 
-def _engine(arguments: argparse.Namespace) -> tuple[Engine, list[str] | None]:
+def _executor(arguments: argparse.Namespace) -> tuple[Executor, list[str] | None]:
     nodes = arguments.hosts if arguments.hosts_file is None else _read_hosts(arguments.hosts_file)
     if arguments.slurm or arguments.partition:
-        slurm = Slurm(arguments.partition, arguments.slurm_option)
+        slurm = SlurmExecutor(arguments.partition, arguments.slurm_option)
         return slurm, None if arguments.resume and nodes is None else slurm.hosts(nodes)
     try:
-        from pytest_gpuaccept.fleet import over_ssh
+        from pytest_gpuaccept.fleet.executors import ssh
     except ImportError:
-        raise BadInput(
-            "running over SSH needs ClusterShell: install this package with its extra, as '.[fleet]'"
-        ) from None
+        raise BadInput("running over SSH needs ClusterShell: install this package's extra, as '.[fleet]'") from None
     if arguments.ssh_config and not arguments.ssh_config.is_file():
         raise BadInput(f"--ssh-config: there is no file {arguments.ssh_config}")
-    return over_ssh.Ssh(arguments.ssh_config), None if nodes is None else over_ssh.expand(nodes)
+    return ssh.SshExecutor(arguments.ssh_config), None if nodes is None else ssh.expand(nodes)
 
 
 def _read_hosts(path: Path) -> str:
@@ -111,7 +107,7 @@ def _read_hosts(path: Path) -> str:
     return ",".join(word.strip(",") for line in lines for word in line.partition("#")[0].split() if word.strip(","))
 
 
-def _wanted(arguments: argparse.Namespace, hosts: list[str]) -> Manifest:
+def _requested(arguments: argparse.Namespace, hosts: list[str]) -> Manifest:
     try:
         states = {plain_name(host): HostState() for host in hosts}
     except ValueError as error:
@@ -121,23 +117,15 @@ def _wanted(arguments: argparse.Namespace, hosts: list[str]) -> Manifest:
         raise BadInput("--html would stay on the hosts; the fleet's page is report.html in its folder")
     profile, level = None, "quick"
     if arguments.hw_profile is not None and not is_auto(arguments.hw_profile):
-        # The overrides go apart from it, so that each host's record tells of them.
+        # The overrides are sent separately, so that each host's record lists them.
         named, level = load_profile(arguments.hw_profile), load_profile(arguments.hw_profile, arguments.hw_set).level
         profile = (named.name, as_toml(named))
-    words = [f"--hw-set={override}" for override in arguments.hw_set] + ["--hw-strict"] * arguments.hw_strict
-    words += [
-        f"--hw-{name}={value}"
-        for name in ("level", "gpus", "sysroot")
-        if (value := getattr(arguments, f"hw_{name}")) is not None
-    ]
-    words += ["--hw-lang=zh"] * (arguments.hw_lang == "zh")
-    return Manifest(
-        started=datetime.now().astimezone(),
-        profile=profile,
-        level=arguments.hw_level or level,
-        arguments=words + rest,
-        hosts=states,
-    )
+    passed_on = [f"--hw-set={override}" for override in arguments.hw_set] + ["--hw-strict"] * arguments.hw_strict
+    given = {"level": arguments.hw_level, "gpus": arguments.hw_gpus, "sysroot": arguments.hw_sysroot}
+    passed_on += [f"--hw-{name}={value}" for name, value in given.items() if value is not None]
+    passed_on += ["--hw-lang=zh"] * (arguments.hw_lang == "zh") + rest
+    now = datetime.now().astimezone()
+    return Manifest(started=now, profile=profile, level=arguments.hw_level or level, arguments=passed_on, hosts=states)
 
 
 def _to_resume(parent: Path) -> Path:
@@ -148,25 +136,22 @@ def _to_resume(parent: Path) -> Path:
     return max(found, key=lambda path: path.stat().st_mtime).parent
 
 
-def _resumed(saved: Manifest, wanted: Manifest) -> Manifest:
+def _resumed(saved: Manifest, requested: Manifest) -> Manifest:
     """Hosts may be added, but all must be judged alike."""
-    if (wanted.profile or wanted.arguments) and (wanted.profile, wanted.arguments) != (saved.profile, saved.arguments):
-        raise BadInput(
-            "--resume: the profile or pytest's arguments differ from that run's; repeat them all, or give none"
-        )
-    saved.hosts |= {name: state for name, state in wanted.hosts.items() if name not in saved.hosts}
+    if (requested.profile or requested.arguments) and (requested.profile, requested.arguments) != (
+        saved.profile,
+        saved.arguments,
+    ):
+        raise BadInput("--resume: the profile or pytest's arguments differ from that run's; repeat all, or give none")
+    saved.hosts |= {name: state for name, state in requested.hosts.items() if name not in saved.hosts}
     return saved
 
 
 @contextmanager
-def _stopping_on_signals(crew: Crew) -> Iterator[None]:
-    """The hosts are told to stop, and what they have is still gathered."""
-    numbers = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) != signal.SIG_IGN
-    ]
-    handlers = {number: signal.signal(number, lambda *_: crew.stop()) for number in numbers}
+def _stopping_on_signals(dispatcher: Dispatcher) -> Iterator[None]:
+    """The hosts' jobs are cancelled, and their partial runs are still collected."""
+    numbers = [one for one in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(one) != signal.SIG_IGN]
+    handlers = {number: signal.signal(number, lambda *_: dispatcher.stop()) for number in numbers}
     try:
         yield
     finally:

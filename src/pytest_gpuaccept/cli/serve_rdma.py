@@ -6,13 +6,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from pytest_gpuaccept.commands import options
-from pytest_gpuaccept.groups.rdma.adapters import Adapters
-from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.profiles.loading import load_profile
-from pytest_gpuaccept.groups.rdma.endpoints import Ends
+from pytest_gpuaccept.groups.rdma.adapters import Adapters
+from pytest_gpuaccept.groups.rdma.endpoints import Endpoints
 from pytest_gpuaccept.groups.rdma.peer import serve
+from pytest_gpuaccept.groups.rdma.settings import RdmaSite
+from pytest_gpuaccept.profiles.loading import load_profile
+from pytest_gpuaccept.system.pci import PciBus
 
 # Longer than a whole burn-in takes to reach the rdma group.
 _IDLE_HOURS = 6
@@ -28,15 +29,16 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     profile, bus = load_profile(arguments.hw_profile, arguments.hw_set), PciBus(arguments.hw_sysroot)
-    where, adapters, say = (arguments.address, profile.site.rdma_peer_port), Adapters(bus), partial(print, flush=True)
+    address, number, adapters = arguments.address, profile.site.of(RdmaSite).rdma_peer_port, Adapters(bus)
+    log = partial(print, flush=True)
     if not adapters.ports():
         raise BadInput("this host has no RDMA port to serve")
     try:
-        listener = socket.create_server(where)
+        listener = socket.create_server((address, number))
     except (OSError, TypeError) as error:
-        raise BadInput(f"cannot listen on {where[0]}, port {where[1]}: {error}") from None
+        raise BadInput(f"cannot listen on {address}, port {number}: {error}") from None
     with listener, suppress(KeyboardInterrupt):
         listener.settimeout(3600 * _IDLE_HOURS)
-        say(f"Serving {', '.join(map(str, adapters.ports()))} on {where[0]}, port {where[1]}; Ctrl-C ends it.")
-        serve(listener, Ends(profile, bus), adapters.ports, say)
+        log(f"Serving {', '.join(map(str, adapters.ports()))} on {address}, port {number}; Ctrl-C ends it.")
+        serve(listener, Endpoints(profile, bus), adapters.ports, log)
     return 0

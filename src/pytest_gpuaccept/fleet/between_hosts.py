@@ -1,107 +1,89 @@
-"""Test the hosts that passed alone against each other, and add what is found to a copy of each one's record."""
+"""Test the hosts that passed alone against each other, and add the results to a copy of each one's record."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.fleet.crew import Crew, say
-from pytest_gpuaccept.fleet.evidence import Evidence, amended, evidence_of_pairs, evidence_of_the_fleet
-from pytest_gpuaccept.fleet.node_sets import fold
-from pytest_gpuaccept.fleet.pairing import Pair, Ruling, Trial, investigate
-from pytest_gpuaccept.fleet.steps import Member, Step, Steps, most_telling
-from pytest_gpuaccept.core.ports import CROSS_NODE_CHECK
-from pytest_gpuaccept.core.record import ALL_HOSTS, HOST_PAIR, WHOLE_RUN, Case, Run
-from pytest_gpuaccept.reports.folder import Copies, RunFolder
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.fleet.amendments import Amendment, amend, from_all_hosts, from_pairs
+from pytest_gpuaccept.fleet.cross_host import CrossHostTests, HostResult, Participant, root_failure
+from pytest_gpuaccept.fleet.dispatcher import Dispatcher, print_line
+from pytest_gpuaccept.fleet.node_sets import fold
+from pytest_gpuaccept.fleet.pairing import Assessment, Pair, PairResult, isolate_faults
+from pytest_gpuaccept.groups.nccl.spec import ALL_HOSTS, HOST_PAIR
+from pytest_gpuaccept.groups.rdma.settings import CROSS_NODE_CHECK, RdmaSite
+from pytest_gpuaccept.reports.folder import Copies, RunFolder
 
 
-def member_of(name: str, address: str, run: Run, folder: Path) -> Member | None:
+def participant(name: str, address: str, run: Run, folder: Path) -> Participant | None:
     """None for a host that has failed at anything but the lack of a partner."""
-
-    def lacks_a_partner(case: Case) -> bool:
-        return (case.check == CROSS_NODE_CHECK or case.id == WHOLE_RUN) and all(
-            finding.symptom in ("unsupported", "no_fleet") for finding in case.findings
-        )
-
-    if any(case.findings and not lacks_a_partner(case) for case in run.cases):
-        return None
-    # What cannot run on one port alone cannot run with a peer, which matters only if the profile demands it.
+    for case in run.cases:
+        excused = ("unsupported", "no_fleet") if case.check == CROSS_NODE_CHECK or case.id == WHOLE_RUN else ()
+        if any(finding.symptom not in excused for finding in case.findings):
+            return None
+    # What cannot run on one port alone cannot run with a peer, which matters only if the profile requires it.
     skipped = {(c.port, c.variant) for c in run.cases if c.check == "test_loopback" and c.outcome == "skipped"}
     rdma = [
         case
         for case in run.cases
-        if case.check == CROSS_NODE_CHECK and case.selected and not run.profile.site.rdma_peer
+        if case.check == CROSS_NODE_CHECK and case.selected and not run.profile.site.of(RdmaSite).rdma_peer
         and ("rdma_peer" in run.profile.require or (case.port, case.variant) not in skipped)
     ]  # fmt: skip
     collectives = bool(run.cards) and any(case.group == "nccl" and case.selected for case in run.cases)
-    return Member(name, address, [card.name for card in run.tested_cards], folder / "between", rdma, collectives)
+    return Participant(name, address, [card.name for card in run.tested_cards], folder / "between", rdma, collectives)
 
 
-def try_between(crew: Crew, steps: Steps, members: Sequence[Member], rounds: int | None) -> dict[str, list[Evidence]]:
-    found: dict[str, list[Evidence]] = {member.name: [] for member in members}
-    with_ports = {member.name: member for member in members if member.rdma_cases}
-    for name, ruling in _in_pairs(crew, "RDMA", with_ports, rounds, steps.rdma).items():
-        found[name].append(evidence_of_pairs(name, ruling, with_ports[name].rdma_cases))
-    with_cards = {member.name: member for member in members if member.has_collectives}
-    rulings = _in_pairs(crew, "collectives", with_cards, rounds, lambda pair: steps.collectives(pair, HOST_PAIR))
-    for name, ruling in rulings.items():
-        found[name].append(evidence_of_pairs(name, ruling, [_case(HOST_PAIR, with_cards[name])]))
+def run_between(tests: CrossHostTests, hosts: Sequence[Participant], rounds: int | None) -> dict[str, list[Amendment]]:
+    found: dict[str, list[Amendment]] = {host.name: [] for host in hosts}
+    dispatcher = tests.dispatcher
+    with_ports = {host.name: host for host in hosts if host.rdma_cases}
+    for name, assessment in _in_pairs(dispatcher, "RDMA", with_ports, rounds, tests.rdma).items():
+        found[name].append(from_pairs(name, assessment, with_ports[name].rdma_cases))
+    with_cards = {host.name: host for host in hosts if host.has_collectives}
+    assessed = _in_pairs(dispatcher, "collectives", with_cards, rounds, lambda pair: tests.collectives(pair, HOST_PAIR))
+    for name, assessment in assessed.items():
+        found[name].append(from_pairs(name, assessment, [_case(HOST_PAIR, with_cards[name])]))
 
-    passed = [
-        with_cards[name]
-        for name in rulings
-        if rulings[name].state == "good" and not any(one.failed for one in found[name])
-    ]
-    if len(passed) > 1 and not crew.stopped.is_set():
-        say(f"One all-reduce across {fold(member.name for member in passed)}")
-        ended = steps.collectives(passed, ALL_HOSTS)
-        for member in passed:
-            found[member.name].append(evidence_of_the_fleet(member.name, ended, _case(ALL_HOSTS, member)))
-    return {name: evidence for name, evidence in found.items() if any(one.cases for one in evidence)}
+    passed = [name for name in assessed if assessed[name].state == "good" and not any(a.failed for a in found[name])]
+    if len(passed) > 1 and not dispatcher.stopped.is_set():
+        print_line(f"One all-reduce across {fold(passed)}")
+        results = tests.collectives([with_cards[name] for name in passed], ALL_HOSTS)
+        for name in passed:
+            found[name].append(from_all_hosts(name, results, _case(ALL_HOSTS, with_cards[name])))
+    return {name: amendments for name, amendments in found.items() if any(one.cases for one in amendments)}
 
 
-def write_amended(original: Path, name: str, evidence: list[Evidence], language: str) -> Path:
+def write_amended(original: Path, name: str, amendments: list[Amendment], language: str) -> Path:
     """Beside the original."""
-    run = amended(load_run(original), evidence)
+    run = amend(load_run(original), amendments)
     folder = RunFolder(original.parent, name, datetime.now(), Copies())
-    for number, (partner, step) in enumerate((seen for one in evidence for seen in one.steps), 1):
-        if step.run:
-            folder.copy_raw(step.run, f"evidence/between-{number}-{partner}")
+    for number, (partner, result) in enumerate((entry for one in amendments for entry in one.results), 1):
+        if result.run_folder:
+            folder.copy_raw(result.run_folder, f"evidence/between-{number}-{partner}")
     folder.write_copy(run, original, language)
     return folder.path
 
 
 def _in_pairs(
-    crew: Crew,
-    what: str,
-    members: dict[str, Member],
+    dispatcher: Dispatcher,
+    title: str,
+    hosts: dict[str, Participant],
     rounds: int | None,
-    test: Callable[[Sequence[Member]], dict[str, Step]],
-) -> dict[str, Ruling]:
-    def meet(pairs: list[Pair]) -> list[Trial]:
-        if crew.stopped.is_set():
-            return [Trial(pair, "void") for pair in pairs]
-        say(
-            f"Between hosts, {what}: {len(pairs)} at once"
-            if len(pairs) > 1
-            else f"Between hosts, {what}: {' and '.join(pairs[0])}"
-        )
-        trials = [
-            _trial(pair, ended) for pair, ended in crew.each(pairs, lambda pair: test([members[name] for name in pair]))
-        ]
-        for trial in (trial for trial in trials if trial.failed):
-            say(f"  {' with '.join(trial.pair)} failed: {trial.why}")
-        return trials
+    test: Callable[[Sequence[Participant]], dict[str, HostResult]],
+) -> dict[str, Assessment]:
+    def run_round(pairs: list[Pair]) -> list[PairResult]:
+        if dispatcher.stopped.is_set():
+            return [PairResult(pair, dict.fromkeys(pair, HostResult(None))) for pair in pairs]
+        which = f"{len(pairs)} at once" if len(pairs) > 1 else " and ".join(pairs[0])
+        print_line(f"Between hosts, {title}: {which}")
+        results = [PairResult(*done) for done in dispatcher.map(lambda pair: test([hosts[n] for n in pair]), pairs)]
+        for result in (result for result in results if result.failed):
+            print_line(f"  {' with '.join(result.pair)} failed: {root_failure(result.by_host)}")
+        return results
 
-    return investigate(list(members), rounds, meet)
+    return isolate_faults(list(hosts), rounds, run_round)
 
 
-def _trial(pair: Pair, ended: dict[str, Step]) -> Trial:
-    if failed := most_telling(ended):
-        host, step = failed
-        return Trial(pair, "slow" if step.measured else "broken", f"{host}: {step.failure}", ended)
-    return Trial(pair, "passed" if all(step.judged_anything for step in ended.values()) else "void", "", ended)
-
-
-def _case(case_id: str, member: Member) -> Case:
-    return Case(id=case_id, group="nccl", check=case_id.rpartition("::")[2], cards=member.cards)
+def _case(case_id: str, host: Participant) -> Case:
+    return Case(id=case_id, group="nccl", check=case_id.rpartition("::")[2], cards=host.cards)

@@ -1,22 +1,24 @@
-"""`fleet.json`: which hosts a fleet run was given, and what has come of each."""
+"""`fleet.json`: which hosts a fleet run was given, and the state of each."""
 
 import json
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, PlainValidator, ValidationError, computed_field, model_validator
 
 from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.messages import Message, join, msg
 from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.core.ports import PLAIN_NAME
+from pytest_gpuaccept.core.record_file import message_from_data, message_to_data
 from pytest_gpuaccept.reports.files import replace_file
 
 MANIFEST = "fleet.json"
 
 
 def plain_name(name: str) -> str:
-    """It becomes a folder's name, and a word of ssh's command line."""
+    """It becomes a folder's name, and an argument of ssh."""
     if not PLAIN_NAME.fullmatch(name) or len(name) > 200:
         raise ValueError(f"{name!r} is not a host's name or IPv4 address")
     return name
@@ -38,7 +40,18 @@ class HostState(BaseModel):
     run: Inside | None = None
     amended: Inside | None = None
     finished: bool = False
-    trouble: str = "it was not run"
+    trouble: Annotated[Message, PlainValidator(lambda text: join([text]))] = msg("the host was not tested")
+
+    @computed_field
+    def trouble_template(self) -> Any:
+        """So that a later report can translate it. Absent before 0.3."""
+        return message_to_data(self.trouble)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _restore_trouble(cls, saved: Any) -> Any:
+        data = saved.get("trouble_template") if isinstance(saved, dict) else None
+        return saved | {"trouble": message_from_data(data)} if isinstance(data, dict) else saved
 
 
 class Manifest(BaseModel):
@@ -58,6 +71,6 @@ class Manifest(BaseModel):
 def load_manifest(folder: Path) -> Manifest:
     try:
         return Manifest.model_validate(json.loads((folder / MANIFEST).read_bytes()))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise BadInput(f"{folder / MANIFEST}: this is damaged, or from a newer version: {why}") from None

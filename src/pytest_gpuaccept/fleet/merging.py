@@ -1,31 +1,35 @@
 """Many hosts' records as one fleet."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
-from pytest_gpuaccept.fleet.digest import Digest, digest
-from pytest_gpuaccept.fleet.finding import Found
-from pytest_gpuaccept.fleet.node_sets import fold
-from pytest_gpuaccept.fleet.spreads import Outlier, Spread, Values
+from pytest_gpuaccept.core.messages import Message, join, msg
 from pytest_gpuaccept.core.names import Kind, Verdict
-from pytest_gpuaccept.core.units import format_quantity
+from pytest_gpuaccept.fleet.distributions import Distribution, Outlier, Values
+from pytest_gpuaccept.fleet.locate import FoundRun
+from pytest_gpuaccept.fleet.node_sets import fold
+from pytest_gpuaccept.fleet.summary import HostSummary, summarise
 
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+# The worst first.
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-_RUNS_A_PROCESS, _MOST_PROCESSES = 16, 8
+_RUNS_PER_PROCESS, _MAX_PROCESSES = 16, 8
 
 
 @dataclass(frozen=True)
 class SharedCause:
     cause: str
     kind: Kind
-    # Each with the hosts of which it is said.
-    texts: dict[str, list[str]]
+    # Each with the hosts that report it.
+    texts: dict[Message, list[str]]
 
     @property
     def hosts(self) -> str:
@@ -35,103 +39,102 @@ class SharedCause:
 @dataclass(frozen=True)
 class Fleet:
     # By the number under which its values were kept.
-    hosts: dict[int, Digest]
-    # Unique, where two runs bear one host's name.
+    hosts: dict[int, HostSummary]
+    # Unique, where two runs have one host's name.
     labels: dict[int, str]
-    spreads: list[Spread]
+    spreads: list[Distribution]
 
     @property
     def verdict(self) -> Verdict:
-        return next(verdict for verdict in VERDICTS if self.those(verdict))
+        return next(verdict for verdict in VERDICTS if self.hosts_with(verdict))
 
     @property
-    def tally(self) -> str:
-        return "; ".join(
-            f"{len(self.those(verdict))} {verdict}" for verdict in reversed(VERDICTS) if self.those(verdict)
+    def tally(self) -> Message:
+        counts = Counter(host.verdict for host in self.hosts.values())
+        parts = (
+            msg("{count} ACCEPTED", count=counts["ACCEPTED"]),
+            msg("{count} PARTIAL", count=counts["PARTIAL"]),
+            msg("{count} INCOMPLETE", count=counts["INCOMPLETE"]),
+            msg("{count} REJECTED", count=counts["REJECTED"]),
         )
+        return join((part for part in parts if part.params["count"]), "clauses")
 
-    def those(self, verdict: Verdict) -> list[str]:
+    def hosts_with(self, verdict: Verdict) -> list[str]:
         return [host.name for host in self.hosts.values() if host.verdict == verdict]
 
     def causes(self) -> list[SharedCause]:
-        shared: dict[tuple[str, Kind], dict[str, list[str]]] = {}
-        for host in self.hosts.values():
-            for cause in host.causes:
-                shared.setdefault((cause.cause, cause.kind), {}).setdefault(cause.text, []).append(host.name)
-        causes = [SharedCause(*key, texts) for key, texts in shared.items()]
-        return sorted(causes, key=lambda cause: (cause.kind != "hardware", -sum(map(len, cause.texts.values()))))
+        shared = _grouped(((c.cause, c.kind), (c.text, host.name)) for host in self.hosts.values() for c in host.causes)
+        ordered = sorted(shared, key=lambda key: (key[1] != "hardware", -len(shared[key])))
+        return [SharedCause(*key, _grouped(shared[key])) for key in ordered]
 
     def outliers(self) -> list[Outlier]:
         found = (outlier for spread in self.spreads for outlier in spread.outliers)
         return sorted(found, key=lambda outlier: (self.labels[outlier.host], outlier.subject))
 
-    def describe(self, outlier: Outlier) -> str:
-        value, median = (format_quantity(number, outlier.metric.unit) for number in (outlier.value, outlier.median))
-        side = "below" if outlier.value < outlier.median else "above"
-        return f"{outlier.metric.name} is {value}, {outlier.percent:.1f}% {side} its peers' median of {median}"
+    def describe(self, outlier: Outlier) -> Message:
+        metric, value, median = outlier.metric, outlier.value, outlier.median
+        params = {"metric": metric.name, "unit": metric.unit, "value": value, "median": median}
+        params["percent"] = 100 * abs(value / median - 1)
+        if value < median:
+            return msg("{metric} is {value:unit}, {percent:.1f}% below its peers' median of {median:unit}", **params)
+        return msg("{metric} is {value:unit}, {percent:.1f}% above its peers' median of {median:unit}", **params)
 
     def differing_versions(self) -> dict[str, dict[str, str]]:
         """By what has the version; then by version, the commonest first, the hosts that have it."""
-        seen: dict[str, dict[str, list[str]]] = {}
-        for host in self.hosts.values():
-            for name, versions in host.versions.items():
-                for version in versions:
-                    seen.setdefault(name, {}).setdefault(version, []).append(host.name)
+        seen = ((name, (version, host.name)) for host in self.hosts.values() for name, version in host.versions)
         return {
-            name: {
-                version: fold(hosts) for version, hosts in sorted(by_version.items(), key=lambda entry: -len(entry[1]))
-            }
-            for name, by_version in seen.items()
-            if len(by_version) > 1
+            name: {version: fold(hosts[version]) for version in sorted(hosts, key=lambda one: -len(hosts[one]))}
+            for name, entries in _grouped(seen).items()
+            if len(hosts := _grouped(entries)) > 1
         }
 
-    def not_covered(self) -> dict[str, str]:
-        gaps: dict[str, list[str]] = {}
-        for host in self.hosts.values():
-            for gap in host.not_covered:
-                gaps.setdefault(gap, []).append(host.name)
+    def not_covered(self) -> dict[Message, str]:
+        gaps = _grouped((gap, host.name) for host in self.hosts.values() for gap in host.not_covered)
         return {gap: fold(hosts) for gap, hosts in gaps.items()}
 
-    def notes(self) -> Iterator[str]:
-        if repeated := [
-            name for name, count in Counter(host.name for host in self.hosts.values()).items() if count > 1
-        ]:
-            yield f"There are several runs of {fold(repeated)}. All of them count."
-        owners: dict[str, set[str]] = {}
-        for host in self.hosts.values():
-            for serial in filter(None, host.cards.values()):
-                owners.setdefault(serial, set()).add(host.name)
-        if shared := {name for names in owners.values() if len(names) > 1 for name in names}:
-            yield f"The same card was found in more than one of {fold(shared)}. Two names may stand for one machine."
-        if len(profiles := {host.profile for host in self.hosts.values() if host.profile}) > 1:
-            yield f"The hosts were judged by different profiles or levels: {'; '.join(sorted(profiles))}."
-        if waived := [host.name for host in self.hosts.values() if host.waived]:
-            yield f"Failures were waived on {fold(waived)}."
+    def notes(self) -> Iterator[Message]:
+        hosts = self.hosts.values()
+        if names := fold(name for name, count in Counter(host.name for host in hosts).items() if count > 1):
+            yield msg("There are several runs of {hosts}. All of them count.", hosts=names)
+        owners = _grouped((serial, host.name) for host in hosts for serial in host.cards.values() if serial)
+        if names := fold(name for sharing in owners.values() if len(set(sharing)) > 1 for name in sharing):
+            yield msg(
+                "The same card was found in more than one of {hosts}. Two names may stand for one machine.", hosts=names
+            )
+        if len(profiles := sorted({host.profile for host in hosts if host.profile})) > 1:
+            yield msg("The hosts were judged by different profiles or levels: {profiles:clauses}.", profiles=profiles)
+        if names := fold(host.name for host in hosts if host.waived):
+            yield msg("Failures were waived on {hosts}.", hosts=names)
 
 
-def merge(found: Sequence[Found], spool: Path) -> Fleet:
+def merge(found: Sequence[FoundRun], spool: Path) -> Fleet:
     """Each host's part of the JUnit file and of the CSV is left in `spool`."""
     hosts, values = {}, Values()
-    for number, host in enumerate(_digests(found, spool)):
+    for number, host in enumerate(_summaries(found, spool)):
         for value in host.values:
             values.add(number, *value)
         hosts[number], host.values = host, []
-    latest: dict[object, float] = {}
-    for host in hosts.values():
-        latest[host.origin] = max(latest.get(host.origin, 0), host.judged_again)
-    kept = {number: host for number, host in hosts.items() if host.judged_again == latest[host.origin]}
+    revisions = _grouped((host.origin, host.revised) for host in hosts.values())
+    kept = {number: host for number, host in hosts.items() if host.revised == max(revisions[host.origin])}
     kept = dict(sorted(kept.items(), key=lambda entry: (len(entry[1].name), entry[1].name)))
     seen, labels = Counter[str](), {}
     for number, host in kept.items():
         seen[host.name] += 1
         labels[number] = host.name + f"#{seen[host.name]}" * (seen[host.name] > 1)
-    return Fleet(kept, labels, list(values.spreads(kept)))
+    return Fleet(kept, labels, list(values.distributions(kept)))
 
 
-def _digests(found: Sequence[Found], spool: Path) -> Iterator[Digest]:
-    read = partial(digest, spool=spool)
-    if (processes := min(os.cpu_count() or 1, len(found) // _RUNS_A_PROCESS, _MOST_PROCESSES)) < 2:
+def _summaries(found: Sequence[FoundRun], spool: Path) -> Iterator[HostSummary]:
+    read = partial(summarise, spool=spool)
+    if (processes := min(os.cpu_count() or 1, len(found) // _RUNS_PER_PROCESS, _MAX_PROCESSES)) < 2:
         yield from map(read, found)
         return
     with ProcessPoolExecutor(processes) as pool:
         yield from pool.map(read, found, chunksize=4)
+
+
+def _grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)

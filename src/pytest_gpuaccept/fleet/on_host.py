@@ -1,4 +1,4 @@
-"""On a host: do one job, send its folder back, and end. The end of standard input means that no one waits any more."""
+"""On a host: run one job, send its folder back, and exit. The end of standard input cancels the job."""
 
 import base64
 import ctypes
@@ -19,20 +19,20 @@ from pathlib import Path
 from typing import IO, Any
 
 from pytest_gpuaccept import __version__
-from pytest_gpuaccept.fleet.wire import BEAT_SECONDS, Job, encode
+from pytest_gpuaccept.fleet.protocol import HEARTBEAT_SECONDS, JobSpec, encode
 
 _PR_SET_PDEATHSIG = 1
-# For pytest to write its reports, once it has been told to stop.
+# For pytest to write its reports, after SIGTERM.
 _GRACE_SECONDS = 30
 _CHUNK = 3 * 2**14
 
 
 def main() -> None:
-    asked = json.loads(sys.stdin.buffer.readline())
+    request = json.loads(sys.stdin.buffer.readline())
     _send("hello", {"version": __version__, "ssh": os.environ.get("SSH_CONNECTION", "")})
-    if asked["version"] != __version__:
+    if request["version"] != __version__:
         return
-    job, folder = Job(**asked), Path(tempfile.mkdtemp(prefix="gpuaccept-fleet-"))
+    job, folder = JobSpec(**request), Path(tempfile.mkdtemp(prefix="gpuaccept-fleet-"))
     finished = False
     try:
         with _start(job, folder) as process:
@@ -43,24 +43,24 @@ def main() -> None:
         _send("ended", process.returncode)
         finished = False
     finally:
-        # A whole run that could not be delivered is left where it lies.
+        # A whole run that could not be delivered stays on the host.
         if not finished:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _start(job: Job, folder: Path) -> "subprocess.Popen[bytes]":
+def _start(job: JobSpec, folder: Path) -> "subprocess.Popen[bytes]":
     profile = "auto"
     if job.profile:
         name, text = job.profile
         profile = str(folder / f"{Path(name).name}.toml")
         Path(profile).write_text(text, encoding="utf-8")
     if job.program == "pytest":
-        words = ["pytest", f"--hw-profile={profile}", f"--hw-report-dir={folder / 'reports'}", "--color=no"]
+        command = ["pytest", f"--hw-profile={profile}", f"--hw-report-dir={folder / 'reports'}", "--color=no"]
     else:
-        words = ["pytest_gpuaccept.commands", job.program, *[f"--hw-profile={profile}"] * bool(job.profile)]
+        command = ["pytest_gpuaccept.cli", job.program, *[f"--hw-profile={profile}"] * bool(job.profile)]
     prctl = ctypes.CDLL(None).prctl
     return subprocess.Popen(
-        [sys.executable, "-m", *words, *job.arguments],
+        [sys.executable, "-m", *command, *job.arguments],
         cwd=folder, env=os.environ | job.env | {"PYTHONUNBUFFERED": "1"},
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
         # However this process ends, pytest ends too, and its workers with it.
@@ -73,7 +73,7 @@ def _watch(process: "subprocess.Popen[bytes]", timeout: float) -> bool:
     assert process.stdout
     end = time.monotonic() + timeout
     try:
-        for hung_up in _relaying(process, [process.stdout, sys.stdin.buffer]):
+        for hung_up in _relay(process, [process.stdout, sys.stdin.buffer]):
             if hung_up or time.monotonic() > end:
                 break
         else:
@@ -81,19 +81,18 @@ def _watch(process: "subprocess.Popen[bytes]", timeout: float) -> bool:
         _send("stopped", "hung up" if hung_up else "timeout")
         process.terminate()
         end = time.monotonic() + min(_GRACE_SECONDS, timeout)
-        next((None for _ in _relaying(process, [process.stdout]) if time.monotonic() > end), None)
+        next((None for _ in _relay(process, [process.stdout]) if time.monotonic() > end), None)
         return False
     finally:
         process.kill()
 
 
-def _relaying(process: "subprocess.Popen[bytes]", streams: list[IO[bytes]]) -> Iterator[bool]:
-    """Sends on what the process prints, or else a sign of life. Tells each time whether standard input has ended."""
+def _relay(process: "subprocess.Popen[bytes]", streams: list[IO[bytes]]) -> Iterator[bool]:
+    """Forwards what the process prints, or else a heartbeat. Yields whether standard input has ended."""
     while True:
         over, hung_up, printed = process.poll() is not None, False, b""
-        for stream in select.select(
-            streams, [], [], 0 if over else BEAT_SECONDS if process.stdout in streams else 0.05
-        )[0]:
+        wait = 0 if over else HEARTBEAT_SECONDS if process.stdout in streams else 0.05
+        for stream in select.select(streams, [], [], wait)[0]:
             if part := os.read(stream.fileno(), _CHUNK):
                 printed += part if stream is process.stdout else b""
             else:

@@ -1,105 +1,107 @@
-"""Which hosts meet, and whom to blame when a pair fails. No I/O: the caller makes the pairs meet."""
+"""Which hosts are paired, and which is at fault when a pair fails. No I/O: the caller runs the tests."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
-from pytest_gpuaccept.fleet.steps import Step
+from pytest_gpuaccept.fleet.cross_host import HostResult
 
 Pair = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Trial:
+class PairResult:
     pair: Pair
-    # `slow` stands for any value that was measured and fell short; `broken` for a test that gave none.
-    outcome: Literal["passed", "slow", "broken", "void"]
-    why: str = ""
-    steps: dict[str, Step] = field(default_factory=dict)
+    by_host: dict[str, HostResult]
+
+    @property
+    def passed(self) -> bool:
+        """A test in which a host judged nothing has neither passed nor failed."""
+        return not self.failed and all(result.judged_anything for result in self.by_host.values())
 
     @property
     def failed(self) -> bool:
-        return self.outcome in ("slow", "broken")
+        return any(result.failure for result in self.by_host.values())
+
+    @property
+    def gave_no_value(self) -> bool:
+        return self.failed and not any(result.measured for result in self.by_host.values())
 
     def partner_of(self, host: str) -> str:
         return self.pair[self.pair[0] == host]
 
 
 @dataclass(frozen=True)
-class Ruling:
-    # `unclear`: it failed, and no host is known to be good. `unmet`: it met none.
-    state: Literal["good", "at fault", "unclear", "unmet"]
-    # Those that speak of this host, and not of a partner's fault.
-    trials: list[Trial]
-    met: list[Trial]
-    # With hosts that are good, as this one is.
-    bad_links: list[Trial] = field(default_factory=list)
+class Assessment:
+    # `unclear`: it failed, and no host is known to be good.
+    state: Literal["good", "at fault", "unclear", "untested"]
+    # Those that reflect on this host, and not on a partner's fault.
+    results: list[PairResult]
+    all_results: list[PairResult]
+    # Failures between two good hosts.
+    bad_links: list[PairResult]
 
 
-# Makes the pairs of one round meet at once.
-Meet = Callable[[list[Pair]], list[Trial]]
+_History = dict[str, list[PairResult]]
 
 
 def rounds(hosts: Sequence[str], count: int | None) -> Iterator[list[Pair]]:
-    """Of a round robin, spread over it so that partners come from far apart. With no count, every pair meets."""
-    seats: list[str | None] = [*hosts, *[None] * (len(hosts) % 2)]
-    turns = len(seats) - 1
+    """Of a round robin, spread over it so that partners come from far apart. With no count, every pair is tested."""
+    slots: list[str | None] = [*hosts, *[None] * (len(hosts) % 2)]
+    turns = len(slots) - 1
     count = min(count or turns, turns) if len(hosts) > 1 else 0
     for turn in (number * turns // count for number in range(count)):
-        pairs = [(seats[turn], seats[-1])]
-        pairs += [(seats[(turn + step) % turns], seats[(turn - step) % turns]) for step in range(1, len(seats) // 2)]
+        pairs = [(slots[turn], slots[-1])]
+        pairs += [(slots[(turn + step) % turns], slots[(turn - step) % turns]) for step in range(1, len(slots) // 2)]
         yield [(first, second) for first, second in pairs if first and second]
 
 
-def investigate(hosts: Sequence[str], count: int | None, meet: Meet) -> dict[str, Ruling]:
-    by_host: dict[str, list[Trial]] = {host: [] for host in hosts}
-
-    def hold(pairs: list[Pair]) -> None:
-        for trial in meet(pairs):
-            for host in trial.pair:
-                by_host[host].append(trial)
-
-    for pairs in rounds(hosts, count):
-        hold(pairs)
-    while pairs := _with_good_partners(by_host) or _once_more(by_host):
-        hold(pairs)
-    good = _good(by_host)
-    return {host: _ruling(host, trials, good) for host, trials in by_host.items()}
+def isolate_faults(
+    hosts: Sequence[str], count: int | None, run_round: Callable[[list[Pair]], list[PairResult]]
+) -> dict[str, Assessment]:
+    history: _History = {host: [] for host in hosts}
+    planned = rounds(hosts, count)
+    while pairs := next(planned, None) or _with_good_partners(history) or _retries(history):
+        for result in run_round(pairs):
+            for host in result.pair:
+                history[host].append(result)
+    good = _good(history)
+    return {host: _assess(host, results, good) for host, results in history.items()}
 
 
-def _good(by_host: dict[str, list[Trial]]) -> dict[str, None]:
-    return {host: None for host, trials in by_host.items() if any(trial.outcome == "passed" for trial in trials)}
+def _good(history: _History) -> dict[str, None]:
+    return {host: None for host, results in history.items() if any(result.passed for result in results)}
 
 
-def _with_good_partners(by_host: dict[str, list[Trial]]) -> list[Pair]:
+def _with_good_partners(history: _History) -> list[Pair]:
     """A host that has passed with no one is tried until it has failed with two, of which one is good."""
-    good, pairs = _good(by_host), []
+    good, pairs = _good(history), []
     free = list(good)
-    for host in (host for host in by_host if host not in good):
-        met = {trial.partner_of(host) for trial in by_host[host]}
+    for host in (host for host in history if host not in good):
+        met = {result.partner_of(host) for result in history[host]}
         if (len(met) < 2 or met.isdisjoint(good)) and (partner := next((one for one in free if one not in met), None)):
             free.remove(partner)
             pairs.append((host, partner))
     return pairs
 
 
-def _once_more(by_host: dict[str, list[Trial]]) -> list[Pair]:
-    """Two good hosts that could not even start may only have met a port in use."""
-    good, busy, pairs = _good(by_host), set[str](), []
-    for trial in (trial for host in good for trial in by_host[host] if trial.outcome == "broken"):
-        first_try = sum(other.pair == trial.pair for other in by_host[trial.pair[0]]) == 1
-        if first_try and busy.isdisjoint(trial.pair) and all(host in good for host in trial.pair):
-            busy.update(trial.pair)
-            pairs.append(trial.pair)
+def _retries(history: _History) -> list[Pair]:
+    """Two good hosts that could not even start may only have found a TCP port in use."""
+    good, busy, pairs = _good(history), set[str](), []
+    for pair in (result.pair for host in good for result in history[host] if result.gave_no_value):
+        first_try = sum(other.pair == pair for other in history[pair[0]]) == 1
+        if first_try and busy.isdisjoint(pair) and all(host in good for host in pair):
+            busy.update(pair)
+            pairs.append(pair)
     return pairs
 
 
-def _ruling(host: str, trials: list[Trial], good: dict[str, None]) -> Ruling:
-    last = list({trial.pair: trial for trial in trials}.values())
-    with_the_good = [trial for trial in last if trial.failed and trial.partner_of(host) in good]
+def _assess(host: str, results: list[PairResult], good: dict[str, None]) -> Assessment:
+    latest = {result.pair: result for result in results}.values()
+    failed = [result for result in latest if result.failed]
+    with_good_hosts = [result for result in failed if result.partner_of(host) in good]
     if host in good:
-        return Ruling("good", [trial for trial in last if trial.outcome == "passed"], trials, with_the_good)
-    if with_the_good:
-        return Ruling("at fault", with_the_good, trials)
-    failed = [trial for trial in last if trial.failed]
-    return Ruling("unclear" if failed else "unmet", failed, trials)
+        return Assessment("good", [result for result in latest if result.passed], results, with_good_hosts)
+    if with_good_hosts:
+        return Assessment("at fault", with_good_hosts, results, [])
+    return Assessment("unclear" if failed else "untested", failed, results, [])

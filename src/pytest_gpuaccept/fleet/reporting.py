@@ -1,4 +1,4 @@
-"""A fleet's page, JUnit file, CSV and last screen."""
+"""A fleet's page, JUnit file, CSV and terminal summary."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -8,27 +8,28 @@ from html import escape
 from os.path import relpath
 from pathlib import Path
 
-from pytest_gpuaccept.fleet.digest import CSV_COLUMNS
-from pytest_gpuaccept.fleet.finding import Found
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case
+from pytest_gpuaccept.fleet.locate import FoundRun
 from pytest_gpuaccept.fleet.merging import Fleet, merge
 from pytest_gpuaccept.fleet.node_sets import fold
-from pytest_gpuaccept.core.names import GROUPS, SITE_GROUP
-from pytest_gpuaccept.core.record import WHOLE_RUN, Case
+from pytest_gpuaccept.fleet.summary import CSV_COLUMNS
 from pytest_gpuaccept.reports import junit
 from pytest_gpuaccept.reports.charts.histogram import histogram
 from pytest_gpuaccept.reports.csv_files import csv_line
 from pytest_gpuaccept.reports.files import replace_file, replacing
 from pytest_gpuaccept.reports.pages import link, render
+from pytest_gpuaccept.reports.states import running_order
 from pytest_gpuaccept.reports.terminal import listed
 from pytest_gpuaccept.reports.text import printable
 
 
 def write_fleet_reports(
-    found: Sequence[Found], folder: Path, language: str, *, strict: bool, junit_copy: Path | None
+    found: Sequence[FoundRun], folder: Path, language: str, *, strict: bool, junit_copy: Path | None
 ) -> Fleet:
     with tempfile.TemporaryDirectory(prefix=".parts-", dir=folder) as spool:
         fleet = merge(found, Path(spool))
-        replace_file(folder / "send-back.txt", printable(fold(fleet.those("REJECTED"))) + "\n")
+        replace_file(folder / "send-back.txt", printable(fold(fleet.hosts_with("REJECTED"))) + "\n")
         replace_file(folder / "report.html", _page(fleet, folder, language))
         with replacing(folder / "measurements.csv") as file:
             file.write(csv_line(CSV_COLUMNS))
@@ -48,20 +49,17 @@ def exit_code(fleet: Fleet, *, strict: bool) -> int:
 
 
 def fleet_lines(fleet: Fleet) -> Iterator[str]:
-    yield from listed(
-        "Causes", [f"{fold(hosts)}: {text}" for cause in fleet.causes() for text, hosts in cause.texts.items()]
-    )
+    causes = [f"{fold(hosts)}: {text}" for cause in fleet.causes() for text, hosts in cause.texts.items()]
+    yield from listed("Causes", causes)
     outliers = [f"{fleet.labels[one.host]} {one.subject}: {fleet.describe(one)}" for one in fleet.outliers()]
     yield from listed("Within their limits, but far from their peers", outliers)
-    versions = fleet.differing_versions().items()
-    yield from listed(
-        "Versions that differ",
-        [f"{name}: {version} on {hosts}" for name, seen in versions for version, hosts in seen.items()],
-    )
+    differing = fleet.differing_versions().items()
+    versions = [f"{name}: {version} on {hosts}" for name, seen in differing for version, hosts in seen.items()]
+    yield from listed("Versions that differ", versions)
     yield from listed("Notes", list(fleet.notes()))
     yield from listed("Not covered", [f"{hosts}: {gap}" for gap, hosts in fleet.not_covered().items()])
     yield f"{fleet.verdict}: {len(fleet.hosts)} hosts ({fleet.tally})"
-    for title, hosts in (("Send back", fleet.those("REJECTED")), ("Test again", fleet.those("INCOMPLETE"))):
+    for title, hosts in (("Send back", fleet.hosts_with("REJECTED")), ("Test again", fleet.hosts_with("INCOMPLETE"))):
         if hosts:
             yield f"{title}: {fold(hosts)}"
 
@@ -72,12 +70,10 @@ def _junit(fleet: Fleet, spool: Path, strict: bool) -> Iterator[str]:
         # Jenkins would take a dot for the end of a package.
         label = escape(printable(fleet.labels[number]).replace(".", "_"))
         yield (spool / f"{host.token}.xml").read_text(encoding="utf-8").replace(host.token, label)
-    if strict and (
-        partial := [
-            host.name for host in fleet.hosts.values() if host.verdict == "PARTIAL" and not host.fails_the_build
-        ]
-    ):
-        case = Case(id=WHOLE_RUN, outcome="failed", message=f"PARTIAL is not enough under --hw-strict: {fold(partial)}")
+    partial = [host.name for host in fleet.hosts.values() if host.verdict == "PARTIAL" and not host.fails_the_build]
+    if strict and partial:
+        message = msg("PARTIAL is not enough under --hw-strict: {hosts}", hosts=fold(partial))
+        case = Case(id=WHOLE_RUN, outcome="failed", message=message)
         yield junit.suite("gpuaccept", [case], {"verdict": fleet.verdict}, {})
     yield junit.TAIL
 
@@ -90,7 +86,7 @@ def _page(fleet: Fleet, folder: Path, language: str) -> str:
         fleet=fleet,
         fold=fold,
         histogram=histogram,
-        groups=[group for group in (*GROUPS, SITE_GROUP) if group in present],
+        groups=[group for group in running_order() if group in present],
         links={number: link(relpath(host.page, folder.resolve())) for number, host in fleet.hosts.items() if host.page},
         time=datetime.now().astimezone().isoformat(" ", "seconds"),
     )

@@ -10,8 +10,8 @@ from typing import IO
 from pytest_gpuaccept.core.units import GIB
 from pytest_gpuaccept.reports.checksums import changed_files
 
-MOST_BYTES = 8 * GIB
-_MOST_FILES = 10_000
+MAX_BYTES = 8 * GIB
+_MAX_FILES = 10_000
 _NAME = re.compile(r"run((?:/\w[\w.:+=-]*){1,4})")
 
 
@@ -20,11 +20,11 @@ class Refused(Exception):
 
 
 def unpack(archive: IO[bytes], folder: Path) -> None:
-    """`folder` is new. If the archive is refused, it is removed again."""
+    """`folder` is new. If the archive is refused, it is removed."""
     try:
         _unpack(archive, folder)
         if changed := changed_files(folder):
-            raise Refused(f"{changed[0]} does not match its sum")
+            raise Refused(f"{changed[0]} does not match its checksum")
     except (Refused, OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
         shutil.rmtree(folder, ignore_errors=True)
         raise Refused(str(error)) from None
@@ -39,8 +39,8 @@ def _unpack(archive: IO[bytes], folder: Path) -> None:
                 continue
             if not (member.isreg() and (name := _NAME.fullmatch(member.name))):
                 raise Refused(f"{member.name!r} is not a plain file of a run")
-            if (size := size + member.size) > MOST_BYTES or count > _MOST_FILES:
-                raise Refused("it is larger than any run")
+            if (size := size + member.size) > MAX_BYTES or count > _MAX_FILES:
+                raise Refused("too large for a run folder")
             path, content = folder / name[1].lstrip("/"), members.extractfile(member)
             assert content
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.text import without_colours
 
 _STATUSES = ("Pass", "Skip", "Warn", "Fail")
@@ -31,7 +32,7 @@ class Subtest:
         return self.name.lower().replace(" ", "_").removeprefix("gpu_")
 
     @property
-    def of_the_set_up(self) -> bool:
+    def is_setup(self) -> bool:
         return self.category == "Deployment" and not _OF_THE_CARD.search(f"{self.name} {self.message}")
 
 
@@ -41,15 +42,13 @@ class DcgmReport:
     results: list[Subtest] = field(default_factory=list)
     # By card: the count of NVLinks that are up, and down.
     links: dict[int, dict[str, int]] = field(default_factory=dict)
-    # Why the output is not whole.
-    errors: list[str] = field(default_factory=list)
+    # Why the output is incomplete.
+    errors: list[Message] = field(default_factory=list)
 
     def of_card(self, gpu: int) -> list[Subtest]:
         """One for each subtest: the worst, where there are several."""
-        own = sorted(
-            (one for one in self.results if one.gpu in (None, gpu)), key=lambda one: _STATUSES.index(one.status)
-        )
-        return list({one.key: one for one in own}.values())
+        own = (one for one in self.results if one.gpu in (None, gpu))
+        return list({one.key: one for one in sorted(own, key=lambda one: _STATUSES.index(one.status))}.values())
 
 
 def untested(results: list[Subtest], level: int = 1) -> list[str]:
@@ -67,10 +66,21 @@ def read_dcgmi(text: str) -> DcgmReport:
         _read_table(report, text)
     elif "NvLink Link Status" in text:
         _read_links(report, text)
-    report.errors += re.findall(r"^\s*(Error: .*\S)", text, re.MULTILINE)
+    report.errors += map(Message, re.findall(r"^\s*(Error: .*\S)", text, re.MULTILINE))
     if not (report.results or report.links or report.errors):
-        report.errors.append("it holds no result")
+        report.errors.append(msg("no result table found"))
     return report
+
+
+def parse_dcgmi(text: str) -> tuple[dict[str, Any], bool]:
+    report, problems = read_dcgmi(text), []
+    for one in (one for one in report.results if one.status == "Fail"):
+        where = "" if one.gpu is None else f" on GPU {one.gpu}"
+        problems.append(f"{one.name} failed{where}" + (f": {one.message}" if one.message else ""))
+    problems += [f"GPU {gpu} has {links['down']} NVLinks down" for gpu, links in report.links.items() if links["down"]]
+    problems += [f"no evidence: {name} was skipped" for name in untested(report.results)] + report.errors
+    read = {"version": report.version, "results": list(map(asdict, report.results)), "links": report.links}
+    return read | {"problems": problems}, not problems
 
 
 def read_discovery(text: str) -> dict[str, int]:
@@ -85,12 +95,12 @@ def _read_json(report: DcgmReport, text: str) -> None:
         data = json.JSONDecoder().raw_decode(text, re.search(r'\{\s*"', text).start())[0]  # type: ignore[union-attr]
         root = data.get("DCGM Diagnostic") or data["DCGM GPU Diagnostic"]
         report.version = data.get("metadata", {}).get("version") or data.get("version") or root.get("version")
-        report.errors += [str(root["runtime_error"])] if "runtime_error" in root else []
+        report.errors += [Message(root["runtime_error"])] if "runtime_error" in root else []
         for category in root.get("test_categories") or ():
             for test in category["tests"]:
                 report.results += _json_results(category["category"], test)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        report.errors.append("the JSON is cut off, or not of a known form")
+        report.errors.append(msg("the JSON is cut off, or not of a known form"))
 
 
 def _json_results(category: str, test: dict[str, Any]) -> list[Subtest]:
@@ -99,20 +109,15 @@ def _json_results(category: str, test: dict[str, Any]) -> list[Subtest]:
         if result.get("entity_group", "GPU") == "GPU":
             ids = next((result[key] for key in ("entity_id", "gpu_id", "gpu_ids") if key in result), "")
             found += _for_cards(Subtest(category, name, None, _status(result["status"]), _message(result)), str(ids))
-    summary = test.get("test_summary")
-    return (
-        _with_summary(found, Subtest(category, name, None, _status(summary["status"]), _message(summary)))
-        if summary
-        else found
-    )
+    if summary := test.get("test_summary"):
+        return _with_summary(found, Subtest(category, name, None, _status(summary["status"]), _message(summary)))
+    return found
 
 
 def _with_summary(of_cards: list[Subtest], summary: Subtest) -> list[Subtest]:
     """It stands for every card only where no card's own result accounts for it."""
-    accounted = of_cards and (
-        summary.status in ("Pass", "Skip") or any(one.status == summary.status for one in of_cards)
-    )
-    return of_cards if accounted else [*of_cards, summary]
+    accounted = summary.status in ("Pass", "Skip", *(one.status for one in of_cards))
+    return of_cards if of_cards and accounted else [*of_cards, summary]
 
 
 def _status(text: str) -> str:
@@ -123,10 +128,8 @@ def _status(text: str) -> str:
 
 def _message(result: dict[str, Any]) -> str:
     warnings = result.get("warnings") or []
-    texts = (
-        one["warning"] if isinstance(one, dict) else one
-        for one in (warnings if isinstance(warnings, list) else [warnings])
-    )
+    listed = warnings if isinstance(warnings, list) else [warnings]
+    texts = (one["warning"] if isinstance(one, dict) else one for one in listed)
     return " ".join(" ".join(texts).split())
 
 
@@ -155,12 +158,12 @@ def _read_table(report: DcgmReport, text: str) -> None:
             elif tests:
                 tests[-1][2].append([label, row[2]])
         elif tests and not closed and line:
-            report.errors.append(f"a row cannot be read: {line[:200]}")
+            report.errors.append(msg("a row cannot be read: {row}", row=line[:200]))
     for category, name, rows in tests:
         if not (results := _table_results(category, name, rows)):
-            report.errors.append(f"the result of {name} cannot be read")
+            report.errors.append(msg("the result of {subtest} cannot be read", subtest=name))
         report.results += results
-    report.errors += [] if closed else ["the table stops before its closing line"]
+    report.errors += [] if closed else [msg("the table stops before its closing line")]
 
 
 def _table_results(category: str, name: str, rows: list[list[str]]) -> list[Subtest]:
@@ -198,4 +201,4 @@ def _unwrapped(lines: list[str]) -> str:
 def _read_links(report: DcgmReport, text: str) -> None:
     for gpu, states in re.findall(r"gpuId (\d{1,4}):\s*\n([UDX_ \t]+)", text):
         report.links[int(gpu)] = {"up": states.count("U"), "down": states.count("D")}
-    report.errors += [] if "Key:" in text else ["it stops before its closing line"]
+    report.errors += [] if "Key:" in text else [msg("the output stops before its closing line")]

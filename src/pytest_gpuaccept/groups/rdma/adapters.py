@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuaccept.system.pci import PciBus, link_rate, read_text
 from pytest_gpuaccept.core.device import normal_bus_id
+from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.system.pci import PciBus, link_rate, read_text
 
-# By the growth that they make up. The oldest counters stop at their largest value, which is given.
+# By the metric that they add up to. The oldest counters saturate, at the value given.
 COUNTERS: dict[str, dict[str, int | None]] = {
     "link_down": {"link_downed": 255, "link_error_recovery": 255},
     "errors": {
@@ -35,22 +36,16 @@ class Adapters:
 
     def counters(self, port: Port) -> dict[str, int]:
         folders = [self._folder(port) / name for name in ("counters", "hw_counters")]
-        texts = {
-            name: read_text(f / name)
-            for names in COUNTERS.values()
-            for name in names
-            for f in folders
-            if (f / name).exists()
-        }
-        return {name: int(text) for name, text in texts.items() if text and text.isdigit()}
+        files = (folder / name for names in COUNTERS.values() for name in names for folder in folders)
+        return {file.name: int(text) for file in files if (text := read_text(file)) and text.isdigit()}
 
     def is_active(self, port: Port) -> bool:
         return self._port(self._folder(port)).active
 
-    def slowest_hop(self, port: Port) -> tuple[float, str] | None:
+    def slowest_hop(self, port: Port) -> tuple[float, Message] | None:
         """Gb/s, and where."""
         hops = [
-            (8 * rate, f"Gen{link.generation} x{link.width} at {link.bus_id}")
+            (8 * rate, msg("Gen{gen} x{width} at {bus_id}", gen=link.generation, width=link.width, bus_id=link.bus_id))
             for link in (self.bus.links(port.bus_id) if port.bus_id else ())
             if link.generation and link.width and (rate := link_rate(link.generation, link.width))
         ]
@@ -92,5 +87,5 @@ class Adapters:
             interface=read_text(folder / "gid_attrs/ndevs/0"),
         )
         port.numa_node = self.bus.numa_node(port.bus_id) if port.bus_id else None
-        port.pcie = hop[1] if (hop := self.slowest_hop(port)) else None
+        port.pcie = str(hop[1]) if (hop := self.slowest_hop(port)) else None
         return port

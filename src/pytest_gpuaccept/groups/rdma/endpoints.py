@@ -3,25 +3,27 @@
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, StrictInt
 
-from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.core.errors import Unavailable
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.ports import Port
 from pytest_gpuaccept.core.profile import Profile, Tool
-from pytest_gpuaccept.core.ports import Port, RdmaTest
 from pytest_gpuaccept.core.settings import Table
+from pytest_gpuaccept.groups.rdma.settings import Iterations, RdmaTest
+from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.system.program import Background, Output, Runner, need_program
 
 LOOPBACK = "127.0.0.1"
 _PINGS = 100
-# ibping's server tells nobody when it is ready.
+# ibping's server gives no sign that it is ready.
 _PING_SERVER_START = 1.0
 # With -R among the site's arguments it never listens on TCP.
-_LONGEST_START, _LOOK_EVERY = 10, 0.02
+_START_SECONDS, _POLL_SECONDS = 10, 0.02
 _LISTENING = "0A"
 
 
@@ -30,17 +32,18 @@ class Traffic(Table):
 
     test: RdmaTest
     size: Annotated[StrictInt, Field(ge=1, le=2**23)]
-    iterations: Annotated[StrictInt, Field(ge=5, le=10**7)]
+    iterations: Iterations
 
 
 @dataclass(frozen=True)
 class GpuMemory:
-    vendor: str
+    # perftest's option for the card's vendor.
+    flag: str
     # Under which the program sees just that card.
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str]
 
 
-class Ends:
+class Endpoints:
     def __init__(self, profile: Profile, bus: PciBus) -> None:
         self._profile, self._bus = profile, bus
         self._help: dict[str, str] = {}
@@ -59,9 +62,9 @@ class Ends:
         binding = next((flag for flag in ("--bind_source_ip", "--source_ip") if flag in self._help[command[0]]), None)
         command += [binding, address] if binding else []
         server = Background(tool, command, self._profile.workload.deadline, self._cpus(port))
-        # To try the connection would use it up.
-        for _ in range(round(_LONGEST_START / _LOOK_EVERY)):
-            if _is_listening(number) or server.wait(_LOOK_EVERY):
+        # A trial connection would use up the only one that it accepts.
+        for _ in range(round(_START_SECONDS / _POLL_SECONDS)):
+            if _is_listening(number) or server.wait(_POLL_SECONDS):
                 break
         return number, server
 
@@ -75,8 +78,9 @@ class Ends:
         return Runner(tool).run(command, self._profile.workload.deadline, cpus=self._cpus(port))
 
     def _perftest(self, traffic: Traffic, port: Port, number: int, gpu: GpuMemory | None) -> tuple[Tool, list[str]]:
-        tool = self._profile.site.tools.get("perftest", Tool())
-        path = need_program(f"ib_{traffic.test.removeprefix('gpu_')}", "perftest", tool, "Install the package perftest")
+        tool = self._profile.site.tool("perftest")
+        program = f"ib_{traffic.test.removeprefix('gpu_')}"
+        path = need_program(program, "perftest", tool, msg("Install the package perftest"), suite=True)
         if path not in self._help:
             self._help[path] = Runner(tool).run([path, "--help"], self._profile.workload.sensor_deadline).stdout
         # -F: a CPU whose clock varies is no reason to refuse.
@@ -84,14 +88,14 @@ class Ends:
         command += ["-s", str(traffic.size), "-n", str(traffic.iterations)]
         command += ["--report_gbits"] if traffic.test.endswith("_bw") else []
         if gpu:
-            if (flag := "--use_cuda" if gpu.vendor == "nvidia" else "--use_rocm") not in self._help[path]:
-                raise Unavailable(f"this build of perftest has no {flag}")
-            tool, command = tool.model_copy(update={"env": {**tool.env, **gpu.env}}), [*command, f"{flag}=0"]
+            if gpu.flag not in self._help[path]:
+                raise Unavailable(msg("this build of perftest has no {flag}", flag=gpu.flag))
+            tool, command = tool.model_copy(update={"env": {**tool.env, **gpu.env}}), [*command, f"{gpu.flag}=0"]
         return tool, [*command, *tool.args]
 
     def _ibping(self, port: Port, *flags: str) -> tuple[Tool, list[str]]:
-        tool = self._profile.site.tools.get("ibping", Tool())
-        path = need_program("ibping", "ibping", tool, "Install the package infiniband-diags")
+        tool = self._profile.site.tool("ibping")
+        path = need_program("ibping", "ibping", tool, msg("Install the package infiniband-diags"))
         return tool, [path, *tool.args, "-C", port.device, "-P", str(port.number), *flags]
 
     def _cpus(self, port: Port) -> set[int]:

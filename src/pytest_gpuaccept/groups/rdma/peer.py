@@ -1,8 +1,8 @@
-"""The other host's end of a cross-node test, and how to ask for it. Each message is one line of JSON.
+"""The protocol between a cross-node test and `gpuaccept serve-rdma`. Each message is one line of JSON.
 
-The client asks for one test on one port; the peer starts its end, and answers when that listens; the client says
-when it is through; the peer answers with all that its end printed. Nothing that is asked becomes a word of a
-command, but for two bounded numbers.
+The client requests one test on one port; the peer starts its server, and replies once that listens; the client
+reports when it is done; the peer replies with its server's output. Of a request, only two bounded numbers reach a
+command line.
 """
 
 import socket
@@ -13,14 +13,17 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ValidationError
 
 from pytest_gpuaccept.core.errors import Fault, Unavailable, missing_evidence, nearest_hint
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.ports import Port
-from pytest_gpuaccept.groups.rdma.endpoints import Ends, Traffic
+from pytest_gpuaccept.groups.rdma.endpoints import Endpoints, Traffic
 from pytest_gpuaccept.system.program import Output
 
-_LONGEST_LINE = 2**25
-_LONGEST_REQUEST = 1024
-_TO_ASK_SECONDS = 10
-_SERVE = "Run `gpuaccept serve-rdma ADDRESS` there, and look at site.rdma_peer_port and any firewall."
+_MAX_LINE = 2**25
+_MAX_REQUEST = 1024
+_REQUEST_SECONDS = 10
+_SERVE = advise(
+    Action.FIX_SETUP, "Run `gpuaccept serve-rdma ADDRESS` there, and look at site.rdma_peer_port and any firewall."
+)
 
 
 class _Request(BaseModel):
@@ -28,7 +31,7 @@ class _Request(BaseModel):
     port: str
 
 
-class _Answer(BaseModel):
+class _Reply(BaseModel):
     refusal: str = ""
     # The TCP port of perftest's server, or the LID for ibping.
     number: int = 0
@@ -38,66 +41,68 @@ class _Answer(BaseModel):
 
 
 @dataclass
-class RemoteEnd:
+class RemoteServer:
     address: str
     number: int
     guids: list[str]
-    # Set once the client is through.
+    # Set once the client is done.
     output: Output | None = None
 
 
 @contextmanager
-def remote_end(peer: str, tcp_port: int, port: str, traffic: Traffic, deadline: float) -> Iterator[RemoteEnd]:
+def remote_server(peer: str, tcp_port: int, port: str, traffic: Traffic, deadline: float) -> Iterator[RemoteServer]:
     try:
         with socket.socket() as connection, connection.makefile("rb") as lines:
-            connection.settimeout(_TO_ASK_SECONDS)
+            connection.settimeout(_REQUEST_SECONDS)
             connection.connect((peer, tcp_port))
             connection.settimeout(deadline)
             _send(connection, _Request(traffic=traffic, port=port))
-            answer = _Answer.model_validate_json(lines.readline(_LONGEST_LINE))
-            if answer.refusal:
-                raise missing_evidence("peer_refused", f"{peer} cannot serve {traffic.test}: {answer.refusal}")
-            yield (end := RemoteEnd(connection.getpeername()[0], answer.number, answer.guids))
+            reply = _Reply.model_validate_json(lines.readline(_MAX_LINE))
+            if reply.refusal:
+                message = msg("{peer} cannot serve {test}: {why}", peer=peer, test=traffic.test, why=reply.refusal)
+                raise missing_evidence("peer_refused", message)
+            yield (end := RemoteServer(connection.getpeername()[0], reply.number, reply.guids))
             connection.sendall(b"\n")
-            end.output = _Answer.model_validate_json(lines.readline(_LONGEST_LINE)).output
+            end.output = _Reply.model_validate_json(lines.readline(_MAX_LINE)).output
     except (OSError, UnicodeError, ValidationError) as error:
-        why = "it gave no answer that can be read" if isinstance(error, ValidationError) else error
-        raise missing_evidence(
-            "peer_unreachable", f"{peer} does not serve on port {tcp_port} ({why})", _SERVE
-        ) from None
+        why = msg("its reply cannot be read") if isinstance(error, ValidationError) else error
+        message = msg("{peer} does not serve on port {port} ({why})", peer=peer, port=tcp_port, why=why)
+        raise missing_evidence("peer_unreachable", message, _SERVE) from None
 
 
-def serve(listener: socket.socket, ends: Ends, ports: Callable[[], Sequence[Port]], say: Callable[[str], None]) -> None:
+def serve(
+    listener: socket.socket, local: Endpoints, ports: Callable[[], Sequence[Port]], log: Callable[[str], None]
+) -> None:
     """One client at a time, until none has come for the listener's timeout."""
     with suppress(TimeoutError):
         while True:
             connection, (client, _) = listener.accept()
             try:
                 with connection:
-                    say(f"{client}: {_serve_one(connection, ends, ports())}")
+                    log(f"{client}: {_serve_one(connection, local, ports())}")
             except OSError as error:
-                say(f"{client}: {error}")
+                log(f"{client}: {error}")
 
 
-def _serve_one(connection: socket.socket, ends: Ends, ports: Sequence[Port]) -> str:
+def _serve_one(connection: socket.socket, local: Endpoints, ports: Sequence[Port]) -> str:
     with connection.makefile("rb") as lines:
-        connection.settimeout(_TO_ASK_SECONDS)
+        connection.settimeout(_REQUEST_SECONDS)
         try:
-            request = _Request.model_validate_json(lines.readline(_LONGEST_REQUEST))
+            request = _Request.model_validate_json(lines.readline(_MAX_REQUEST))
             port = next((one for one in ports if request.port in (one.name, one.device)), None)
             if port is None:
-                raise Unavailable(f"it has no such port{nearest_hint(request.port, [one.name for one in ports])}")
-            number, server = ends.serve(request.traffic, port, connection.getsockname()[0])
+                raise Unavailable(Message(f"it has no such port{nearest_hint(request.port, map(str, ports))}"))
+            number, server = local.serve(request.traffic, port, connection.getsockname()[0])
         except (ValidationError, Fault, Unavailable) as error:
             refusal = "the request cannot be read" if isinstance(error, ValidationError) else str(error)
-            _send(connection, _Answer(refusal=refusal))
+            _send(connection, _Reply(refusal=refusal))
             return refusal
         with server:
             guids = [one.guid for one in ports if one.guid]
-            _send(connection, _Answer(number=number or port.lid or 0, guids=guids))
+            _send(connection, _Reply(number=number or port.lid or 0, guids=guids))
             connection.settimeout(server.deadline)
             lines.readline(1)
-            _send(connection, _Answer(output=server.finish(ends_by_itself=request.traffic.test != "ping")))
+            _send(connection, _Reply(output=server.finish(ends_by_itself=request.traffic.test != "ping")))
     return f"{request.traffic.test} on {port}"
 
 

@@ -4,8 +4,10 @@ import json
 import math
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.text import without_colours
 from pytest_gpuaccept.core.units import MIB
 
@@ -40,17 +42,20 @@ class PerftestRun:
     # Each with "bytes", and "average" and "peak" in Gb/s or the latencies in microseconds.
     rows: list[dict[str, float]] = field(default_factory=list)
     closed: bool = False
-    errors: list[str] = field(default_factory=list)
+    errors: list[Message] = field(default_factory=list)
 
     @property
     def broken_transfer(self) -> str:
-        """The adapters met, and a transfer then failed."""
+        """The adapters connected, and a transfer then failed."""
         return "; ".join(error for error in self.errors if _BROKEN_TRANSFER.search(error))
 
-    def why_incomplete(self) -> str:
+    def why_incomplete(self) -> Message:
         if self.errors:
-            return ("no evidence: " if tells_of_no_device(self.errors[0]) else "") + self.errors[0]
-        return "it holds no result" if not self.rows else "" if self.closed else "it stops before its closing line"
+            first = self.errors[0]
+            return msg("no evidence: {why}", why=first) if reports_no_device(first) else first
+        if not self.rows:
+            return msg("no result table found")
+        return NO_MESSAGE if self.closed else msg("the output stops before its closing line")
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Pings:
     microseconds: float | None
 
 
-def tells_of_no_device(text: str) -> bool:
+def reports_no_device(text: str) -> bool:
     return bool(_NO_DEVICE.search(text))
 
 
@@ -75,7 +80,7 @@ def read_perftest(text: str) -> PerftestRun:
         if line.startswith("#bytes"):
             columns, run.closed = _COLUMN.findall(line), False
         elif _FAILURE.search(line) or _BROKEN_TRANSFER.search(line):
-            run.errors.append(line[:200])
+            run.errors.append(Message(line[:200]))
         elif columns and cells and cells[0].isdecimal():
             _add_row(run, columns, cells)
         elif columns and re.fullmatch(r"-{20,}", line):
@@ -93,6 +98,19 @@ def read_ibping(text: str) -> Pings | None:
     return Pings(int(counts[1]), int(counts[2]), times and float(times[1]) * 1e3) if counts and times else None
 
 
+def parse_perftest(text: str) -> tuple[dict[str, Any], bool]:
+    run = read_perftest(text)
+    problems = [why] if (why := run.why_incomplete()) else []
+    return {"test": run.test, "device": run.device, "rows": run.rows, "problems": problems}, not problems
+
+
+def parse_ibping(text: str) -> tuple[dict[str, Any], bool]:
+    if not (pings := read_ibping(text)):
+        return {"problems": ["no evidence: no ping statistics found"]}, False
+    problems = [] if 0 < pings.sent <= pings.received else ["packets were lost"]
+    return asdict(pings) | {"problems": problems}, not problems
+
+
 def _add_row(run: PerftestRun, columns: list[str], cells: list[str]) -> None:
     row = {}
     if len(cells) == len(columns) and all(map(_NUMBER.fullmatch, cells)):
@@ -105,11 +123,11 @@ def _add_row(run: PerftestRun, columns: list[str], cells: list[str]) -> None:
     if row.get("average"):
         run.rows.append(row)
     else:
-        run.errors.append(f"a row holds no result: {' '.join(cells)[:200]}")
+        run.errors.append(msg("a row has no result: {row}", row=" ".join(cells)[:200]))
 
 
 def _read_json(run: PerftestRun, text: str) -> None:
-    """It names no unit, but the message rate tells which one is meant."""
+    """It names no unit, but the message rate shows which one is meant."""
     with suppress(ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
         data = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
         results = {name: float(value) for name, value in data["results"].items()}
@@ -122,4 +140,4 @@ def _read_json(run: PerftestRun, text: str) -> None:
             run.test, run.device = str(data["test_info"]["test"]), str(data["test_info"]["Device"])
             run.rows, run.closed = [{"bytes": results["MsgSize"], **row}], True
             return
-    run.errors.append("the JSON is cut off, or holds no result")
+    run.errors.append(msg("the JSON is cut off, or has no result"))

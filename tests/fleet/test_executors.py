@@ -9,14 +9,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_gpuaccept.groups.nccl.collectives import COLLECTIVES
+from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES
 from pytest_gpuaccept.reports.checksums import changed_files
 from running import needs_torch, processes_naming, wait_until
 from standins.cluster import HOSTS, CannotRun, Cluster
 from standins.server import Server
 
 NO_TORCH = ("--hw-profile=cpu", "-k", "test_processors")
-FLEET = (sys.executable, "-m", "pytest_gpuaccept.commands", "fleet", "run")
+FLEET = (sys.executable, "-m", "pytest_gpuaccept.cli", "fleet", "run")
 
 
 @pytest.fixture(scope="module")
@@ -60,29 +60,29 @@ class Ended:
         return {suite.get("hostname"): suite.find("properties/property").get("value") for suite in suites}
 
 
-def options_for(cluster, engine):
-    how = ["--partition=dock"] if engine == "slurm" else [f"--ssh-config={cluster.folder / 'ssh_config'}"]
+def options_for(cluster, executor):
+    how = ["--partition=dock"] if executor == "slurm" else [f"--ssh-config={cluster.folder / 'ssh_config'}"]
     return [*how, f"--python={cluster.python}"]
 
 
 @pytest.fixture
 def fleet(cluster, dock):
-    def fleet(engine, *options):
-        return Ended(cluster.run(*FLEET, *options_for(cluster, engine), *options, cwd=dock), dock)
+    def fleet(executor, *options):
+        return Ended(cluster.run(*FLEET, *options_for(cluster, executor), *options, cwd=dock), dock)
 
     return fleet
 
 
-@pytest.mark.parametrize(("engine", "cards"), [("ssh", "0,1"), ("slurm", "0")])
+@pytest.mark.parametrize(("executor", "cards"), [("ssh", "0,1"), ("slurm", "0")])
 @needs_torch
-def test_three_hosts_run_and_meet_over_gloo(engine, cards, fleet, dock, cluster):
+def test_three_hosts_run_and_meet_over_gloo(executor, cards, fleet, dock, cluster):
     for host in HOSTS:
         cluster.preload(host)
     (dock / "ours.toml").write_text(
         'extends = "cpu"\nrequire = ["nccl", "nccl_peer"]\nworkload.nccl.sizes = ["64 KiB"]'
     )
     ended = fleet(
-        engine,
+        executor,
         "--hosts=n[1-3]",
         "--hw-profile=ours.toml",
         f"--hw-gpus={cards}",
@@ -106,22 +106,22 @@ def test_three_hosts_run_and_meet_over_gloo(engine, cards, fleet, dock, cluster)
     assert not list((cluster.folder / "tmp").glob("gpuaccept-*"))
 
 
-@pytest.mark.parametrize("engine", ["ssh", "slurm"])
-def test_a_dead_a_hung_and_a_killed_host_are_named_and_resume_repeats_only_those(engine, fleet, cluster):
+@pytest.mark.parametrize("executor", ["ssh", "slurm"])
+def test_a_dead_a_hung_and_a_killed_host_are_named_and_resume_repeats_only_those(executor, fleet, cluster):
     cluster.plant("n2", PYTEST_PLUGINS="standins.mishaps", MISHAP="hangs")
     cluster.plant("n3", PYTEST_PLUGINS="standins.mishaps", MISHAP="dies")
-    first = fleet(engine, "--hosts=n[1-4]", "--timeout=10", *NO_TORCH)
+    first = fleet(executor, "--hosts=n[1-4]", "--timeout=10", *NO_TORCH)
 
     assert (first.status, first.verdicts()) == (1, {"n1": "PARTIAL"} | dict.fromkeys(("n2", "n3", "n4"), "INCOMPLETE"))
-    assert "n2: it hung: it had not finished after 10 s" in first.output
-    assert "n3: it was lost or killed during the run" in first.output
-    assert {"ssh": "n4: it could not be reached (ssh: connect", "slurm": "n4: Slurm has it as DOWN"}[
-        engine
+    assert "n2: the host hung: it had not finished after 10 s" in first.output
+    assert "n3: the host was lost or killed during the run" in first.output
+    assert {"ssh": "n4: the host could not be reached (ssh: connect", "slurm": "n4: Slurm reports the node as DOWN"}[
+        executor
     ] in first.output
     assert "Test again: n[2-4]" in first.output
 
     cluster.mend()
-    second = fleet(engine, "--resume")
+    second = fleet(executor, "--resume")
     assert "Running on n[2-4]" in second.output
     assert (second.folder, second.hosts["n1"]) == (first.folder, first.hosts["n1"])
     assert second.verdicts() == dict.fromkeys(HOSTS, "PARTIAL") | {"n4": "INCOMPLETE"}
@@ -134,7 +134,7 @@ def test_a_drained_host_is_named_and_a_partition_stands_for_its_hosts(fleet, clu
     finally:
         cluster.run("scontrol", "update", "NodeName=n2", "State=RESUME")
     assert list(ended.verdicts().values()) == ["PARTIAL", "INCOMPLETE", "PARTIAL", "INCOMPLETE"]
-    assert "n2: Slurm has it as IDLE+DRAIN (bad fan)" in ended.output
+    assert "n2: Slurm reports the node as IDLE+DRAIN (bad fan)" in ended.output
 
 
 def test_the_current_allocation_is_used(cluster, dock):
@@ -195,19 +195,19 @@ def test_arguments_are_data_and_host_keys_are_checked_and_versions_must_agree(fl
     assert f"--deselect={odd}" in ended.record("n1")["command"]
     assert ended.record("n1")["profile"]["site"]["values"] == {"x": odd.strip()}
     assert not (dock / "ran").exists()
-    assert "n2: it has version 9.9 of gpuaccept" in ended.output
-    assert "stranger: it could not be reached (Host key verification failed.)" in ended.output
+    assert "n2: the host has version 9.9 of gpuaccept" in ended.output
+    assert "stranger: the host could not be reached (Host key verification failed.)" in ended.output
     assert (cluster.folder / "known_hosts").read_text() == known_hosts
 
 
 @pytest.mark.parametrize(
-    ("engine", "number"), [("ssh", signal.SIGTERM), ("ssh", signal.SIGKILL), ("slurm", signal.SIGKILL)]
+    ("executor", "number"), [("ssh", signal.SIGTERM), ("ssh", signal.SIGKILL), ("slurm", signal.SIGKILL)]
 )
-def test_the_hosts_stop_when_the_fleet_run_is_ended(engine, number, cluster, dock, site):
+def test_the_hosts_stop_when_the_fleet_run_is_ended(executor, number, cluster, dock, site):
     checks = site(
         f"import pathlib, time\ndef test_waits():\n    pathlib.Path('{dock}/began').touch()\n    time.sleep(600)"
     )
-    command = (*FLEET, *options_for(cluster, engine), "--hosts=n1", "--hw-profile=cpu", checks, "-k", "test_waits")
+    command = (*FLEET, *options_for(cluster, executor), "--hosts=n1", "--hw-profile=cpu", checks, "-k", "test_waits")
     with cluster.start(*command, cwd=dock) as entered:
         wait_until((dock / "began").exists)
         os.kill(int(Path(f"/proc/{entered.pid}/task/{entered.pid}/children").read_text()), number)

@@ -6,8 +6,8 @@ import pytest
 
 from pytest_gpuaccept import __version__
 from pytest_gpuaccept.cli.main import main
-from pytest_gpuaccept.fleet.errand import Errand
-from pytest_gpuaccept.fleet.wire import Job, encode
+from pytest_gpuaccept.fleet.protocol import JobSpec, encode
+from pytest_gpuaccept.fleet.remote_job import RemoteJob
 
 
 def archive(*members):
@@ -21,21 +21,21 @@ def archive(*members):
 
 
 def delivered(folder, packed):
-    errand = Errand("n1", Job("pytest", [], 60), folder)
+    job = RemoteJob("n1", JobSpec("pytest", [], 60), folder)
     messages = [
         ("hello", {"version": __version__, "ssh": ""}),
         ("data", base64.b64encode(packed).decode()),
         ("ended", 0),
     ]
     for line in (b"Welcome to n1\n" + b"".join(encode(*message) for message in messages)).splitlines():
-        errand.hear(line)
-    errand.finish()
-    return errand
+        job.on_stdout(line)
+    job.finish()
+    return job
 
 
 def test_a_login_scripts_greeting_does_no_harm(tmp_path):
-    errand = delivered(tmp_path, archive(("run/evidence/a.log", tarfile.REGTYPE, "x")))
-    assert (errand.trouble, (errand.run / "evidence/a.log").read_text()) == ("", "x")
+    job = delivered(tmp_path, archive(("run/evidence/a.log", tarfile.REGTYPE, "x")))
+    assert (job.trouble, (job.run_folder / "evidence/a.log").read_text()) == ("", "x")
     assert (tmp_path / "console.txt").read_text() == "Welcome to n1\n"
 
 
@@ -56,13 +56,16 @@ def test_nothing_lands_outside_the_hosts_folder(members, tmp_path):
     packed = archive(
         *((name.format(tmp=tmp_path), kind, content.format(tmp=tmp_path)) for name, kind, content in members)
     )
-    errand = delivered(tmp_path / "hosts/n1", packed)
-    assert (errand.run, errand.trouble[:26]) == (None, "its run folder was refused")
+    job = delivered(tmp_path / "hosts/n1", packed)
+    assert (job.run_folder, job.trouble.partition(" (")[0]) == (None, "the host's run folder was refused")
     assert [path.name for path in tmp_path.rglob("*")] == ["hosts", "n1", "console.txt"]
 
 
 def test_a_cut_off_archive_is_no_run(tmp_path):
-    assert delivered(tmp_path, archive(("run/a", tarfile.REGTYPE, "".join(map(str, range(9999)))))[:5000]).run is None
+    assert (
+        delivered(tmp_path, archive(("run/a", tarfile.REGTYPE, "".join(map(str, range(9999)))))[:5000]).run_folder
+        is None
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,52 +4,54 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuaccept.fleet.manifest import MANIFEST, load_manifest
 from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
+from pytest_gpuaccept.fleet.manifest import MANIFEST, load_manifest
 
-_DEEPEST = 4
+_MAX_DEPTH = 4
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundRun:
     record: Path | None
-    # As a fleet run knew it; otherwise the record tells.
+    # From fleet.json; otherwise the record has it.
     name: str | None = None
-    trouble: str = ""
+    trouble: Message = NO_MESSAGE
     # What the host printed, where it left no run.
     console: Path | None = None
 
 
-def find_runs(paths: Sequence[Path]) -> list[Found]:
+def find_runs(paths: Sequence[Path]) -> list[FoundRun]:
     """Each path is a run folder, its run.json, a fleet's folder, or a folder of any of these."""
-    found: dict[object, Found] = {}
+    found: dict[object, FoundRun] = {}
     for path in paths:
-        if not path.exists():
-            raise BadInput(f"{path}: No such file or directory; give a run folder, such as gpuaccept-reports/latest")
-        if not (below := list(_below(path.resolve(), _DEEPEST))):
-            raise BadInput(f"{path}: there is no run.json in it; give a run folder, such as gpuaccept-reports/latest")
+        if not (below := list(_below(path.resolve(), _MAX_DEPTH)) if path.exists() else []):
+            why = "there is no run.json in it" if path.exists() else "No such file or directory"
+            raise BadInput(f"{path}: {why}; give a run folder, such as gpuaccept-reports/latest")
         for one in below:
             # `latest` points at a folder that a wildcard has matched too.
             found.setdefault(one.record or one, one)
     return list(found.values())
 
 
-def _below(path: Path, depth: int) -> Iterator[Found]:
+def _below(path: Path, depth: int) -> Iterator[FoundRun]:
     if path.is_file():
-        yield from _of_a_fleet(path.parent) if path.name == MANIFEST else [Found(path)]
+        yield from _of_a_fleet(path.parent) if path.name == MANIFEST else [FoundRun(path)]
     elif (path / MANIFEST).is_file():
         yield from _of_a_fleet(path)
     elif (path / "run.json").is_file() or (path / "telemetry.csv").is_file():
-        yield Found(path / "run.json")
+        yield FoundRun(path / "run.json")
     elif depth and path.is_dir():
         for child in sorted(child.resolve() for child in path.iterdir() if child.is_dir()):
             yield from _below(child, depth - 1)
 
 
-def _of_a_fleet(folder: Path) -> Iterator[Found]:
+def _of_a_fleet(folder: Path) -> Iterator[FoundRun]:
     manifest = load_manifest(folder)
     for name, state in manifest.hosts.items():
         run, trouble = state.amended or state.run, state.trouble
         if state.finished and not manifest.tested_between:
-            trouble = "the tests between hosts did not finish"
-        yield Found(folder / run / "run.json" if run else None, name, trouble, folder / "hosts" / name / "console.txt")
+            trouble = msg("the tests between hosts did not finish")
+        yield FoundRun(
+            folder / run / "run.json" if run else None, name, trouble, folder / "hosts" / name / "console.txt"
+        )

@@ -9,18 +9,19 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO
 
-from pytest_gpuaccept.fleet.errand import LOOK_EVERY, Errand
 from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.messages import msg, with_asides
+from pytest_gpuaccept.fleet.remote_job import POLL_SECONDS, RemoteJob
 
 # Without it, a request for a drained or busy node waits for ever.
 _IMMEDIATE = "--immediate=60"
-_ASK_SECONDS = 60
+_QUERY_SECONDS = 60
 _OUT_OF_SERVICE = re.compile(r"\b(DOWN|DRAIN|FAIL|NOT_RESPONDING)\b")
 # Holds an allocation until our end of the pipe closes, however we end.
 _HOLD = ("sh", "-c", 'echo "$SLURM_JOB_ID"; exec cat')
 
 
-class Slurm:
+class SlurmExecutor:
     def __init__(self, partition: str | None, options: Sequence[str]) -> None:
         if missing := [name for name in ("salloc", "srun", "scontrol", "sinfo") if not shutil.which(name)]:
             raise BadInput(f"--slurm: {missing[0]} is not on PATH")
@@ -30,85 +31,80 @@ class Slurm:
 
     def hosts(self, node_list: str | None) -> list[str]:
         if node_list is None and self._partition:
-            node_list = ",".join(_ask("sinfo", "--noheader", "--format=%N", f"--partition={self._partition}").split())
+            node_list = ",".join(_query("sinfo", "--noheader", "--format=%N", f"--partition={self._partition}").split())
         elif node_list is None and not (node_list := self._current and os.environ.get("SLURM_JOB_NODELIST")):
-            raise BadInput(
-                "--slurm: this is no allocation; run it under salloc or sbatch, or give --partition or --hosts"
-            )
-        return _ask("scontrol", "show", "hostnames", "--", node_list).split() if node_list else []
+            raise BadInput("--slurm: not in an allocation; use salloc or sbatch, or give --partition or --hosts")
+        return _query("scontrol", "show", "hostnames", "--", node_list).split() if node_list else []
 
-    def carry(self, errand: Errand, command: str) -> None:
-        if not (job := self._current or self._allocation(errand)):
+    def execute(self, job: RemoteJob, command: str) -> None:
+        if not (job_id := self._current or self._allocation(job)):
             return
-        errand.restart_the_clock()
-        step = [f"--jobid={job}", f"--nodelist={errand.host}", "--nodes=1", "--ntasks=1", "--overlap", "--whole"]
-        # The hosts need not have the folder that we stand in.
+        job.restart_clock()
+        step = [f"--jobid={job_id}", f"--nodelist={job.host}", "--nodes=1", "--ntasks=1", "--overlap", "--whole"]
+        # The hosts need not have our working directory.
         step += ["--cpu-bind=none", "--mpi=none", "--chdir=/", "--export=ALL", _IMMEDIATE]
         with _start("srun", *step, "sh", "-c", command) as srun:
             assert srun.stdin
             lock = threading.Lock()
-            readers = [_read(srun.stdout, errand.hear, lock), _read(srun.stderr, errand.overhear, lock)]
+            readers = [_read(srun.stdout, job.on_stdout, lock), _read(srun.stderr, job.on_stderr, lock)]
             # In a thread, since a node that never starts never reads.
-            threading.Thread(target=_ask_and_hang_up, args=(srun.stdin, errand), daemon=True).start()
-            while srun.poll() is None and not errand.is_given_up():
+            threading.Thread(target=_send_request, args=(srun.stdin, job), daemon=True).start()
+            while srun.poll() is None and not job.timed_out():
                 with suppress(subprocess.TimeoutExpired):
-                    srun.wait(LOOK_EVERY)
-            _end(srun)
-            errand.hang_up.set()
+                    srun.wait(POLL_SECONDS)
+            _terminate(srun)
+            job.cancelled.set()
             for reader in readers:
                 reader.join()
 
-    def address_of(self, errand: Errand) -> str:
-        address = re.search(r"\bNodeAddr=(\S+)", self._node(errand.host))
-        return address[1] if address else errand.host
+    def address_of(self, job: RemoteJob) -> str:
+        address = re.search(r"\bNodeAddr=(\S+)", self._node(job.host))
+        return address[1] if address else job.host
 
     def close(self) -> None:
         for _, holder in self._held.values():
             _close(holder.stdin)
         for _, holder in self._held.values():
             with holder, suppress(subprocess.TimeoutExpired):
-                holder.wait(_ASK_SECONDS)
+                holder.wait(_QUERY_SECONDS)
 
-    def _allocation(self, errand: Errand) -> str | None:
+    def _allocation(self, job: RemoteJob) -> str | None:
         """Kept until the end, so that no other job takes the host between its tests."""
-        if errand.host not in self._held:
-            node = self._node(errand.host)
+        if job.host not in self._held:
+            node = self._node(job.host)
             if (state := re.search(r"\bState=(\S+)", node)) and _OUT_OF_SERVICE.search(state[1]):
                 reason = re.search(r"\bReason=([^[\n]*)", node)
-                errand.fail(f"Slurm has it as {state[1]}" + (f" ({reason[1].strip()})" if reason else ""))
+                trouble = msg("Slurm reports the node as {state}", state=state[1])
+                job.fail(with_asides(trouble, reason[1].strip() if reason else ""))
                 return None
-            whole = [f"--nodelist={errand.host}", "--nodes=1", "--exclusive", "--mem=0", "--job-name=gpuaccept"]
+            whole = [f"--nodelist={job.host}", "--nodes=1", "--exclusive", "--mem=0", "--job-name=gpuaccept"]
             holder = _start("salloc", *whole, _IMMEDIATE, *self._options, *_HOLD)
             assert holder.stdout
-            if not (job := holder.stdout.readline().decode().strip()).isdigit():
-                said = holder.communicate()[1].decode(errors="replace").strip().splitlines()
-                errand.fail(f"Slurm did not allocate it ({said[-1] if said else 'no reason given'})")
+            if not (job_id := holder.stdout.readline().decode().strip()).isdigit():
+                errors = holder.communicate()[1].decode(errors="replace").strip().splitlines()
+                job.fail(with_asides(msg("Slurm did not allocate the node"), *errors[-1:]))
                 return None
-            self._held[errand.host] = job, holder
-        return self._held[errand.host][0]
+            self._held[job.host] = job_id, holder
+        return self._held[job.host][0]
 
     def _node(self, host: str) -> str:
         with suppress(BadInput):
-            return _ask("scontrol", "show", "node", host)
+            return _query("scontrol", "show", "node", host)
         return ""
 
 
 def _start(*command: str) -> "subprocess.Popen[bytes]":
-    # Each request is whole in its options: a surrounding job's count of tasks, say, would spoil it.
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("SLURM_") or name.startswith("SLURM_CONF")
-    }
+    # Each request is fully described by its options: a surrounding job's count of tasks, say, would spoil it.
+    env = {name: value for name, value in os.environ.items() if not re.match("SLURM_(?!CONF)", name)}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True)
 
 
-def _ask(*command: str) -> str:
+def _query(*command: str) -> str:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_ASK_SECONDS)
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_QUERY_SECONDS)
     except subprocess.TimeoutExpired:
-        raise BadInput(f"--slurm: {command[0]} gave no answer for {_ASK_SECONDS} s") from None
+        raise BadInput(f"--slurm: {command[0]} did not respond for {_QUERY_SECONDS} s") from None
     if done.returncode or (done.stderr and not done.stdout):
         raise BadInput(f"--slurm: {command[0]} failed: {(done.stderr or done.stdout).strip()}")
     return done.stdout
@@ -124,11 +120,11 @@ def _read(stream: IO[bytes] | None, listener: Callable[[bytes], None], lock: thr
     return reader
 
 
-def _ask_and_hang_up(stream: IO[bytes], errand: Errand) -> None:
+def _send_request(stream: IO[bytes], job: RemoteJob) -> None:
     with suppress(OSError, ValueError):
-        stream.write(errand.request)
+        stream.write(job.request)
         stream.flush()
-    errand.hang_up.wait()
+    job.cancelled.wait()
     _close(stream)
 
 
@@ -138,9 +134,9 @@ def _close(stream: IO[bytes] | None) -> None:
             stream.close()
 
 
-def _end(srun: "subprocess.Popen[bytes]") -> None:
+def _terminate(srun: "subprocess.Popen[bytes]") -> None:
     """On SIGTERM it has the step killed."""
     srun.terminate()
     with suppress(subprocess.TimeoutExpired):
-        srun.wait(_ASK_SECONDS)
+        srun.wait(_QUERY_SECONDS)
     srun.kill()

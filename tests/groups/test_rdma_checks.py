@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from pytest_gpuaccept.core.ports import RDMA_TESTS
+from pytest_gpuaccept.groups.rdma.settings import RDMA_TESTS
 from running import processes_naming, wait_until
 from standins.server import Server, uuid
 
@@ -75,7 +75,7 @@ def test_another_host_serves_every_test_and_both_ends_are_kept(server, peer, ser
 
 
 @pytest.mark.parametrize("trouble", ["is this host", "does not serve on port", "it has no such port"])
-def test_a_peer_that_is_none(server, peer, serve, accept, trouble):
+def test_an_unusable_peer_is_named(server, peer, serve, accept, trouble):
     options = serve(server if trouble == "is this host" else peer)
     options += {
         "does not serve on port": [f"--hw-set=site.rdma_peer_port={free_port()}"],
@@ -123,7 +123,7 @@ def test_growth_after_the_last_check_still_counts_and_a_full_counter_is_no_zero(
     run = accept(server, "-k", "(test_loopback and write_lat) or (counters and mlx5_0)")
     assert "symbol_error +886" in run.failures()["test_whole_run"]
     assert run.measured("rdma_growth.link_down", "mlx5_0:1")[0]["outcome"] == "unknown"
-    assert "mlx5_0:1 has counted all that link_downed can hold" in run.output
+    assert "mlx5_0:1 has saturated link_downed" in run.output
 
 
 def test_congestion_on_ethernet_is_judged_on_growth(server, accept):

@@ -5,12 +5,12 @@ from collections import Counter
 import pytest
 
 from pytest_gpuaccept.cli.main import main
-from pytest_gpuaccept.cli.parse import _TOOLS
-from pytest_gpuaccept.groups.rdma.adapters import Adapters
-from pytest_gpuaccept.system.pci import PciBus
-from pytest_gpuaccept.groups.rdma.fabric import fabric_of
-from pytest_gpuaccept.core.profile import Expect, Profile
+from pytest_gpuaccept.core.profile import Profile
+from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.groups.dcgm.dcgmi import read_dcgmi
+from pytest_gpuaccept.groups.rdma.adapters import Adapters
+from pytest_gpuaccept.groups.rdma.fabric import fabric_of
+from pytest_gpuaccept.system.pci import PciBus
 
 MIB_IN_GIGABITS = 2**20 * 8 / 1e9
 # The exit status, the count of rows, and values of the last.
@@ -111,7 +111,7 @@ def test_the_real_infiniband_tree(samples, tmp_path):
     assert Counter((port.state, port.rate, port.link_layer) for port in ports) == {
         ("ACTIVE", 400, "InfiniBand"): 8, ("ACTIVE", 200, "Ethernet"): 1,
     }  # fmt: skip
-    fabric = fabric_of(ports, Profile(expect=Expect(rdma_ports=8, rdma_rate=400)))
+    fabric = fabric_of(ports, Profile(expect={"rdma_ports": 8, "rdma_rate": 400}))
     assert [port.name for port in ports if port.name not in fabric] == ["mlx5_bond_0:1"]
     first, second = map(adapters.counters, ports[:2])
     assert (first["port_rcv_errors"], first["excessive_buffer_overrun_errors"], second["link_downed"]) == (14, 15, 255)
@@ -122,12 +122,13 @@ def test_the_real_infiniband_tree(samples, tmp_path):
 def test_no_cut_turns_a_fault_or_a_missing_result_into_a_pass(samples, tool):
     """At every line, and at seeded places within lines. What still passes must hold a whole run of the original."""
     chance = random.Random(6)
+    (parser,) = (group.parsers[tool] for group in registry().groups.values() if tool in group.parsers)
     for file in sorted((samples / tool).iterdir()):
         text = file.read_text()
-        whole, sound = _TOOLS[tool](text)
+        whole, sound = parser(text)
         ends = [at + 1 for at, letter in enumerate(text) if letter == "\n"]
         for end in [0, *ends, *(chance.randrange(len(text)) for _ in range(100))]:
-            read, passes = _TOOLS[tool](text[:end])
+            read, passes = parser(text[:end])
             if passes and tool == "nccl-tests":
                 # A file of several runs can be cut between two, and the first is then all that there is to see.
                 assert read["runs"][-1]["rows"] == whole["runs"][len(read["runs"]) - 1]["rows"], (file.name, end)

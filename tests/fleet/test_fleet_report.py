@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 import pytest
 
 from pytest_gpuaccept.cli.main import main
-from pytest_gpuaccept.fleet.digest import COMPARED
+from pytest_gpuaccept.core.record_file import encode_run
+from pytest_gpuaccept.evaluation.verdict import evaluate
+from pytest_gpuaccept.fleet.distributions import Values
 from pytest_gpuaccept.fleet.manifest import HostState, Manifest
-from pytest_gpuaccept.fleet.spreads import Values
-from pytest_gpuaccept.evaluation.verdict import judge_run
+from pytest_gpuaccept.fleet.summary import PeerGroup, compared_metrics
 from pytest_gpuaccept.profiles.loading import load_profile
 from records import accepted_run, set_value, validate_junit
 from running import english_left
@@ -21,7 +22,7 @@ def host_run(name):
     run, chance = accepted_run(), random.Random(name)
     run.host, run.cards[0].serial = name, f"S-{name}"
     for measured in run.measurements:
-        if measured.metric in COMPARED and measured.value:
+        if measured.metric in compared_metrics() and measured.value:
             measured.value *= chance.gauss(1, 0.005)
     return run
 
@@ -30,7 +31,7 @@ def keep(folder, *runs):
     for run in runs:
         path = folder / str(len(list(folder.glob("*"))))
         path.mkdir(parents=True)
-        (path / "run.json").write_text(judge_run(run).model_dump_json(by_alias=True))
+        (path / "run.json").write_bytes(encode_run(evaluate(run)))
         (path / "report.html").touch()
     return folder
 
@@ -132,9 +133,9 @@ def test_a_bad_run_is_not_hidden_by_another_of_the_same_name(report, tmp_path):
         assert {row["host"] for row in csv.DictReader(file)} == {"'=x,<y>", "'=x,<y>#2"}
 
 
-def test_a_copy_that_was_judged_again_stands_for_its_original(report, tmp_path):
+def test_a_copy_that_was_revised_stands_for_its_original(report, tmp_path):
     first = set_value(host_run("a"), "gemm.bf16", 1)
-    assert report(keep(tmp_path / "runs", first, host_run("a").model_copy(update={"amended": datetime.now()})))[0] == 0
+    assert report(keep(tmp_path / "runs", first, host_run("a").replace(amended=datetime.now())))[0] == 0
 
 
 def test_a_record_that_cannot_be_read_is_an_incomplete_host(report, tmp_path):
@@ -164,8 +165,8 @@ def test_unlike_cards_are_not_compared(report, tmp_path):
 def test_where_all_agree_exactly_only_a_real_shortfall_stands_out(odd, flagged):
     values = Values()
     for host, value in enumerate([100] * 20 + [odd]):
-        values.add(host, ("gemm.bf16", "", "", ""), "gpu0", value, True)
-    assert [one.host for spread in values.spreads(range(21)) for one in spread.outliers] == [20] * flagged
+        values.add(host, PeerGroup("gemm.bf16", "", "", ""), "gpu0", value, True)
+    assert [one.host for spread in values.distributions(range(21)) for one in spread.outliers] == [20] * flagged
 
 
 def fleet_folder(rack, folder, **more):

@@ -1,0 +1,113 @@
+"""Add what was measured between hosts to a host's record."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import Action, Message, Remedy, advise, join, msg
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
+from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.core.subjects import HOST
+from pytest_gpuaccept.evaluation.verdict import evaluate
+from pytest_gpuaccept.fleet.cross_host import HostResult, root_failure
+from pytest_gpuaccept.fleet.node_sets import fold
+from pytest_gpuaccept.fleet.pairing import Assessment, PairResult
+
+_CHECK_THE_FABRIC = advise(Action.INSPECT, "Look at the switches and cables between them.")
+_CHECK_THIS_HOST = advise(Action.INSPECT, "Look at this host's adapters, cables and firewall.")
+_ADD_A_HOST = advise(Action.RETEST, "Add a known-good host.")
+
+
+@dataclass(frozen=True)
+class Amendment:
+    cases: list[Case] = field(default_factory=list)
+    # By partner, the results whose values count.
+    results: list[tuple[str, HostResult]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    # Results of failed tests. Whichever host was at fault, errors on this host's own cards still count.
+    discarded: list[HostResult] = field(default_factory=list)
+    failed: bool = False
+
+
+def from_pairs(host: str, assessment: Assessment, cases: list[Case]) -> Amendment:
+    if assessment.state == "untested":
+        return Amendment()
+    results = [(result.partner_of(host), result.by_host[host]) for result in assessment.results]
+    discarded = [result.by_host[host] for result in assessment.all_results if result.failed]
+    if assessment.state == "good":
+        links = list(map(_bad_link, assessment.bad_links))
+        return Amendment(cases, results, links, discarded, failed=bool(links))
+    partners, why = fold(partner for partner, _ in results), root_failure(assessment.results[0].by_host)
+    if assessment.state == "unclear":
+        message = msg("the host fails with {hosts}, and no host is known to be good: {why}", hosts=partners, why=why)
+        return Amendment(cases, [], [_problem("no_good_partner", message, _ADD_A_HOST)], discarded, failed=True)
+    # Its own values name the fault where they can; otherwise only its partners' results point to it.
+    if measured := [(partner, result) for partner, result in results if result.measured]:
+        return Amendment(cases, measured, [], discarded, failed=True)
+    message = msg("the host fails with {hosts}, which passed with other hosts: {why}", hosts=partners, why=why)
+    return Amendment(cases, [], [_problem("fails_with_others", message, _CHECK_THIS_HOST)], discarded, failed=True)
+
+
+def from_all_hosts(host: str, results: dict[str, HostResult], case: Case) -> Amendment:
+    own = results[host]
+    if own.measured or not (why := root_failure(results)):
+        return Amendment([case], [("all", own)])
+    message = msg("the all-reduce across all hosts failed: {why}", why=why)
+    return Amendment([case], [], [_problem("fleet_all_reduce", message, _CHECK_THE_FABRIC)], [own], failed=True)
+
+
+def amend(run: Run, amendments: Sequence[Amendment]) -> Run:
+    cases, measurements = {case.id: case for case in run.cases}, list(run.measurements)
+    for one in amendments:
+        runs = [(partner, load_run(result.run_folder)) for partner, result in one.results if result.run_folder]
+        for case in one.cases:
+            ran = [seen for _, other in runs for seen in other.cases if seen.id == case.id]
+            cases[case.id] = _merged(case, ran, one.problems)
+        taken = [_naming(partner, m) for partner, other in runs for m in other.measurements]
+        for folder in filter(None, (result.run_folder for result in one.discarded)):
+            taken += [m for m in load_run(folder).measurements if m.metric.startswith("growth.") and m.value]
+        measurements += _worst(run, (m for m in taken if m.metric != "inventory.gpu_count"))
+    notes = [*run.notes, msg("This copy of the host's record has the evidence from between hosts added.")]
+    ordered, now = sorted(cases.values(), key=lambda case: case.id == WHOLE_RUN), datetime.now().astimezone()
+    return evaluate(run.replace(cases=ordered, measurements=measurements, notes=notes, amended=now))
+
+
+def _problem(cause: str, message: Message, remedy: Remedy) -> Problem:
+    return Problem("evidence", cause, message, remedy, HOST)
+
+
+def _bad_link(result: PairResult) -> Problem:
+    ends, why = sorted(result.pair), root_failure(result.by_host)
+    message = msg(
+        "the link between {hosts:and} fails, though each passes with another host: {why}", hosts=ends, why=why
+    )
+    return _problem("bad_link", message, _CHECK_THE_FABRIC)
+
+
+def _merged(planned: Case, ran: list[Case], problems: list[Problem]) -> Case:
+    """A case that gave a result with any partner stands for those in which it could not run."""
+    fresh = planned.replace(finished=True, not_applicable=None, unavailable=None)
+    case = min(ran, key=lambda case: (case.outcome != "failed", not case.was_judged), default=fresh)
+    own = [problem for other in ran if other.outcome == "failed" or other is case for problem in other.problems]
+    return case.replace(problems=list(dict.fromkeys([*own, *problems])), seconds=sum(one.seconds for one in ran))
+
+
+def _naming(partner: str, measured: Measurement) -> Measurement:
+    if not measured.metric.startswith(("rdma_peer.", "nccl_peer")):
+        return measured
+    return measured.replace(detail=join([msg("with {host}", host=partner), measured.detail], "clauses"))
+
+
+def _worst(run: Run, measurements: Iterable[Measurement]) -> list[Measurement]:
+    """One of each, so that ids and rows are the same however many partners a host had."""
+
+    def badness(measured: Measurement) -> tuple[bool, bool, float]:
+        sign = -1 if run.metric_of(measured).better == "higher" else 1
+        return measured.outcome == "failed", measured.value is not None, sign * (measured.value or 0)
+
+    worst: dict[tuple[str, ...], Measurement] = {}
+    for measured in measurements:
+        key = (measured.check, measured.metric, measured.subject, measured.method)
+        worst[key] = max(worst.get(key, measured), measured, key=badness)
+    return list(worst.values())

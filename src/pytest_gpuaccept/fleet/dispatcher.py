@@ -1,0 +1,75 @@
+"""Run jobs on many hosts at once, and show their progress."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import TypeVar
+
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.units import format_span
+from pytest_gpuaccept.fleet.executors import Executor
+from pytest_gpuaccept.fleet.node_sets import fold
+from pytest_gpuaccept.fleet.protocol import start_command
+from pytest_gpuaccept.fleet.remote_job import RemoteJob
+from pytest_gpuaccept.reports.text import printable
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_PROGRESS_SECONDS = 30
+_INTERRUPTED = msg("the fleet run was interrupted")
+
+
+def print_line(text: str) -> None:
+    # The work must go on when the terminal has gone.
+    with suppress(OSError):
+        print(printable(text), flush=True)
+
+
+class Dispatcher:
+    def __init__(self, executor: Executor, pythons: tuple[str, str], fanout: int | None) -> None:
+        """`pythons` are the interpreter to use on the hosts, and the fallback for a host that lacks it."""
+        self.executor, self._pythons, self._fanout = executor, pythons, fanout
+        self._running: set[RemoteJob] = set()
+        self.stopped = threading.Event()
+
+    def run(self, job: RemoteJob) -> RemoteJob:
+        self._running.add(job)
+        try:
+            if self.stopped.is_set():
+                job.fail(_INTERRUPTED)
+            else:
+                self.executor.execute(job, start_command(job.spec, *self._pythons))
+        except OSError as error:
+            job.fail(msg("the host could not be reached ({error})", error=error))
+        finally:
+            self._running.discard(job)
+            job.finish()
+        return job
+
+    def stop(self) -> None:
+        self.stopped.set()
+        for job in list(self._running):
+            job.fail(_INTERRUPTED)
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
+        """In order of completion."""
+        with ThreadPoolExecutor(self._fanout or len(items) or 1) as pool:
+            pending = {pool.submit(work, item): item for item in items}
+            due = time.monotonic() + _PROGRESS_SECONDS
+            try:
+                while pending:
+                    for future in wait(pending, max(0, due - time.monotonic()), "FIRST_COMPLETED").done:
+                        yield pending.pop(future), future.result()
+                    if time.monotonic() >= due:
+                        due = time.monotonic() + _PROGRESS_SECONDS
+                        self._show_progress(len(items) - len(pending), len(items))
+            finally:
+                if pending:
+                    self.stop()
+
+    def _show_progress(self, done: int, count: int) -> None:
+        if running := list(self._running):
+            percents = format_span([job.percent for job in running], "%")
+            print_line(f"  {done} of {count} done; at {percents}: {fold(job.host for job in running)}")

@@ -1,0 +1,145 @@
+"""What a fleet's report keeps of one host. A record of eight cards has 8 MB, too much to hold for 1,000 hosts."""
+
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.findings import Cause, Problem
+from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core.metric import EVERY_LOAD
+from pytest_gpuaccept.core.names import Verdict
+from pytest_gpuaccept.core.profile import Profile
+from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.core.registry import registry
+from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code, with_problem
+from pytest_gpuaccept.fleet.locate import FoundRun
+from pytest_gpuaccept.reports.csv_files import csv_lines
+from pytest_gpuaccept.reports.junit import is_shown, suite
+from pytest_gpuaccept.reports.states import case_state, gravest_by_group
+from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT
+
+CSV_COLUMNS = ("host", "verdict", "metric", "subject", "serial", "value", "unit", "min", "max", "outcome", "method")
+
+
+class PeerGroup(NamedTuple):
+    """Values are compared only where all of these agree."""
+
+    metric: str
+    # Of the card, the adapter or the processors.
+    model: str
+    method: str
+    # The level, and a hash of the workload.
+    loads: str
+
+
+@dataclass
+class HostSummary:
+    name: str
+    verdict: Verdict
+    page: Path | None
+    # The same for a run and its copies, of which the one revised last counts.
+    origin: tuple[str, str] | None
+    revised: float
+    profile: str
+    groups: dict[str, str]
+    causes: list[Cause]
+    not_covered: list[Message]
+    waived: bool
+    fails_the_build: bool
+    # Serial numbers, by card.
+    cards: dict[str, str]
+    # Each after what has it, such as the driver.
+    versions: list[tuple[str, str]]
+    # Each with its subject, and whether it is within its limits.
+    values: list[tuple[PeerGroup, str, float, bool]]
+    # Names its parts of the JUnit file and the CSV in the spool, and stands in them for the host's label.
+    token: str
+
+
+@cache
+def compared_metrics() -> frozenset[str]:
+    """Speeds and the like, in which like cards should agree."""
+    rates = (name for name, m in registry().metrics.items() if m.check != EVERY_LOAD and m.better and m.margin)
+    return frozenset({*rates, "stress.temp_edge", "stress.temp_junction", "stress.temp_mem"})
+
+
+def evaluate_host(name: str, record: Run | None, trouble: Message) -> Run:
+    """A host that gave no record is a run in which nothing but its trouble was observed."""
+    run = record or Run(host=name, started=datetime.now().astimezone(), level="quick", profile=Profile())
+    return evaluate(with_problem(run, Problem("evidence", "no_run", trouble)) if trouble else run)
+
+
+def summarise(found: FoundRun, spool: Path) -> HostSummary:
+    record, trouble = None, found.trouble
+    try:
+        record = load_run(found.record) if found.record else None
+    except BadInput as error:
+        trouble = Message(error)
+    name = found.name or (record.host if record else found.record.parent.name if found.record else "")
+    run = evaluate_host(name, record, trouble)
+    pages = (record and found.record and found.record.with_name("report.html"), found.console)
+    revisions = (run.amended, run.rejudged and run.rejudged.at)
+    warned = {m.check for m in run.measurements if m.outcome == "warned"}
+    host = HostSummary(
+        name=name,
+        verdict=run.verdict,
+        page=next((page for page in pages if page and page.is_file()), None),
+        origin=(run.host, run.started.isoformat()) if record else None,
+        revised=max((time.timestamp() for time in revisions if time), default=0.0),
+        profile=f"{run.profile.name}, {run.level}" if record else "",
+        groups=gravest_by_group((c.group, case_state(c.outcome, c.kind, c.id in warned)) for c in run.cases),
+        causes=run.causes,
+        not_covered=run.not_covered,
+        waived=any(case.outcome == "waived" for case in run.cases),
+        fails_the_build=exit_code(run) != 0,
+        cards={card.name: card.serial or card.uuid or "" for card in run.cards},
+        versions=_versions(run),
+        values=list(_values(run)),
+        token=uuid.uuid4().hex,
+    )
+    _spool(host, run, spool)
+    return host
+
+
+def _versions(run: Run) -> list[tuple[str, str]]:
+    seen = [(name, run.software.get(name)) for name in (msg("kernel"), "torch", "pytest-gpuaccept")]
+    seen += [(msg("driver"), card.driver) for card in run.cards] + [(msg("toolkit"), run.fact("toolkit"))]
+    seen += [(msg("VBIOS of {model}", model=card.make), card.vbios) for card in run.cards]
+    seen += [(msg("firmware of {model}", model=str(port.board)), port.firmware) for port in run.ports]
+    return [(name, version) for name, version in dict.fromkeys(seen) if version]
+
+
+def _values(run: Run) -> Iterator[tuple[PeerGroup, str, float, bool]]:
+    loads = f"{run.level} {crc32(run.workload_of(None).model_dump_json().encode())}"
+    models = {card.name: card.kind for card in run.tested_cards} | {port.name: port.board or "" for port in run.ports}
+    all_cards = f"{len(run.tested_cards)} x {', '.join(sorted({card.kind for card in run.tested_cards}))}"
+    processors, compared = run.fact("cpu_model") or msg("host"), compared_metrics()
+    # One object for each, which is then pickled once.
+    peer_group = cache(PeerGroup)
+    for m in run.measurements:
+        if m.metric in compared and m.value is not None:
+            model = processors if run.metric_of(m).group == "host" else models.get(m.subject, all_cards)
+            within_limits = m.outcome not in ("failed", "waived")
+            yield peer_group(m.metric, model, m.method, loads), m.subject, m.value, within_limits
+
+
+def _spool(host: HostSummary, run: Run, spool: Path) -> None:
+    token, cases = host.token, list(filter(is_shown, run.cases))
+    xml = suite(f"gpuaccept.{token}", cases, {"verdict": run.verdict}, {}, f"{token}.", hostname=token)
+    (spool / f"{token}.xml").write_text(xml, encoding="utf-8")
+    wanted = {*compared_metrics(), *run.profile.metrics}
+    rows: list[list[object]] = [
+        [token, run.verdict, m.metric, m.subject, host.cards.get(m.subject), m.value, m.unit,
+         m.limit and m.limit.min, m.limit and m.limit.max, m.outcome, m.method]
+        for m in run.measurements
+        if m.metric in wanted or m.outcome in SHORT_OF_A_LIMIT
+    ]  # fmt: skip
+    empty = [token, run.verdict, *[""] * (len(CSV_COLUMNS) - 2)]
+    (spool / f"{token}.csv").write_text(csv_lines(rows or [empty]), encoding="utf-8")

@@ -1,0 +1,45 @@
+"""NVIDIA's own diagnostic, DCGM."""
+
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field, StrictInt
+
+from pytest_gpuaccept.core.group import Check, Group
+from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.metric import Metric
+from pytest_gpuaccept.core.settings import ByLevel, Seconds, Table, by_level
+from pytest_gpuaccept.groups.dcgm.dcgmi import parse_dcgmi
+
+
+class DcgmLevels(ByLevel[Annotated[StrictInt, Field(ge=1, le=4)]]):
+    pass
+
+
+class Dcgm(Table):
+    level: DcgmLevels = by_level(1, 3, 3)
+    # Beyond program_deadline, from level 2 on.
+    allowance: Seconds = 3 * 3600
+
+
+_SEND_THE_OUTPUT = advise(Action.INSPECT, "Read evidence/dcgmi.txt, and send it to the vendor.")
+_metric = partial(Metric, group="dcgm", better="lower", symptom="dcgm", advice=_SEND_THE_OUTPUT, built_in="zero")
+
+# fmt: off
+GROUP = Group(
+    "dcgm",
+    metrics=[
+        _metric("dcgm.failed", "", msg("1 if the subtest that `method` names failed on the card; unknown if it was skipped"), check="test_dcgm", headline=True),
+        _metric("dcgm.setup_failed", "", msg("The same, for a subtest of the host's software and settings"), kind="evidence", symptom="dcgm_setup",
+                advice=advise(Action.FIX_SETUP, "Do as DCGM's message says, and run again.")),
+        _metric("dcgm.warned", "", msg("1 if the subtest only warned"), built_in="warn-zero"),
+    ],
+    # DCGM skips the subtests that follow a failure.
+    checks={"test_dcgm": Check(settings=("workload.dcgm.level*", "site.tools.dcgmi.args"), consequences=("dcgm_skipped",))},
+    required=False,
+    settings={"dcgm": Dcgm},
+    tools=("dcgmi",),
+    parsers={"dcgmi": parse_dcgmi},
+    cannot_run=("dcgm_skipped",),
+)
+# fmt: on
