@@ -36,6 +36,8 @@ class Evidence:
     not_applicable: Message | None
     # By metric, why its value cannot be held against this profile without a new run.
     needs_new_run: dict[str, Message] = field(default_factory=dict)
+    # Subjects that this profile would not have tested. Their values stay in the record, and are held against nothing.
+    ignored: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The fixed vocabulary. Every pytest run imports this, so it stays free of dependencies."""
 
+import re
 from typing import Literal, get_args
 
 Level = Literal["quick", "standard", "burn-in"]
@@ -13,3 +14,5 @@ DTYPES: tuple[Dtype, ...] = get_args(Dtype)
 LANGUAGES = ("en", "zh")
 REPORT_DIR = "gpuaccept-reports"
 SITE_GROUP = "site"
+# Of a host or a device. Nothing that begins with a dash, which a program would take for an option.
+PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)

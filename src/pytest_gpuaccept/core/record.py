@@ -21,6 +21,8 @@ from pytest_gpuaccept.core.waiver import Waiver
 RECORD_FORMAT = 1
 # Holds what belongs to no check: an interruption, an empty selection, an event after the last load.
 WHOLE_RUN = "gpuaccept/test_run.py::test_whole_run"
+# The cause of the one problem in a record that stands in for a host which gave none.
+NO_RUN = "no_run"
 _SUBJECT_IN_AN_ID = re.compile(r"\[([gc]pu\d+(>[gc]pu\d+)?|[\w.-]+:\d+)-?")
 
 Outcome = Literal["passed", "failed", "waived", "warned", "recorded", "unknown"]
@@ -204,6 +206,10 @@ class Run(Entry, kw_only=True):
     @property
     def tested_cards(self) -> list[Card]:
         return [card for card in self.cards if card.selection == "selected"]
+
+    @property
+    def is_placeholder(self) -> bool:
+        return not self.cards and any(problem.cause == NO_RUN for case in self.cases for problem in case.problems)
 
     @property
     def ran_to_its_end(self) -> bool:

@@ -36,7 +36,7 @@ def encode_run(run: Run) -> bytes:
                 tables[id(value)] = msgspec.Raw(value.model_dump_json(by_alias=True))
             return tables[id(value)]
         if isinstance(value, Message) and value.template and value not in messages:
-            messages[str(value)] = _as_data(value)
+            messages[str(value)] = message_to_data(value)
         return str(value)
 
     # `messages` is the last field, so it is full by the time that it is written.
@@ -60,7 +60,7 @@ def decode_run(text: bytes | str) -> Run:
         raise ValueError(flaw)
     for english, data in (run.messages or {}).items():
         for kind in (Message, Remedy):
-            vars(word(kind, english)).update(vars(_from_data(data)))
+            vars(word(kind, english)).update(vars(message_from_data(data)))
     for group in registry().groups.values():
         if group.upgrade and run.messages is None:
             group.upgrade(run)
@@ -103,17 +103,26 @@ def _table(kind: type[Table], text: bytes) -> Table:
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
-def _as_data(value: Any) -> Any:
+def message_to_data(value: Any) -> Any:
     if isinstance(value, Message) and value.template:
-        data = {"template": value.template, "params": {name: _as_data(one) for name, one in value.params.items()}}
+        data = {
+            "template": value.template,
+            "params": {name: message_to_data(one) for name, one in value.params.items()},
+        }
         return data | ({"action": value.action} if isinstance(value, Remedy) else {})
-    return list(map(_as_data, value)) if isinstance(value, list) else str(value) if isinstance(value, str) else value
+    return (
+        list(map(message_to_data, value))
+        if isinstance(value, list)
+        else str(value)
+        if isinstance(value, str)
+        else value
+    )
 
 
-def _from_data(data: Any) -> Any:
+def message_from_data(data: Any) -> Any:
     if not isinstance(data, dict):
-        return list(map(_from_data, data)) if isinstance(data, list) else data
-    message = msg(data["template"], **{name: _from_data(one) for name, one in data["params"].items()})
+        return list(map(message_from_data, data)) if isinstance(data, list) else data
+    message = msg(data["template"], **{name: message_from_data(one) for name, one in data["params"].items()})
     vars(message).update({"action": Action(data["action"])} if data.get("action") else {})
     return message
 

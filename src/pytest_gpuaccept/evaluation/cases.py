@@ -12,7 +12,7 @@ from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run, Wa
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.subjects import HOST, Subject
 from pytest_gpuaccept.evaluation.diagnosis import diagnose
-from pytest_gpuaccept.evaluation.expectations import evaluate_observation
+from pytest_gpuaccept.evaluation.expectations import evaluate_observation, without_expectation
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement, is_required, without_limit
 from pytest_gpuaccept.evaluation.settings import other_settings
 from pytest_gpuaccept.evaluation.waivers import Waivers
@@ -47,12 +47,19 @@ def evaluate_case(
     measured = [
         # Wrong results and errors count under any load.
         (without_limit(m), None)
-        if m.metric in evidence.needs_new_run or (settings and not run.metric_of(m).built_in)
+        if m.subject in evidence.ignored
+        or m.metric in evidence.needs_new_run
+        or (settings and not run.metric_of(m).built_in)
         else evaluate_measurement(run, m)
         for m in evidence.measurements
     ]
     measurements = [waivers.mark(*one) for one in measured]
-    observations = [waivers.mark(*evaluate_observation(run, seen)) for seen in evidence.observations]
+    observations = [
+        without_expectation(seen)
+        if seen.subject in evidence.ignored
+        else waivers.mark(*evaluate_observation(run, seen))
+        for seen in evidence.observations
+    ]
 
     problems = [one for one in evidence.problems if not (waivers.standing and one.cause in check.consequences)]
     problems += _of_another_profile(evidence, settings)

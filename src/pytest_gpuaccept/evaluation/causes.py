@@ -3,7 +3,7 @@
 from pytest_gpuaccept.core.findings import Cause, Finding
 from pytest_gpuaccept.core.group import Failure
 from pytest_gpuaccept.core.messages import as_remedy, join, msg
-from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.record import NO_RUN, Run
 from pytest_gpuaccept.core.registry import registry
 
 
@@ -29,6 +29,9 @@ def _cause(run: Run, failures: list[Failure]) -> Cause:
     first, subjects = findings[0], list(dict.fromkeys(finding.subject for finding in findings))
     named = run.label(subjects[0]) if len(subjects) == 1 else subjects
     text = first.explanation or msg("{subject}: {text:line}", subject=named, text=first.text)
+    if first.code == NO_RUN:
+        # A fleet names the host itself.
+        text = msg("{text:line}", text=first.text)
     if len(cases) > 1:
         text = msg("{text}, which explains these {count} failures", text=text, count=len(cases))
     remedies = dict.fromkeys(finding.remedy for finding in findings[: 1 if first.cause else None])

@@ -27,6 +27,10 @@ def evaluate_observation(run: Run, seen: Observation) -> tuple[Observation, Find
     return judged, describe_observation(run, judged) if outcome == "failed" else None
 
 
+def without_expectation(seen: Observation) -> Observation:
+    return seen.replace(expected=None, outcome="unknown" if seen.value is None else "recorded")
+
+
 def describe_observation(run: Run, seen: Observation) -> Finding:
     fact, expected = registry().facts[seen.fact], [f"'{pattern}'" for pattern in seen.expected or []]
     if seen.value is None:

@@ -22,12 +22,13 @@ def evaluate(run: Run) -> Run:
         index.setdefault(measured.check, []).append(measured)
     evaluated = [evaluate_case(run, case, index=index) for case in run.cases if case.id != WHOLE_RUN]
     reviews = [_review_run, *(group.review_run for group in registry().groups.values() if group.review_run)]
-    evaluated.append(evaluate_case(run.replace(cases=[one.case for one in evaluated]), _whole(run), reviews, index))
+    others = run.replace(cases=[one.case for one in evaluated])
+    evaluated.append(evaluate_case(others, _whole(run), () if run.is_placeholder else reviews, index))
     run = run.replace(
         cases=[one.case for one in evaluated],
         measurements=[measurement for one in evaluated for measurement in one.measurements],
         observations=[observation for one in evaluated for observation in one.observations],
-        not_covered=list(not_covered(run)),
+        not_covered=[] if run.is_placeholder else list(not_covered(run)),
     )
     run.verdict, run.causes = _verdict(run), gather_causes(run)
     if run.strict and run.verdict == "PARTIAL":
