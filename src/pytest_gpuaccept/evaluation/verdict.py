@@ -78,8 +78,8 @@ def _review_run(evidence: Evidence) -> None:
             message = msg("nothing was judged: every selected check was skipped")
         remedy = advise(Action.FIX_SETUP, "Look at -m, -k and the paths given.")
         problems.append(Problem("evidence", "nothing_judged", message, remedy))
-    # Where a count is expected, that fails, and is cause enough.
-    if not (run.cards or run.profile.expect.gpu_count):
+    # Where a count is expected and no card was tested, that count fails, and is cause enough.
+    if not run.cards and (not run.profile.expect.gpu_count or any(case.cards for case in run.cases)):
         message = msg("no GPU was found, and the profile '{profile}' is for GPUs", profile=run.profile.name)
         problems.append(Problem("evidence", "no_gpu", message))
 
