@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from product import run_product
-from pytest_gpuaccept.core.names import STREAM_KERNELS
+from pytest_gpuaccept.groups.host.spec import STREAM_KERNELS
 from rows import print_table, ratio
 
 _TURNS = 9

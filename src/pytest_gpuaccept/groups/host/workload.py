@@ -12,12 +12,11 @@ from time import perf_counter
 
 import torch
 
-from pytest_gpuaccept.core.results import Stream
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.groups.host.spec import STREAM_KERNELS, Stream
 from pytest_gpuaccept.workers.child import heartbeat
 
 _SCALAR = 3.0
-# STREAM's count of the arrays that each kernel reads or writes.
-_ARRAYS_MOVED = {"copy": 2, "scale": 2, "add": 3, "triad": 3}
 _TOLERANCE = 1e-13
 _TIMED_PASSES = 2
 # Bytes, as STREAM's OFFSET: on huge pages, aligned arrays would meet in the same cache sets and memory banks.
@@ -36,7 +35,7 @@ def usable_cpus(cores: Sequence[frozenset[int]]) -> list[int]:
 def stream(cpus: Sequence[int], array_bytes: int, rounds: int) -> Stream:
     torch.set_num_threads(1)
     elements, barrier = array_bytes // 8 // len(cpus), threading.Barrier(len(cpus))
-    timed: dict[tuple[int, str], list[float]] = {(n, name): [] for n in range(rounds) for name in _ARRAYS_MOVED}
+    timed: dict[tuple[int, str], list[float]] = {(n, name): [] for n in range(rounds) for name in STREAM_KERNELS}
 
     def work(cpu: int) -> int:
         os.sched_setaffinity(0, {cpu})
@@ -70,9 +69,9 @@ def stream(cpus: Sequence[int], array_bytes: int, rounds: int) -> Stream:
     passes = {key: sum(1 / seconds for seconds in of_threads) for key, of_threads in timed.items()}
     rates = {
         name: moved * 8 * elements * statistics.median(passes[n, name] for n in range(rounds)) / 1e9
-        for name, moved in _ARRAYS_MOVED.items()
+        for name, moved in STREAM_KERNELS.items()
     }
-    detail = f"{len(cpus)} threads, arrays of {8 * elements * len(cpus) / 2**20:.0f} MiB"
+    detail = msg("{threads} threads, arrays of {size:.0f} MiB", threads=len(cpus), size=elements * len(cpus) / 2**17)
     return Stream(method="torch", detail=detail, rates=rates, threads=len(cpus), wrong=wrong)
 
 

@@ -1,8 +1,10 @@
 """Read what nccl-tests and rccl-tests print."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
+from pytest_gpuaccept.core.messages import NO_MESSAGE, msg
 from pytest_gpuaccept.core.text import without_colours
 
 # With its line end, so that a row which it broke into comes together again.
@@ -12,6 +14,8 @@ _HEADING = re.compile(r"#\s*size\s+count\s+type\b.*?\b((?:cpu)?time\b.*?)(?:\s+t
 _ROW = re.compile(r"\d+\s+\d+\s+[a-z]")
 _TIMESTAMP = re.compile(r"\s+\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$")
 _FAILURE = re.compile(r"Test (\w+ )?failure|Segmentation fault|Invalid number of GPUs|^# error:|: \S+ FAILED$")
+
+_NO_TABLE = msg("no result table found")
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,18 @@ class Sweep:
         if self.errors:
             return self.errors[0]
         if not self.rows:
-            return "it holds no result"
-        return "it stops before its closing lines" if None in (self.out_of_bounds, self.average_bus_bandwidth) else ""
+            return _NO_TABLE
+        closed = None not in (self.out_of_bounds, self.average_bus_bandwidth)
+        return NO_MESSAGE if closed else msg("the output ends before its summary lines")
+
+
+def parse_nccl_tests(text: str) -> tuple[dict[str, Any], bool]:
+    sweeps, problems = read_nccl_tests(text), []
+    for number, sweep in enumerate(sweeps, 1):
+        reasons = (sweep.wrong and f"{sweep.wrong} wrong results", sweep.why_incomplete())
+        problems += [f"run {number}: {reason}" for reason in reasons if reason]
+    runs = [asdict(sweep) | {"checked": sweep.checked} for sweep in sweeps]
+    return {"runs": runs, "problems": problems if runs else [_NO_TABLE]}, bool(runs) and not problems
 
 
 def read_nccl_tests(text: str) -> list[Sweep]:
@@ -79,7 +93,7 @@ def read_nccl_tests(text: str) -> list[Sweep]:
         elif row := _row(_TIMESTAMP.sub("", line).split(), columns):
             sweeps[-1].rows.append(row)
         else:
-            sweeps[-1].errors.append(f"a row cannot be read: {line[:200]}")
+            sweeps[-1].errors.append(msg("a row cannot be read: {row}", row=line[:200]))
     return sweeps
 
 
@@ -112,7 +126,7 @@ def _timing(cells: dict[str, str]) -> Timing:
     numbers = [float(cells[name]) for name in ("time" if "time" in cells else "cputime", "algbw", "busbw")]
     if not all(0 <= number < float("inf") for number in numbers):
         raise ValueError(cells)
-    told = cells.get("#wrong") or cells["error"]
+    errors = cells.get("#wrong") or cells["error"]
     # Old versions print the largest error, and say only in their closing lines whether it is too large.
-    count = None if told == "N/A" else int(float(told.rstrip("*"))) if "#wrong" in cells else 0
+    count = None if errors == "N/A" else int(float(errors.rstrip("*"))) if "#wrong" in cells else 0
     return Timing(numbers[0], numbers[1], numbers[2], count)

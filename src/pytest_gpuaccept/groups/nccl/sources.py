@@ -1,19 +1,27 @@
 """Bus bandwidth from nccl-tests where it is found, and else from torch.distributed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from pytest_gpuaccept.groups.nccl.collectives import SIZE_NAMES, Collective, bus_bandwidth
 from pytest_gpuaccept.core.errors import Fault, missing_evidence
-from pytest_gpuaccept.core.names import ALL_GPUS
-from pytest_gpuaccept.core.profile import Tool
-from pytest_gpuaccept.runtime.ranks import Together
-from pytest_gpuaccept.runtime.rank_faults import LOOK_AT_NCCL
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, msg
+from pytest_gpuaccept.core.subjects import ALL_GPUS
 from pytest_gpuaccept.groups.nccl.nccl_tests import Sweep, read_nccl_tests
-from pytest_gpuaccept.system.program import Output, find_in_suite
+from pytest_gpuaccept.groups.nccl.spec import SIZE_NAMES, Collective, Collectives, bus_bandwidth
+from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.programs import Programs
+from pytest_gpuaccept.runtime.rank_faults import LOOK_AT_NCCL
+from pytest_gpuaccept.runtime.ranks import Ranks
+from pytest_gpuaccept.system.program import Output, find_in_suite, not_found
+from pytest_gpuaccept.workers.call import RemoteModule
+
+if TYPE_CHECKING:
+    from pytest_gpuaccept.groups.nccl import workload
+else:
+    workload = RemoteModule("pytest_gpuaccept.groups.nccl.workload")
 
 _USUAL_FOLDERS = ("/opt/nccl-tests/build", "/opt/nccl_tests/build", "/opt/rccl-tests/build")
-INSTALL = "Build {0} with `make`, and put its build folder on PATH or in site.tools.nccl-tests.path."
 
 
 @dataclass(frozen=True)
@@ -22,77 +30,79 @@ class Bandwidths:
     # By size: GB/s of each repeat.
     repeats: dict[int, list[float]]
     # By subject: the count of wrong elements, and the first.
-    wrong: dict[str, tuple[int, str]]
-    note: str = ""
+    wrong: dict[str, tuple[int, Message]]
+    note: Message = NO_MESSAGE
 
 
-def measure_collective(together: Together, collective: Collective) -> Bandwidths:
-    source, vendor = together.profile.workload.nccl.source, together.stations[0].card.vendor
-    if source == "built-in" or vendor == "cpu":
-        return with_torch(together, collective)
-    name = "nccl-tests" if vendor == "nvidia" else "rccl-tests"
-    site = together.profile.site.tools.get("nccl-tests", Tool())
-    if program := find_in_suite(f"{collective}_perf", site.path, _USUAL_FOLDERS):
-        return _with_nccl_tests(together, name, program, site)
-    if source == "nccl-tests" or site.path is not None:
-        message = f"{name} was not found" + (f" at {site.path}" if site.path else "")
-        raise missing_evidence("unsupported", message, INSTALL.format(name))
-    return with_torch(
-        together, collective, f"{name} was not found, so the built-in collectives ran. {INSTALL.format(name)}"
+def measure_collective(node: Node, ranks: Ranks, programs: Programs, collective: Collective) -> Bandwidths:
+    source, name = node.profile.workload.of(Collectives).source, ranks.devices[0].vendor.collective_tests
+    if source == "built-in" or name is None:
+        return with_torch(ranks, collective)
+    tool = node.profile.site.tool("nccl-tests")
+    if program := find_in_suite(f"{collective}_perf", tool.path, _USUAL_FOLDERS):
+        return _with_nccl_tests(node, programs, name, program)
+    install = advise(
+        Action.FIX_SETUP,
+        "Build {tool} with `make`, and put its build folder on PATH or in site.tools.nccl-tests.path.",
+        tool=name,
     )
+    if source == "nccl-tests" or tool.path is not None:
+        raise missing_evidence("unsupported", not_found(name, tool), install)
+    note = msg("{tool} was not found, so the built-in collectives ran. {remedy}", tool=name, remedy=install)
+    return replace(with_torch(ranks, collective), note=note)
 
 
-def with_torch(together: Together, collective: Collective, note: str = "") -> Bandwidths:
-    results = {name: load.result for name, load in together.as_ranks("collectives.measure", collective).items()}
+def with_torch(ranks: Ranks, collective: Collective) -> Bandwidths:
+    results = {name: load.result for name, load in ranks.run(workload.measure, Collectives, collective).items()}
     first, repeats = next(iter(results.values())), {}
     for size, (ran, _) in first.sizes.items():
         slowest = map(max, zip(*(result.sizes[size][1] for result in results.values()), strict=True))
         repeats[size] = [bus_bandwidth(collective, ran, seconds, first.ranks) for seconds in slowest]
-    wrong = {name: (result.wrong, result.wrong_detail) for name, result in results.items()}
-    return Bandwidths(first.method, repeats, wrong, note)
+    return Bandwidths(first.method, repeats, {name: (one.wrong, one.wrong_detail) for name, one in results.items()})
 
 
-def _with_nccl_tests(together: Together, name: str, program: str, site: Tool) -> Bandwidths:
-    settings, cards = together.profile.workload, len(together.stations)
-    sizes, wanted = settings.nccl.bytes, settings.nccl.repeats
+def _with_nccl_tests(node: Node, programs: Programs, name: str, program: str) -> Bandwidths:
+    settings, tool = node.profile.workload.of(Collectives), node.profile.site.tool("nccl-tests")
+    sizes, wanted, devices = settings.bytes, settings.repeats, list(node.devices.values())
     factor = 2 ** max(1, math.gcd(*(size.bit_length() - sizes[0].bit_length() for size in sizes)))
-    flags = {"-g": cards, "-b": sizes[0], "-e": sizes[-1], "-f": factor, "-c": 1, "-w": 5}
-    flags["-n"] = max(20, settings.nccl.iterations.at(together.level))
+    flags = {"-g": len(devices), "-b": sizes[0], "-e": sizes[-1], "-f": factor, "-c": 1, "-w": 5}
+    flags["-n"] = max(20, settings.iterations.at(node.level))
     # Newer versions repeat by themselves, which saves NCCL's start of some seconds each time.
-    cycles = "run_cycles" in together.help_of("nccl-tests", program, site)
+    cycles = "run_cycles" in programs.help_of("nccl-tests", program, tool)
     flags |= {"-N": wanted} if cycles else {}
-    command = [program, *(str(word) for flag in flags.items() for word in flag), *site.args]
-    env = together.environment(together.stations, {"NCCL_DEBUG_FILE": "/dev/stderr"}, site)
+    command = [program, *(str(word) for flag in flags.items() for word in flag), *tool.args]
+    env = programs.environment(devices, {"NCCL_DEBUG_FILE": "/dev/stderr"}, tool)
     repeats: dict[int, list[float]] = {size: [] for size in sizes}
     for _ in range(1 if cycles else wanted):
-        output = together.program("nccl-tests", command, together.stations, env)
+        output = programs.run("nccl-tests", command, devices, env)
         sweeps = read_nccl_tests(output.stdout)
         if wrong := sum(sweep.wrong for sweep in sweeps):
-            return Bandwidths(name, {}, {ALL_GPUS: (wrong, "see evidence/nccl-tests.txt")})
-        for row in _sound(name, output, sweeps, cards).rows:
+            return Bandwidths(name, {}, {ALL_GPUS: (wrong, msg("see evidence/nccl-tests.txt"))})
+        if flaw := _flaw(output, sweeps, len(devices)):
+            raise _no_result(name, flaw)
+        for row in sweeps[0].rows:
             # The size that it prints is rounded down to a multiple of the ranks.
             for size in (size for size in sizes if size / 2 < row.size <= size):
                 repeats[size].append(row.out_of_place.bus_bandwidth)
     if short := [SIZE_NAMES[size] for size, values in repeats.items() if len(values) < wanted]:
-        raise _no_result(name, f"it did not run {', '.join(short)} {wanted} times")
-    return Bandwidths(name, repeats, {ALL_GPUS: (0, "")})
+        raise _no_result(name, msg("it did not run {sizes} {count} times", sizes=short, count=wanted))
+    return Bandwidths(name, repeats, {ALL_GPUS: (0, NO_MESSAGE)})
 
 
-def _sound(name: str, output: Output, sweeps: list[Sweep], cards: int) -> Sweep:
+def _flaw(output: Output, sweeps: list[Sweep], cards: int) -> str:
     if len(sweeps) != 1 or output.status:
-        said = next((error for sweep in sweeps for error in sweep.errors), output.last_words)
-        raise _no_result(name, f"it {output.ending} ({said})")
+        error = next((error for sweep in sweeps for error in sweep.errors), output.last_line)
+        return msg("it {ending} ({error})", ending=output.ending, error=error)
     (sweep,) = sweeps
     if why := sweep.why_incomplete():
-        raise _no_result(name, why)
+        return why
     if not sweep.checked:
-        raise _no_result(name, "it did not check its results")
+        return msg("it did not check its results")
     if sweep.ranks != cards:
-        raise _no_result(name, f"it lists {sweep.ranks or 'no'} ranks, for {cards} cards")
-    return sweep
+        return msg("it lists {ranks} ranks, for {cards} cards", ranks=sweep.ranks or 0, cards=cards)
+    return NO_MESSAGE
 
 
 def _no_result(name: str, why: str) -> Fault:
-    return missing_evidence(
-        "no_result", f"{name} gave no result: {why}", f"Read evidence/nccl-tests.txt. {LOOK_AT_NCCL}"
-    )
+    remedy = advise(Action.INSPECT, "Read evidence/nccl-tests.txt. {remedy}", remedy=LOOK_AT_NCCL)
+    return missing_evidence("no_result", msg("{tool} gave no result: {reason}", tool=name, reason=why), remedy)

@@ -2,24 +2,24 @@
 
 import pytest
 
-from pytest_gpuaccept.groups.nccl.collectives import COLLECTIVES, SIZE_NAMES, Collective
 from pytest_gpuaccept.groups.nccl.sources import Bandwidths, with_torch
+from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES, SIZE_NAMES, Collective
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.ranks import Together
+from pytest_gpuaccept.runtime.ranks import Ranks
 
-pytestmark = pytest.mark.nccl
+pytestmark = pytest.mark.between_hosts
 
 
-def test_host_pair(gpus: list[Gpu], together: Together, judge: Judge) -> None:
+def test_host_pair(gpus: list[Gpu], ranks: Ranks, judge: Judge) -> None:
     """Each collective over two hosts is right, and its worst repeat is fast enough, at each size."""
     for collective in COLLECTIVES:
-        _judge(judge, "nccl_peer", collective, with_torch(together, collective), gpus)
+        _judge(judge, "nccl_peer", collective, with_torch(ranks, collective), gpus)
 
 
-def test_all_hosts(gpus: list[Gpu], together: Together, judge: Judge) -> None:
+def test_all_hosts(gpus: list[Gpu], ranks: Ranks, judge: Judge) -> None:
     """The same for one all-reduce over every host that passed."""
-    _judge(judge, "nccl_fleet", "all_reduce", with_torch(together, "all_reduce"), gpus)
+    _judge(judge, "nccl_fleet", "all_reduce", with_torch(ranks, "all_reduce"), gpus)
 
 
 def _judge(judge: Judge, prefix: str, collective: Collective, run: Bandwidths, gpus: list[Gpu]) -> None:

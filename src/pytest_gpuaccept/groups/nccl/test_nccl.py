@@ -1,25 +1,37 @@
-"""Do all the cards together exchange data correctly, and fast enough?"""
+"""Do all the cards exchange data correctly, and fast enough?"""
 
 from statistics import fmean, pstdev
+from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.groups.nccl.collectives import COLLECTIVES, SIZE_NAMES, Collective, bus_bandwidth
 from pytest_gpuaccept.core.errors import NotApplicable
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.groups.nccl.sources import measure_collective
+from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES, SIZE_NAMES, Collective, Collectives, bus_bandwidth
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.ranks import Together
+from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.programs import Programs
+from pytest_gpuaccept.runtime.ranks import Ranks
+from pytest_gpuaccept.workers.call import RemoteModule
 
-pytestmark = pytest.mark.nccl
+if TYPE_CHECKING:
+    from pytest_gpuaccept.groups.nccl import workload_overlap
+else:
+    workload_overlap = RemoteModule("pytest_gpuaccept.groups.nccl.workload_overlap")
+
+_ONE_CARD = msg("there is only one card")
 
 
 @pytest.mark.parametrize("collective", COLLECTIVES)
-def test_collective(gpus: list[Gpu], collective: Collective, together: Together, judge: Judge) -> None:
+def test_collective(
+    gpus: list[Gpu], collective: Collective, node: Node, ranks: Ranks, programs: Programs, judge: Judge
+) -> None:
     """Each collective is right, and its worst repeat is fast enough, at each size."""
     if len(gpus) < 2:
-        raise NotApplicable("there is only one card")
-    run = measure_collective(together, collective)
+        raise NotApplicable(_ONE_CARD)
+    run = measure_collective(node, ranks, programs, collective)
     for subject, (count, first) in run.wrong.items():
         judge(f"nccl_wrong.{collective}", count, on=subject, method=run.source, detail=first)
     for size, repeats in run.repeats.items():
@@ -29,11 +41,12 @@ def test_collective(gpus: list[Gpu], collective: Collective, together: Together,
         judge.note(run.note)
 
 
-def test_overlap(gpus: list[Gpu], together: Together, judge: Judge) -> None:
+def test_overlap(gpus: list[Gpu], node: Node, ranks: Ranks, judge: Judge) -> None:
     """A product and an all-reduce that run at once are both right, and take no longer than in turn."""
     if len(gpus) < 2:
-        raise NotApplicable("there is only one card")
-    runs = together.as_ranks("overlap.measure").values()
+        raise NotApplicable(_ONE_CARD)
+    stress = node.profile.workload.stress
+    runs = ranks.run(workload_overlap.measure, Collectives, stress.dtype, stress.shape).values()
     for run in runs:
         judge.wrong_results("nccl_overlap.wrong", run)
     slowest = max((run.result for run in runs), key=lambda result: result.at_once)

@@ -8,12 +8,11 @@ from functools import cache
 import torch
 import torch.distributed as dist
 
-from pytest_gpuaccept.groups.nccl.collectives import Collective
 from pytest_gpuaccept.core.errors import Unavailable
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import CollectiveTimes
-from pytest_gpuaccept.core.settings import Workload
 from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.groups.nccl.spec import Collective, Collectives, CollectiveTimes
 from pytest_gpuaccept.workloads.device import current, seconds_between
 from pytest_gpuaccept.workloads.gemm_checking import Wrong
 from pytest_gpuaccept.workloads.ranks import Rank
@@ -55,8 +54,11 @@ class _Span:
             expected = self._values(offset, len(part))
             if count := int((differs := part != expected).sum()):
                 at = int(differs.int().argmax())
-                whose = f"rank {self.ranks[0]}'s" if len(self.ranks) == 1 else "the summed"
-                detail = f"{whose} element {self.start + offset + at} is {part[at]:.9g}, not {expected[at]:.9g}"
+                values = {"index": self.start + offset + at, "got": f"{part[at]:.9g}", "want": f"{expected[at]:.9g}"}
+                if len(self.ranks) == 1:
+                    detail = msg("rank {rank}'s element {index} is {got}, not {want}", rank=self.ranks[0], **values)
+                else:
+                    detail = msg("the summed element {index} is {got}, not {want}", **values)
                 found += Wrong(count, detail)
         return found
 
@@ -65,9 +67,8 @@ class _Span:
 
     def _values(self, offset: int, count: int) -> torch.Tensor:
         first = (self.start + offset) % _PERIOD
-        repeated = _noise(self.buffer.device, dist.get_world_size()).repeat((first + count) // _PERIOD + 1)[
-            first : first + count
-        ]
+        noise = _noise(self.buffer.device, dist.get_world_size())
+        repeated = noise.repeat((first + count) // _PERIOD + 1)[first : first + count]
         own = sum(rank % _WEIGHTS for rank in self.ranks)
         return repeated.mul_(own + len(self.ranks)).add_(own)
 
@@ -90,7 +91,7 @@ class Exchange:
 
         sent = buffer(share if collective == "all_gather" else whole)
         in_place = collective in ("all_reduce", "broadcast")
-        got = self._received = sent if in_place else buffer(share if collective == "reduce_scatter" else whole)
+        got = self.received = sent if in_place else buffer(share if collective == "reduce_scatter" else whole)
         self._input = _Span(sent, only(me))
         self.call: Callable[[], object]
         match collective:
@@ -113,12 +114,8 @@ class Exchange:
                 self.call = lambda: [request.wait() for request in dist.batch_isend_irecv(ring)]
                 self._expected = [_Span(got, only((me - 1) % count))]
 
-    @property
-    def buffer(self) -> torch.Tensor:
-        return self._received
-
     def reset(self) -> None:
-        self._received.fill_(torch.nan)
+        self.received.fill_(torch.nan)
         self._input.fill()
 
     def check(self) -> Wrong:
@@ -136,14 +133,14 @@ class Exchange:
         return seconds_between(start, current().mark()) / calls
 
 
-def measure(rank: Rank, settings: Workload, level: Level, collective: Collective) -> CollectiveTimes:
+def measure(rank: Rank, settings: Collectives, level: Level, collective: Collective) -> CollectiveTimes:
     sizes, wrong = {}, Wrong()
-    for size in settings.nccl.bytes:
+    for size in settings.bytes:
         exchange, seconds = Exchange(rank, collective, size), []
-        calls = settings.nccl.iterations.at(level) * (1 if size >= _LARGE else _MORE_WHEN_SMALL)
+        calls = settings.iterations.at(level) * (1 if size >= _LARGE else _MORE_WHEN_SMALL)
         exchange.reset()
         _refuse_if_lacking(rank, exchange, collective)
-        for _ in range(settings.nccl.repeats):
+        for _ in range(settings.repeats):
             rank.barrier()
             seconds.append(exchange.time(calls))
             exchange.reset()
@@ -162,5 +159,6 @@ def _refuse_if_lacking(rank: Rank, exchange: Exchange, collective: Collective) -
         exchange.call()
     except RuntimeError as error:
         if current().collectives == "gloo" and re.search("no support for|does not support", str(error)):
-            raise Unavailable(f"torch {torch.__version__} has no {collective} on the CPU") from None
+            reason = msg("torch {version} has no {name} on the CPU", version=torch.__version__, name=collective)
+            raise Unavailable(reason) from None
         raise

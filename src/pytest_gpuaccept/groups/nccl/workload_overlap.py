@@ -3,10 +3,11 @@
 import torch
 import torch.distributed as dist
 
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import Overlap
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.settings import Shape
 from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.groups.nccl.spec import Collectives, Overlap
 from pytest_gpuaccept.groups.nccl.workload import METHOD, Exchange
 from pytest_gpuaccept.workloads.device import current, seconds_between
 from pytest_gpuaccept.workloads.gemm_checking import Reference
@@ -23,17 +24,17 @@ _MOST_PRODUCTS = 64
 _ROUNDS_AN_ITERATION = 4
 
 
-def measure(rank: Rank, settings: Workload, level: Level) -> Overlap:
-    form, side = format_of(settings.stress.dtype), _SIDE if current().multiprocessors else _SIDE_ON_A_CPU
-    size = Dimensions.of(settings.stress.shape) if settings.stress.shape else Dimensions(side, side, side)
-    exchange = Exchange(rank, "all_reduce", min(_LARGEST, settings.nccl.bytes[-1]))
+def measure(rank: Rank, settings: Collectives, level: Level, dtype: str, shape: Shape | None) -> Overlap:
+    form, side = format_of(dtype), _SIDE if current().multiprocessors else _SIDE_ON_A_CPU
+    size = Dimensions.of(shape) if shape else Dimensions(side, side, side)
+    exchange = Exchange(rank, "all_reduce", min(_LARGEST, settings.bytes[-1]))
     a, b = random_operands(form, size)
     product = poisoned_product(form, size)
-    rounds = _ROUNDS_AN_ITERATION * settings.nccl.iterations.at(level)
+    rounds = _ROUNDS_AN_ITERATION * settings.iterations.at(level)
 
     def one_round(*, at_once: bool) -> None:
         rank.milestone()
-        work = dist.all_reduce(exchange.buffer, async_op=True)
+        work = dist.all_reduce(exchange.received, async_op=True)
         if not at_once:
             work.wait()
         for _ in range(products):
@@ -58,9 +59,10 @@ def measure(rank: Rank, settings: Workload, level: Level) -> Overlap:
         product.fill_(torch.nan)
         one_round(at_once=True)
         wrong = exchange.check() + Reference(form, a, b).check(product)
+    gemm = f"{form.name} {size}"
     return Overlap(
         method=METHOD,
-        detail=f"{exchange.bytes / MIB:g} MiB beside {products} of {form.name} {size}",
+        detail=msg("{size:g} MiB beside {count} of {gemm}", size=exchange.bytes / MIB, count=products, gemm=gemm),
         bytes_reduced=exchange.bytes,
         operations=products * size.operations,
         in_turn=in_turn,

@@ -1,76 +1,199 @@
-"""Work between two cards. One worker drives both, since two processes on a card would take turns."""
+"""Run work on pairs of cards. One worker drives both, since two processes on a card would take turns."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable
-from pytest_gpuaccept.runtime.jobs import Meeting, raise_if_absent
+from pytest_gpuaccept.core.errors import Fault, NotApplicable, Skip
+from pytest_gpuaccept.core.interconnect import Counter
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.groups.p2p.spec import Method, PairAtomics, PairCopies, PeerCopies
+from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.jobs import Barrier, raise_if_absent
 from pytest_gpuaccept.runtime.load import Load
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.rank_faults import problem_of
-from pytest_gpuaccept.runtime.device import Station
-from pytest_gpuaccept.workers.wire import Target
+from pytest_gpuaccept.runtime.recorder import Recorder
+from pytest_gpuaccept.system.topology import Route, in_rounds
+from pytest_gpuaccept.workers.call import Call, RemoteModule
+from pytest_gpuaccept.workers.worker import Listeners
 
-Pair = tuple[str, str]
+if TYPE_CHECKING:
+    from pytest_gpuaccept.groups.p2p import workload, workload_atomics
+else:
+    workload = RemoteModule("pytest_gpuaccept.groups.p2p.workload")
+    workload_atomics = RemoteModule("pytest_gpuaccept.groups.p2p.workload_atomics")
+
+R = TypeVar("R")
+# Makes the call from the peer's index in torch.
+CallFor = Callable[[int | None], Call[R]]
 # By card, the peers with which its work has hung or crashed.
-Mishaps = dict[str, set[str]]
-_MOST_MISHAPS = 2
+FailedPeers = dict[str, set[str]]
+_MOST_FAILED_PEERS = 2
 
 
-class PairJob:
-    """Several pairs at once, no two of which share a card. The first card of each has the result."""
+@dataclass(eq=False)
+class PairRun(Generic[R]):
+    """One load serves a pair both ways. Way 0 starts at the first card, whose worker drives both."""
+
+    devices: tuple[Device, Device]
+    route: Route
+    loads: Sequence[Load[Any]] = ()
+    # The sender's counters, by "pcie" or "nvlink", before and after one copy each way.
+    bytes_sent: list[dict[str, Counter]] = field(default_factory=list)
+    done: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def result(self) -> R:
+        result: R = self.loads[0].result
+        return result
+
+    def way_from(self, source: object) -> int:
+        return int(self.devices[0].name != str(source))
+
+    def is_like(self, other: "PairRun[R]") -> bool:
+        def kind(run: PairRun[R]) -> object:
+            return run.route.link_type, run.route.rate, {device.card.make for device in run.devices}
+
+        # Paths that the machine does not show may differ in any way.
+        return other.result is not None and kind(self) == kind(other) and self.route.link_type != "other"
+
+
+class PairJob(Generic[R]):
+    """Several pairs at once, no two of which share a card."""
 
     starts_programs = False
 
-    def __init__(
-        self, phase: str, target: Target, args: Sequence[Any], pairs: Sequence[Pair], mishaps: Mishaps
-    ) -> None:
-        self.phase, self._target, self._args, self._mishaps = phase, target, args, mishaps
-        self._pairs = {name: pair for pair in pairs for name in pair}
-        self._done = {pair: threading.Event() for pair in pairs}
+    def __init__(self, runs: Sequence[PairRun[R]], call_for: CallFor[R], failed_peers: FailedPeers) -> None:
+        self._runs = {device: run for run in runs for device in run.devices}
+        self._call_for, self._failed_peers = call_for, failed_peers
 
-    def prepare(self, station: Station) -> set[int]:
-        pids = station.open()
-        station.release_memory()
+    def prepare(self, device: Device) -> set[int]:
+        pids = device.open()
+        device.release_memory()
         return pids
 
-    def perform(self, load: Load, meeting: Meeting) -> Any:
-        name = load.station.card.name
-        meeting.wait(name)
-        pair = self._pairs[name]
-        first, second = (next(one for one in load.company if one.station.card.name == card) for card in pair)
-        raise_if_absent([first, second])
-        if load is second:
-            self._done[pair].wait()
+    def perform(self, load: Load[R | None], barrier: Barrier) -> R | None:
+        barrier.wait(load.device.name)
+        run = self._runs[load.device]
+        raise_if_absent(one for one in load.concurrent if one.device in run.devices)
+        if load.device is run.devices[1]:
+            run.done.wait()
             return None
         try:
-            return self._drive(load, second.station)
+            return self._drive(load.phase, run)
         finally:
-            self._done[pair].set()
+            run.done.set()
 
-    def _drive(self, load: Load, peer: Station) -> Any:
-        own = load.station
+    def _drive(self, phase: str, run: PairRun[R]) -> R:
+        own, peer = run.devices
 
-        def on_checkpoint(_: None) -> None:
-            load.bytes_sent.append((own if len(load.bytes_sent) < 2 else peer).sensors.bytes_sent())
+        def on_checkpoint() -> None:
+            run.bytes_sent.append((own if len(run.bytes_sent) < 2 else peer).sensors.bytes_sent())
 
-        args = (*self._args, None if peer.card.vendor == "cpu" else peer.torch_device().index)
+        call = self._call_for(peer.torch_device().index if peer.card.is_gpu else None)
         try:
-            return own.attempt(self._target, args, own.profile.workload.deadline, {"checkpoint": on_checkpoint})
-        except (Fault, NotApplicable, Unavailable):
+            return own.attempt(call, own.profile.workload.deadline, Listeners(checkpoint=on_checkpoint))
+        except (Fault, Skip):
             raise
         except Exception as error:
-            raise self._mishap(own, peer, error) from None
+            raise self._fault(phase, own, peer, error) from None
 
-    def _mishap(self, own: Station, peer: Station, error: Exception) -> Fault:
+    def _fault(self, phase: str, own: Device, peer: Device, error: Exception) -> Fault:
         """Either card may be the cause, so neither is given up until it has failed with a second peer too."""
-        problem = problem_of(self.phase, own, error)
+        problem = problem_of(phase, own, error)
         own.retire_worker()
         for one, other in ((own, peer), (peer, own)):
-            peers = self._mishaps.setdefault(one.card.name, set())
-            peers.add(other.card.name)
-            if len(peers) >= _MOST_MISHAPS and problem.cause != "out_of_memory":
-                message = f"{self.phase} failed with both {' and '.join(sorted(peers))}; the card was not loaded again"
+            peers = self._failed_peers.setdefault(one.name, set())
+            peers.add(other.name)
+            if len(peers) >= _MOST_FAILED_PEERS and problem.cause != "out_of_memory":
+                message = msg(
+                    "{phase} failed with both {peers:and}; the card was not loaded again",
+                    phase=phase,
+                    peers=sorted(peers),
+                )
                 one.fail(replace(problem, message=message))
-        return Fault(replace(problem, subject=f"{own.card.name}>{peer.card.name}"))
+        return Fault(replace(problem, subject=Subject.of_pair(own.name, peer.name)))
+
+
+class Pairs:
+    """The first case of a check runs all the pairs that have it selected; each case then claims its own."""
+
+    def __init__(self, node: Node, recorder: Recorder, loads: Loads) -> None:
+        self._node, self._recorder, self._loads = node, recorder, loads
+        self._runs: dict[str, list[PairRun[Any]]] = {}
+        self._failed_peers: FailedPeers = {}
+
+    def copies(self, method: Method) -> PairRun[PairCopies]:
+        settings, level = self._node.profile.workload.of(PeerCopies), self._node.level
+        return self._run(method, lambda peer: Call(workload.measure, settings, level, method, peer))
+
+    def atomics(self) -> PairRun[PairAtomics]:
+        return self._run("peer", lambda peer: Call(workload_atomics.measure, peer))
+
+    def like(self, run: PairRun[R]) -> list[PairRun[R]]:
+        """The other pairs of like cards on like paths, in the running check."""
+        return [other for other in self._runs[self._recorder.case.check] if other is not run and run.is_like(other)]
+
+    def _run(self, method: Method, call_for: CallFor[R]) -> PairRun[R]:
+        case = self._recorder.case
+        devices = [self._node.devices[name] for name in case.cards]
+        if method == "peer" and not _reach_each_other(*devices):
+            raise NotApplicable(msg("these cards have no peer access"))
+        if case.check not in self._runs:
+            self._runs[case.check] = self._run_all(method, call_for)
+        run = next(run for run in self._runs[case.check] if set(run.devices) == set(devices))
+        self._loads.claim_all(run.loads)
+        return run
+
+    def _run_all(self, method: Method, call_for: CallFor[R]) -> list[PairRun[R]]:
+        cases, topology = self._recorder.run.cases, self._node.topology
+        wanted = {
+            frozenset(c.cards) for c in cases if c.selected and not c.site and c.check == self._recorder.case.check
+        }
+        route_of = topology.direct if method == "peer" else topology.staged
+        runs = [
+            PairRun[R]((first, second), route_of(first.card, second.card))
+            for first, second in _all_pairs(list(self._node.devices.values()))
+            if {first.name, second.name} in wanted and (method == "staged" or _is_worth_trying(first, second))
+        ]
+        for at_once in in_rounds({run: run.route for run in runs}):
+            job = PairJob(at_once, call_for, self._failed_peers)
+            loads = iter(self._loads.run_job(job, [device for run in at_once for device in run.devices]))
+            for run in at_once:
+                run.loads = next(loads), next(loads)
+        return runs
+
+
+def has_peer_access(source: Device, target: Device) -> bool:
+    if not (source.card.is_gpu or target.card.is_gpu):
+        return True
+    in_torch = []
+    for device in (source, target):
+        try:
+            in_torch.append(device.torch_device())
+        except Fault as fault:
+            raise Fault(replace(fault.problem, subject=device.card.subject)) from None
+    return in_torch[1].index in in_torch[0].peers
+
+
+def _reach_each_other(first: Device, second: Device) -> bool:
+    return has_peer_access(first, second) and has_peer_access(second, first)
+
+
+def _is_worth_trying(first: Device, second: Device) -> bool:
+    try:
+        return _reach_each_other(first, second)
+    except Fault:
+        # The pair's own case meets the same fault, and names it.
+        return False
+
+
+def _all_pairs(devices: list[Device]) -> list[tuple[Device, Device]]:
+    """In an order in which eight cards fall into seven rounds of four pairs."""
+    numbers = sorted(combinations(range(len(devices)), 2), key=lambda pair: (pair[0] ^ pair[1], pair[1]))
+    return [(devices[low], devices[high]) for low, high in numbers]

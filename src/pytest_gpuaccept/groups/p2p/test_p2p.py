@@ -2,64 +2,67 @@
 
 import pytest
 
-from pytest_gpuaccept.model.facts import FACTS
-from pytest_gpuaccept.core.errors import NotApplicable, hardware_fault
+from pytest_gpuaccept.core.errors import NotApplicable
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.groups.p2p.causes import DIRECT_LINKS
+from pytest_gpuaccept.groups.p2p.pairs import Pairs, has_peer_access
+from pytest_gpuaccept.groups.p2p.spec import Method
 from pytest_gpuaccept.runtime.handles import Gpu, GpuPair
 from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.ranks import Method, PairRun, Together
-from pytest_gpuaccept.runtime.node import Rig
+from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.recorder import Recorder
 
-pytestmark = pytest.mark.p2p
-
-_OWN_LINKS = ("nvlink", "xgmi")
+_PAIRS = pytest.StashKey[Pairs]()
 
 
-def test_peer_path(gpu: Gpu, gpus: list[Gpu], rig: Rig, judge: Judge) -> None:
+@pytest.fixture
+def pairs(pytestconfig: pytest.Config, node: Node, recorder: Recorder, loads: Loads) -> Pairs:
+    return pytestconfig.stash.setdefault(_PAIRS, Pairs(node, recorder, loads))
+
+
+def test_peer_path(gpu: Gpu, gpus: list[Gpu], node: Node, judge: Judge) -> None:
     """Where cards meet over PCIe, neither ACS nor the IOMMU sends their traffic the long way."""
-    types = {peer.name: rig.topology.direct(gpu.card, peer.card).link_type for peer in gpus if peer.name != gpu.name}
-    if not gpu.bus_id or set(types.values()) <= {*_OWN_LINKS, "other"}:
-        raise NotApplicable("no peer is known to be reached over PCIe")
-    judge.fact("iommu", rig.bus.iommu(gpu.bus_id), on=gpu)
+    types = {peer.name: node.topology.direct(gpu.card, peer.card).link_type for peer in gpus if peer.name != gpu.name}
+    if not gpu.bus_id or set(types.values()) <= {*DIRECT_LINKS, "other"}:
+        raise NotApplicable(msg("no peer is known to be reached over PCIe"))
+    judge.fact("iommu", node.bus.iommu(gpu.bus_id), on=gpu)
     neighbours = [peer for peer in gpus if types.get(peer.name) == "same_switch"]
-    if bridges := [rig.topology.redirecting_bridges(gpu.card, peer.card) for peer in neighbours]:
+    if bridges := [node.topology.redirecting_bridges(gpu.card, peer.card) for peer in neighbours]:
         judge.fact("acs", "on" if any(bridges) else None if None in bridges else "off", on=gpu)
         if None in bridges:
-            judge.note("Only root can read whether PCIe ACS is on, so that is not known.")
+            judge.note(msg("Only root can read whether PCIe ACS is on, so that is not known."))
 
 
-def test_peer_access(gpu_pair: GpuPair, rig: Rig, together: Together, judge: Judge) -> None:
+@pytest.mark.starts_torch
+def test_peer_access(gpu_pair: GpuPair, node: Node, judge: Judge) -> None:
     """Each pair is joined as the profile expects, and the source can reach the target's memory."""
-    link_type = rig.topology.direct(gpu_pair.source.card, gpu_pair.target.card).link_type
-    judge.fact("link_type", link_type, on=gpu_pair)
-    reaches = together.has_peer_access(gpu_pair.source.name, gpu_pair.target.name)
-    judge.fact("peer_access", "yes" if reaches else "no", on=gpu_pair)
-    if link_type in _OWN_LINKS and not (reaches or together.profile.expect.peer_access):
-        raise hardware_fault(
-            "peer_access", f"there is no peer access, in spite of {link_type}", FACTS["peer_access"].remedy
-        )
+    source, target = gpu_pair
+    judge.fact("link_type", node.topology.direct(source.card, target.card).link_type, on=gpu_pair)
+    judge.fact("peer_access", "yes" if has_peer_access(source.device, target.device) else "no", on=gpu_pair)
 
 
-def test_peer_copy(gpu_pair: GpuPair, together: Together, judge: Judge) -> None:
+def test_peer_copy(gpu_pair: GpuPair, pairs: Pairs, judge: Judge) -> None:
     """Data crosses unchanged, and as fast as between like pairs."""
-    _judge_copies("p2p", "peer", gpu_pair, together, judge)
+    _judge_copies("p2p", "peer", gpu_pair, pairs, judge)
 
 
-def test_peer_staged(gpu_pair: GpuPair, together: Together, judge: Judge) -> None:
+def test_peer_staged(gpu_pair: GpuPair, pairs: Pairs, judge: Judge) -> None:
     """The same through the host's memory, as it goes where there is no peer access."""
-    _judge_copies("p2p_staged", "staged", gpu_pair, together, judge)
+    _judge_copies("p2p_staged", "staged", gpu_pair, pairs, judge)
 
 
-def test_peer_atomics(gpu_pair: GpuPair, together: Together, judge: Judge) -> None:
+def test_peer_atomics(gpu_pair: GpuPair, pairs: Pairs, judge: Judge) -> None:
     """No atomic add on a peer's memory is lost."""
-    run, _ = together.in_pairs("peer_atomics.measure", "peer")
-    way, method = run.way_from(gpu_pair.source), run.result.method
-    judge("p2p_atomics.wrong", run.result.wrong, on=gpu_pair, method=method)
-    judge("p2p_atomics.peer", run.result.on_peer[way], on=gpu_pair, method=method)
-    judge("p2p_atomics.local", run.result.local[way], on=gpu_pair, method=method)
+    run = pairs.atomics()
+    result, way = run.result, run.way_from(gpu_pair.source)
+    judge("p2p_atomics.wrong", result.wrong, on=gpu_pair, method=result.method)
+    judge("p2p_atomics.peer", result.on_peer[way], on=gpu_pair, method=result.method)
+    judge("p2p_atomics.local", result.local[way], on=gpu_pair, method=result.method)
 
 
-def _judge_copies(prefix: str, method: Method, pair: GpuPair, together: Together, judge: Judge) -> None:
-    run, all_runs = together.in_pairs("peer_copies.measure", method, method)
+def _judge_copies(prefix: str, method: Method, pair: GpuPair, pairs: Pairs, judge: Judge) -> None:
+    run = pairs.copies(method)
     result, link, way = run.result, run.route, run.way_from(pair.source)
     rate = result.ways[way].rate
     judge(f"{prefix}.wrong", result.wrong, on=pair, method=method, detail=result.wrong_detail)
@@ -73,17 +76,11 @@ def _judge_copies(prefix: str, method: Method, pair: GpuPair, together: Together
     for name, value in figures.items():
         judge(f"{prefix}.{name}.{link.link_type}", value, on=pair, method=method)
     # Not the median: one slow card of three spoils most pairs.
-    if alike := sorted(
-        one.rate for other in all_runs if other is not run and run.is_like(other) for one in other.result.ways
-    ):
+    if alike := sorted(one.rate for other in pairs.like(run) for one in other.result.ways):
         usual = alike[-1 - len(alike) // 4]
-        detail = f"{rate:.4g} GB/s, where like pairs reach {usual:.4g}"
+        detail = msg("{rate:.4g} GB/s, where like pairs reach {usual:.4g}", rate=rate, usual=usual)
         judge(f"{prefix}.of_like_pairs", 100 * rate / usual, on=pair, method=method, detail=detail)
     for counter in ("pcie", "nvlink"):
-        judge(f"{prefix}.counted_on_{counter}", _counted(run, pair.source, counter), on=pair, method=method)
-
-
-def _counted(run: PairRun, source: Gpu, counter: str) -> float | None:
-    first = 2 * run.way_from(source)
-    before, after = (look.get(counter) for look in run.loads[0].bytes_sent[first : first + 2])
-    return 100 * after.since(before) / run.result.bytes_copied if before and after else None
+        before, after = (counters.get(counter) for counters in run.bytes_sent[2 * way : 2 * way + 2])
+        counted = 100 * after.since(before) / result.bytes_copied if before and after else None
+        judge(f"{prefix}.counted_on_{counter}", counted, on=pair, method=method)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import torch
 
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Message
 from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import OneWay, PairCopies
-from pytest_gpuaccept.core.settings import Workload
 from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.groups.p2p.spec import Method, OneWay, PairCopies, PeerCopies
 from pytest_gpuaccept.workers.child import checkpoint
 from pytest_gpuaccept.workloads.device import Device, current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, compare
@@ -88,8 +88,8 @@ class _Way:
             end.synchronize()
 
 
-def measure(settings: Workload, level: Level, method: str, peer_index: int | None) -> PairCopies:
-    rows, duration = int(settings.p2p.size * MIB) // ROW_BYTES, settings.p2p.duration.at(level)
+def measure(settings: PeerCopies, level: Level, method: Method, peer_index: int | None) -> PairCopies:
+    rows, duration = int(settings.size * MIB) // ROW_BYTES, settings.duration.at(level)
     own, peer, staged = current(), current().peer(peer_index), method == "staged"
     ways = [_Way(own, peer, rows, staged=staged, seed=12), _Way(peer, own, rows, staged=staged, seed=13)]
     # In another thread, so that this one's current card stays the worker's own.
@@ -102,10 +102,10 @@ def measure(settings: Workload, level: Level, method: str, peer_index: int | Non
     own.release_memory()
     return PairCopies(
         method=method,
-        detail=f"{rows * ROW_BYTES // MIB} MiB",
+        detail=Message(f"{rows * ROW_BYTES // MIB} MiB"),
         ways=(there, back),
         both_ways=sum(rows * ROW_BYTES / one.seconds_a_call for one in both) / 1e9,
         bytes_copied=rows * ROW_BYTES,
         wrong=sum(mismatches.count for mismatches in found),
-        wrong_detail=next(filter(None, map(str, found)), ""),
+        wrong_detail=next((mismatches.detail for mismatches in found if mismatches.count), NO_MESSAGE),
     )

@@ -9,14 +9,13 @@ from functools import cache
 import torch
 
 from pytest_gpuaccept.core.errors import NotApplicable, Unavailable
-from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import PairAtomics
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.groups.p2p.spec import PairAtomics
 from pytest_gpuaccept.workloads.device import Device, current, seconds_between
 
 _BLOCKS, _THREADS, _ADDS = 8, 128, 512
-# From cuda.h.
-_POINTER_ATTRIBUTE_DEVICE_POINTER = 3
+# CU_POINTER_ATTRIBUTE_DEVICE_POINTER in cuda.h.
+_DEVICE_POINTER = 3
 # Invalid value; no binary for the card; no peer access; PTX that it cannot take, or no compiler for it; not supported.
 _REFUSALS = (1, 209, 217, 218, 221, 222, 223, 801)
 # Thread n of every block adds to counter n. The driver compiles this itself.
@@ -44,10 +43,10 @@ again:
 """
 
 
-def measure(_settings: Workload, _level: Level, peer_index: int | None) -> PairAtomics:
+def measure(peer_index: int | None) -> PairAtomics:
     own, peer = current(), current().peer(peer_index)
     if not own.architecture.startswith("sm"):
-        raise NotApplicable("atomics on a peer's memory are tested on NVIDIA cards only")
+        raise NotApplicable(msg("atomics on a peer's memory are tested on NVIDIA cards only"))
     # In another thread, so that this one's current card stays the worker's own.
     with ThreadPoolExecutor(1) as pool:
         rates, wrong = zip(*pool.map(_add, (own, peer, own, peer), (peer, own, own, peer)), strict=True)
@@ -65,7 +64,7 @@ def _add(adder: Device, owner: Device) -> tuple[float, int]:
         # Last, so that the driver's current context is this card's.
         adder.synchronize()
         # Fails unless this card can reach the address, which a kernel would find out by a page fault.
-        _ask_for("cuPointerGetAttribute", byref(c_void_p()), _POINTER_ATTRIBUTE_DEVICE_POINTER, address)
+        _call("cuPointerGetAttribute", byref(c_void_p()), _DEVICE_POINTER, address, refusals=_REFUSALS)
         _launch(adder, address, 1)
         start = adder.mark()
         _launch(adder, address, _ADDS)
@@ -82,19 +81,17 @@ def _launch(adder: Device, address: c_void_p, adds: int) -> None:
 @cache
 def _kernel(_of_card: torch.device) -> c_void_p:
     module, function = c_void_p(), c_void_p()
-    _ask_for("cuModuleLoadData", byref(module), _KERNEL)
+    _call("cuModuleLoadData", byref(module), _KERNEL, refusals=_REFUSALS)
     _call("cuModuleGetFunction", byref(function), module, b"add_ones")
     return function
 
 
-def _ask_for(function: str, *args: object) -> None:
-    """What a sound machine may refuse: to map the address, or to compile the kernel."""
-    _call(function, *args, refusals=_REFUSALS)
-
-
 def _call(function: str, *args: object, refusals: Container[int] = ()) -> None:
+    """A sound machine may refuse to map the address, or to compile the kernel."""
     status = getattr(ctypes.CDLL("libcuda.so.1"), function)(*args)
     if status in refusals:
-        raise Unavailable(f"the driver does not allow atomics here ({function} returned {status})")
+        raise Unavailable(
+            msg("the driver does not allow atomics here ({call} returned {code})", call=function, code=status)
+        )
     if status:
         raise RuntimeError(f"CUDA error: {function} returned {status}")

@@ -1,7 +1,8 @@
 """Write HPCG's input, and read its result: the report of any version, or what NVIDIA's older builds print."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from pytest_gpuaccept.core.text import without_colours
 
@@ -21,6 +22,11 @@ class HpcgResult:
 def hpcg_input(side: int, seconds: float) -> str:
     """hpcg.dat, which every build reads, whatever its flags. The first two lines are comments."""
     return f"HPCG input\nwritten by gpuaccept\n{side} {side} {side}\n{max(1, round(seconds))}\n"
+
+
+def parse_hpcg(text: str) -> tuple[dict[str, Any], bool]:
+    result = read_hpcg(text)
+    return asdict(result), not result.problems
 
 
 def read_hpcg(text: str) -> HpcgResult:
@@ -44,5 +50,5 @@ def read_hpcg(text: str) -> HpcgResult:
         valid=False if faults else True if rating else None,
         processes=int(processes) if processes else None,
         seconds=number(r"Benchmark Time Summary::Total=#") or number(r"Total Time:\s*#"),
-        problems=faults or ([] if gflops else ["it holds no final result"]),
+        problems=faults or ([] if gflops else ["no final result found"]),
     )

@@ -8,15 +8,14 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.workers.membership import largest_like_group, weak_scaling_counts
-from pytest_gpuaccept.core.results import Solves, WeakScaling
-from pytest_gpuaccept.core.settings import Scaling, Workload
+from pytest_gpuaccept.groups.scaling.spec import Scaling, Solves, WeakScaling, rank_groups
+from pytest_gpuaccept.groups.scaling.workload_stencil import Passes, TorchPasses
 from pytest_gpuaccept.workloads.device import current, seconds_between
 from pytest_gpuaccept.workloads.fast_paths import with_triton
 from pytest_gpuaccept.workloads.gemm_checking import Wrong
 from pytest_gpuaccept.workloads.ranks import Rank, subgroup
-from pytest_gpuaccept.groups.scaling.workload_stencil import Passes, TorchPasses
 
 _ITERATIONS = 50
 # For each point and iteration: 27 multiply-adds in the operator, and 5 in the vectors.
@@ -68,8 +67,7 @@ class Solver:
         unlike = int((self._times(torch.ones_like(self._x)) != self._b).sum())
         true = self._b - self._times(self._x)
         astray = int((~((true - self._r).abs() <= _TOLERANCE)).sum())
-        wrong = Wrong(unlike, "the operator is wrong" * bool(unlike))
-        wrong += Wrong(astray, "the residual is not the true one" * bool(astray))
+        wrong = _wrong(unlike, msg("the operator is wrong")) + _wrong(astray, msg("the residual is not the true one"))
         return math.sqrt((self._sum(true.square().sum()) / self._first).item()), wrong
 
     def _times(self, vector: torch.Tensor) -> torch.Tensor:
@@ -90,21 +88,20 @@ class Solver:
         return value
 
 
-def measure(rank: Rank, settings: Workload, level: Level) -> WeakScaling:
-    scaling, alike = settings.scaling, largest_like_group(rank.makes)
+def measure(rank: Rank, scaling: Scaling, level: Level) -> WeakScaling:
     passes, by_count, wrong = _fastest_passes(scaling), {}, Wrong()
-    for count in weak_scaling_counts(len(alike)):
-        group = subgroup(tuple(alike[:count]))
+    for members in rank_groups(rank.makes):
+        group = subgroup(tuple(members))
         rank.barrier()
-        if rank.number in alike[:count]:
-            solver = Solver(rank, alike[:count], group, scaling.side, passes)
-            by_count[count], found = _repeat(rank, solver, group, scaling, level)
-            wrong += Wrong(found.count, found.detail and f"on {count} cards, {found.detail}")
+        if rank.number in members:
+            solver = Solver(rank, members, group, scaling.side, passes)
+            by_count[len(members)], found = _repeat(rank, solver, group, scaling, level)
+            wrong += _wrong(found.count, msg("on {count} cards, {detail}", count=len(members), detail=found.detail))
             del solver
         rank.barrier()
     return WeakScaling(
         method=f"built-in, {passes.name}",
-        detail=f"{scaling.side}³ points a card",
+        detail=msg("{side}³ points a card", side=scaling.side),
         by_count=by_count,
         wrong=wrong.count,
         wrong_detail=wrong.detail,
@@ -121,7 +118,11 @@ def _repeat(rank: Rank, solver: Solver, group: Any, scaling: Scaling, level: Lev
     residual, wrong = solver.check()
     points_a_second = scaling.side**3 * _ITERATIONS * len(timings) / sum(timings) / 1e9
     solves = Solves(points_a_second * _OPERATIONS, points_a_second * _BYTES, residual)
-    return solves, wrong + Wrong(differing, "the same solve gave another result" * bool(differing))
+    return solves, wrong + _wrong(differing, msg("the same solve gave another result"))
+
+
+def _wrong(count: int, detail: Message) -> Wrong:
+    return Wrong(count, detail) if count else Wrong()
 
 
 def _fastest_passes(scaling: Scaling) -> Passes:

@@ -1,4 +1,4 @@
-"""The passes of `stencil`, each as one kernel. Needs Triton, and so a C compiler."""
+"""The passes of `workload_stencil`, each as one kernel. Needs Triton, and so a C compiler."""
 
 import torch
 import triton

@@ -1,29 +1,32 @@
 """Do the cards train a model together?"""
 
 from statistics import fmean, median, pstdev
+from typing import TYPE_CHECKING
 
-import pytest
-
-from pytest_gpuaccept.evaluation.limits import percent_of
-from pytest_gpuaccept.core.names import ALL_GPUS
-from pytest_gpuaccept.core.results import Trained
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.subjects import ALL_GPUS
 from pytest_gpuaccept.core.units import GIB
+from pytest_gpuaccept.groups.training.spec import Trained, Training
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.ranks import Together
+from pytest_gpuaccept.runtime.ranks import Ranks
 from pytest_gpuaccept.runtime.readings import Reading
+from pytest_gpuaccept.workers.call import RemoteModule
 
-pytestmark = pytest.mark.training
+if TYPE_CHECKING:
+    from pytest_gpuaccept.groups.training import workload
+else:
+    workload = RemoteModule("pytest_gpuaccept.groups.training.workload")
 
 # Part of the method: the text is made so that the loss falls by far more.
 _LEAST_FALL = 1
 
 
-def test_training(gpus: list[Gpu], together: Together, judge: Judge) -> None:
+def test_training(gpus: list[Gpu], ranks: Ranks, judge: Judge) -> None:
     """The loss falls, all ranks end with the same weights, and none holds the others back."""
-    results: dict[str, Trained] = {name: run.result for name, run in together.as_ranks("training.measure").items()}
+    results = {name: run.result for name, run in ranks.run(workload.measure, Training).items()}
     slowest = max(results.values(), key=lambda result: sum(result.timings))
-    for name, value in _figures(slowest, len(gpus), together.profile.peak.get(f"gemm.{slowest.dtype}")).items():
+    for name, value in _figures(slowest, len(gpus)).items():
         judge(f"training.{name}", value, on=gpus, method=slowest.method, detail=slowest.detail)
     finite = _judge_losses(judge, results)
     for make in dict.fromkeys(gpu.card.make for gpu in gpus):
@@ -33,9 +36,8 @@ def test_training(gpus: list[Gpu], together: Together, judge: Judge) -> None:
             judge.agreement("training.diverged", {name: result.digest for name, result in alike.items()}, model=make)
 
 
-def _figures(run: Trained, cards: int, peak: float | None) -> dict[str, float | None]:
+def _figures(run: Trained, cards: int) -> dict[str, float]:
     step = fmean(run.timings)
-    tflops = run.batch * run.sequence * run.operations_a_token / step / 1e12
     return {
         "parameters": run.parameters / 1e6,
         "batch": run.batch,
@@ -46,8 +48,7 @@ def _figures(run: Trained, cards: int, peak: float | None) -> dict[str, float | 
         "jitter": 100 * pstdev(run.timings) / step,
         "tokens": cards * run.batch * run.sequence / step,
         "samples": cards * run.batch / step,
-        "throughput": tflops,
-        "of_peak": percent_of(tflops, peak),
+        "throughput": run.batch * run.sequence * run.operations_a_token / step / 1e12,
     }
 
 
@@ -61,13 +62,15 @@ def _judge_losses(judge: Judge, results: dict[str, Trained]) -> bool:
         judge("training.nonfinite", 0, on=ALL_GPUS)
         judge("training.final_loss", losses[-1], on=ALL_GPUS)
         fall = 100 * (1 - late / first) if first else 0
-        judge.readings([Reading("training.loss_fall", ALL_GPUS, fall, f"from {first:.4g} to {late:.4g}", _LEAST_FALL)])
+        detail = msg("from {first:.4g} to {late:.4g}", first=first, late=late)
+        judge.readings([Reading("training.loss_fall", ALL_GPUS, fall, detail, _LEAST_FALL)])
         return True
     step = min(firsts.values())
     earliest = [name for name in firsts if firsts[name] == step]
+    detail = msg("first in step {step}", step=step + 1)
     for name in earliest[:1] if len(earliest) == len(results) else earliest:
         subject = ALL_GPUS if len(earliest) == len(results) > 1 else name
-        judge("training.nonfinite", results[name].losses.count(None), on=subject, detail=f"first in step {step + 1}")
+        judge("training.nonfinite", results[name].losses.count(None), on=subject, detail=detail)
     return False
 
 

@@ -11,14 +11,14 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import Trained
-from pytest_gpuaccept.core.settings import Training, Workload
+from pytest_gpuaccept.groups.training.spec import Trained, Training
+from pytest_gpuaccept.groups.training.workload_model import Size, Transformer, counting_text
 from pytest_gpuaccept.workers.child import uncollected
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm_formats import has_native_bf16
 from pytest_gpuaccept.workloads.ranks import Rank
-from pytest_gpuaccept.groups.training.workload_model import Size, Transformer, counting_text
 
 _SHARE_OF_MEMORY = 0.75
 # Over the width. Wider models need smaller steps.
@@ -79,8 +79,8 @@ class _Trainer:
         return step
 
 
-def measure(rank: Rank, settings: Workload, level: Level) -> Trained:
-    training, device = settings.training, current()
+def measure(rank: Rank, training: Training, level: Level) -> Trained:
+    device = current()
     memory, native = rank.agree_on_least(device.free_and_total_memory()[1], has_native_bf16())
     dtype = "fp16" if training.dtype == "bf16" and not native else training.dtype
     size, warmup = _fitted(training, dtype, memory), training.warmup.at(level)
@@ -98,8 +98,7 @@ def measure(rank: Rank, settings: Workload, level: Level) -> Trained:
     timings = [seconds_between(*ends) for ends in pairwise([*(step.began for step in timed), device.mark()])]
     return Trained(
         method=f"DDP, {dtype}",
-        detail=f"{size.layers} layers of width {size.width}",
-        dtype=dtype,
+        detail=msg("{layers} layers of width {width}", layers=size.layers, width=size.width),
         parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
         batch=size.batch,
         sequence=size.sequence,
