@@ -15,11 +15,12 @@ from typing import Any
 
 import peers
 from product import run_product
-from pytest_gpuaccept.hardware import nvml
-from pytest_gpuaccept.runtime.monitor import NvmlMonitor
-from pytest_gpuaccept.runtime.sampler import Sampler
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.profile import Workload
+from pytest_gpuaccept.groups.compute.spec import Gemm
 from pytest_gpuaccept.profiles.matching import profile_name
+from pytest_gpuaccept.runtime.sampler import Sampler
+from pytest_gpuaccept.vendors.nvidia import nvml
+from pytest_gpuaccept.vendors.nvidia.monitor import NvmlMonitor
 from rows import Row, ceiling, print_table, ratio
 
 _SUSTAINED_TARGETS = {"bf16": 1.02, "fp16": 1.02, "tf32": 1.02, "fp8": 1.05, "int8": 1.20}
@@ -27,7 +28,7 @@ _COPY_TARGETS = {"h2d": 0.99, "d2h": 0.99, "bidirectional": 0.95, "device": 1.01
 _BURN_SECONDS = 20
 
 
-def apart(function: Callable[..., Any], *args: object) -> Any:
+def in_subprocess(function: Callable[..., Any], *args: object) -> Any:
     """In a process that then ends, since the product refuses a card that another holds."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
@@ -36,7 +37,7 @@ def apart(function: Callable[..., Any], *args: object) -> Any:
 def _plain_loops() -> dict[str, float]:
     import baselines
 
-    gemm, int8_layout = Workload().gemm, baselines.best_int8_layout()
+    gemm, int8_layout = Gemm(), baselines.best_int8_layout()
     return {
         dtype: baselines.sustained(
             dtype, gemm.warmup.quick, gemm.duration.quick, layout=int8_layout if dtype == "int8" else "nt"
@@ -56,7 +57,7 @@ def compute(given: argparse.Namespace) -> Iterator[Row]:
     for turn in range(5):
         runs.append(run_product(given.uuid, "-m", "compute"))
         if turn % 2 == 0:
-            plain.append(apart(_plain_loops))
+            plain.append(in_subprocess(_plain_loops))
     for dtype, target in _SUSTAINED_TARGETS.items():
         ours = statistics.median(run.values[f"gemm.{dtype}"] for run in runs)
         what = f"{dtype} sustained ({runs[0].methods[f'gemm.{dtype}']}) against plain torch"
@@ -124,7 +125,7 @@ def together(given: argparse.Namespace) -> Iterator[Row]:
 def stress(given: argparse.Namespace) -> Iterator[Row]:
     run = run_product(given.uuid, "-m", "stress", f"--hw-set=workload.stress.duration={_BURN_SECONDS}")
     dtype, *shape = re.search(r"(\w+) (\d+)x(\d+)x(\d+)", run.methods["stress.throughput"]).groups()
-    unchecked = apart(_unchecked_burn, dtype, tuple(map(int, shape)))
+    unchecked = in_subprocess(_unchecked_burn, dtype, tuple(map(int, shape)))
     yield ratio(
         "stress throughput with checking against without, TFLOPS", run.values["stress.throughput"], unchecked, 0.97
     )

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from pytest_gpuaccept.hardware import nvml
+from pytest_gpuaccept.vendors.nvidia import nvml
 
 
 def _output(*command: object) -> str:

@@ -74,8 +74,8 @@ class Reference:
         if not (count := int(wrong.sum())):
             return self._unconfirmed
         first = tuple(wrong.nonzero()[0].tolist())
-        found, right = product[first].item(), self._value[first].item()
-        detail = msg("element {at} is {found:.8g}, not {right:.8g}", at=str(list(first)), found=found, right=right)
+        found, right = _shown(product[first]), _shown(self._value[first])
+        detail = msg("element {at} is {found}, not {right}", at=str(list(first)), found=found, right=right)
         return Wrong(count, detail) + self._unconfirmed
 
     def _refuse_the_other_fp32(self, error: torch.Tensor) -> None:
@@ -91,6 +91,11 @@ class Reference:
                 raise Unavailable(msg("torch {version} runs tf32 as fp32 on this card", version=torch.__version__))
             message = msg("tf32 ran as fp32: its rounding error is {error}", error=f"{median:.1e}")
             raise missing_evidence("slow_software", message, remedy)
+
+
+def _shown(element: torch.Tensor) -> str:
+    """As text, since an element that was never written is NaN, which JSON cannot hold."""
+    return f"{element.item():.8g}"
 
 
 def _beyond_fp64(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
@@ -115,12 +120,9 @@ def _confirm_on_cpu(a: torch.Tensor, b: torch.Tensor, product: torch.Tensor, tol
     right = _times(b.mT, a[looked_at].double().mT).mT
     gaps = (product[looked_at].double() - right).abs().nan_to_num(math.inf)
     row, column = divmod(int(gaps.argmax()), gaps.shape[1])
-    at, found, computed = (
-        [int(looked_at[row]), column],
-        product[looked_at[row], column].item(),
-        right[row, column].item(),
-    )
-    detail = msg("element {at} is {found:.8g}; the CPU makes it {right:.8g}", at=str(at), found=found, right=computed)
+    at = (int(looked_at[row]), column)
+    found, on_cpu = _shown(product[at]), _shown(right[row, column])
+    detail = msg("element {at} is {found}; the CPU makes it {right}", at=str([*at]), found=found, right=on_cpu)
     return Wrong(max(int((gaps > tolerance).sum()), len(looked_at)) + len(rows) - len(looked_at), detail)
 
 

@@ -104,10 +104,9 @@ _rank: Rank | None = None
 
 def run_as_rank(membership: Membership, function: Callable[..., R], args: tuple[Any, ...]) -> R:
     global _rank
-    if not (dist.is_available() and dist.is_backend_available(current().collectives)):
-        message = msg(
-            "torch {version} was built without {library}", version=torch.__version__, library=current().collectives
-        )
+    library = current().collectives
+    if not (dist.is_available() and dist.is_backend_available(library)):
+        message = msg("torch {version} was built without {library}", version=torch.__version__, library=library)
         raise missing_evidence("unsupported", message, advise(Action.FIX_SETUP, "Install a torch build that has it."))
     rank = _rank = _rank or Rank(membership)
     with _pulsing(rank):

@@ -1,5 +1,6 @@
 """Does data move fast enough, and arrive unchanged?"""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -51,7 +52,8 @@ def test_device_bandwidth(gpu: Gpu, copy: str, loads: Loads, judge: Judge) -> No
 
 def _check_host_copy(prefix: str, gpu: Gpu, copy: str, loads: Loads, judge: Judge, *, all_cards: bool) -> None:
     """Other work on the host can slow a copy for a while, so a slow copy over a sound link is measured again."""
-    figures = {f"{prefix}.{copy}": rate, f"{prefix}_of_link.{copy}": partial(_share_of_link, copy)}
+    figures: dict[str, Callable[[Load[Rate]], float | None]] = {f"{prefix}.{copy}": rate}
+    figures[f"{prefix}_of_link.{copy}"] = partial(_share_of_link, copy)
 
     def sound_link(run: Load[Rate]) -> bool:
         return not any(map(judge.would_fail, link_state(run.device.card, run.links)))

@@ -3,19 +3,17 @@
 import re
 from typing import Any
 
-from pytest_gpuaccept.core.group import SHARED_SPEED, Diagnosis, Evidence, Rule, Symptoms
+from pytest_gpuaccept.core.group import Diagnosis, Evidence, Rule, Symptoms
 from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.record import EventCount, Run
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 
 _SLOW = ("speed", "team_speed", "straggler")
-_CONTENDED = ("speed", "straggler", *SHARED_SPEED, "per_clock", "link_speed", "busy", "warm")
+_CONTENDED = (*_SLOW, "pair_speed", "per_clock", "link_speed", "busy", "warm", "little_memory", "out_of_memory")
 _CLOCKS = ("stress.clock_lowest", "load.clock_mean")
 _RESEAT = advise(Action.RESEAT, "Reseat the card.")
 # How a record from before 0.3 words an event, and those that it took for faults of the memory.
-_OLD_EVENT = re.compile(
-    r"(\w+)(?: XID)?(?: (\d+))?.*?(?:, at ([\w:.]+))?(?:, (\d+) times)?(?:, last on .*)?", re.DOTALL
-)
+_OLD_EVENT = re.compile(r"(\w+)(?: XID)?(?: (\d+))?.*?(?:, at ([\w:.]+))?(?:, (\d+) times)?(?:, last on .*)?")
 _OLD_MEMORY_EVENT = re.compile(r"\bXid (48|63|64|92|94|95|140)\b| in umc\b")
 
 
@@ -29,6 +27,7 @@ def review_resting_link(evidence: Evidence) -> None:
 
 
 def recover_events(run: Run) -> None:
+    """A record from before 0.3 names its events only in the detail of their count."""
     for count in run.measurements:
         if ".xid_" in count.metric and count.value and count.events is None:
             count.events = [
@@ -130,13 +129,7 @@ RULES = (
     Rule(40, "link_errors", _link_errors, {"link_errors", "wrong_copy", "link_speed"}),
     Rule(80, "heat", _heat, {"heat", "warm", "slowdown", *_SLOW}, "hardware"),
     Rule(90, "power_brake", _power_brake, {"brake", "slowdown", *_SLOW}, "hardware"),
-    Rule(
-        100,
-        "other_process",
-        _other_process,
-        {"other_process", "little_memory", "out_of_memory", *_CONTENDED},
-        "evidence",
-    ),
+    Rule(100, "other_process", _other_process, {"other_process", *_CONTENDED}, "evidence"),
     Rule(110, "power_cap", _power_cap, {"power_limit", *_SLOW}),
     Rule(120, "clock_setting", _clock_setting, {"clock_setting", *_SLOW}),
     Rule(130, "low_clock", _low_clock, {"speed"}, "hardware"),

@@ -1,12 +1,14 @@
 """A host copy that other work slowed is tried again, and that hides no fault."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
 
 from fault_table import answer, card
 from pytest_gpuaccept.core.device import Sample
+from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.reports.translation import translator
 from pytest_gpuaccept.runtime.load import Load
 from running import english_left
@@ -21,13 +23,20 @@ def tries(run):
 
 
 @pytest.mark.parametrize(("selected", "tried"), [(ALONE, [1, 3]), (TOGETHER, [3, 3])], ids=["alone", "together"])
-def test_a_slowness_that_passes_is_told_of_and_fails_nothing(server, accept, selected, tried):
+def test_a_slowness_that_passes_is_noted_and_fails_nothing(server, accept, selected, tried):
     server.card(3)["disturbed_tries"] = 2
     run = accept(server, *TWO_CARDS, selected, "--hw-set=limits.bandwidth_together.d2h=0.8")
     assert (run.verdict, tries(run)) == ("PARTIAL", tried)
-    (note,) = (note for note in run.record["notes"] if "measured again" in note)
+    (note,) = (note for note in load_run(run.latest).notes if "measured again" in note)
     assert note.startswith("gpu3 reached only 0.4 GB/s in test_host_copy")
     assert not english_left(translator("zh")(note))
+    # In a check of all cards at once, every card is measured again.
+    once = [
+        m["measured_once"]
+        for m in run.record["measurements"]
+        if re.fullmatch(r"bandwidth(_together)?.d2h", m["metric"])
+    ]
+    assert once == [count == 1 for count in tried]
 
 
 def test_a_slowness_that_lasts_rejects(server, accept):
@@ -54,9 +63,9 @@ def test_what_the_sensors_saw_of_the_slow_try_still_counts():
     hot = [Sample(time, temp_edge=95, throttle=frozenset({"hw_thermal"})) for time in (1, 2)]
     samples = [*hot, *(Sample(time, temp_edge=40, throttle=frozenset()) for time in (11, 12))]
     series = SimpleNamespace(between=lambda start, end: (one for one in samples if start <= one.time <= end))
-    station = SimpleNamespace(sensors=SimpleNamespace(series=series))
-    later = Load(station, span=(10, 13), result=SimpleNamespace(steady=(11, 12)))
-    later.take_the_place_of(Load(station, span=(0, 3)))
+    device = SimpleNamespace(sensors=SimpleNamespace(series=series))
+    later = Load(device, span=(10, 13), result=SimpleNamespace(steady=(11, 12)))
+    later.supersede(Load(device, span=(0, 3)))
     assert (later.whole.highest("temp_edge"), later.steady.highest("temp_edge")) == (95, 40)
     assert later.whole.throttle["hw_thermal"] > 0
 
@@ -69,3 +78,4 @@ def test_a_copy_that_shows_a_fault_gets_no_other_try(server, accept, fault):
     server.card(3)["disturbed_tries"] = 1
     run = accept(server, *TWO_CARDS, ALONE)
     assert (run.verdict, tries(run)) == ("REJECTED", [1, 1])
+    assert not run.measured("bandwidth.d2h", "gpu3")[0]["measured_once"]

@@ -1,0 +1,44 @@
+import pytest
+
+pytest.importorskip("torch")
+
+from pytest_gpuaccept.groups.compute import workload as gemm
+from pytest_gpuaccept.groups.compute import workload_elementwise as elementwise
+from pytest_gpuaccept.profiles.loading import load_profile
+from pytest_gpuaccept.workloads import device
+from pytest_gpuaccept.workloads.gemm_shapes import Dimensions
+
+SETTINGS = load_profile("cpu").workload.elementwise
+
+
+@pytest.fixture(autouse=True)
+def cpu():
+    device.use(device.WorkerDevice(8 * 2**20))
+    return device.current()
+
+
+@pytest.mark.parametrize("dtype", ["fp64", "fp32", "fp16", "bf16", "int8"])
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
+def test_a_profiles_shape_and_layout_are_used_and_pass(dtype, layout):
+    shape = f"workload.gemm.shape.{dtype}={{m=48, n=64, k=96, layout='{layout}'}}"
+    result = gemm.measure(load_profile("cpu", [shape, "workload.gemm.duration=0.01"]).workload.gemm, "quick", dtype)
+    assert (result.detail, result.wrong) == (f"48x64x96 {layout}", 0)
+    assert result.rate * 1e12 * sum(result.timings) / len(result.timings) == pytest.approx(2 * 48 * 64 * 96)
+
+
+@pytest.mark.parametrize(("seconds", "chosen"), [([1, 1.98], 32), ([1.2, 2, 1], 32), ([1.2, 2, 1.2], 64)])
+def test_the_first_shape_stays_unless_it_loses_twice(seconds, chosen, monkeypatch):
+    """The second shape is twice the work."""
+    trials = iter([*seconds, 1])
+    monkeypatch.setattr(gemm, "candidate_shapes", lambda _: [Dimensions(32, 32, 32), Dimensions(64, 32, 32)])
+    monkeypatch.setattr(gemm, "burst", lambda call, **_: (call(), next(trials) / 1e3)[1])
+    result = gemm.measure(load_profile("cpu", ["workload.gemm.duration=0.01"]).workload.gemm, "quick", "fp32")
+    assert result.detail == f"{chosen}x32x32 nt"
+
+
+@pytest.mark.parametrize("name", ["int32", "int8", "int4_unpack"])
+def test_elementwise_results_are_verified(monkeypatch, name):
+    assert elementwise.measure(SETTINGS, "quick", name).wrong == 0
+    sustain = elementwise.sustain
+    monkeypatch.setattr(elementwise, "sustain", lambda _call, *times: sustain(lambda: sum(range(999)), *times))
+    assert elementwise.measure(SETTINGS, "quick", name).wrong > 0
