@@ -88,7 +88,7 @@ class Device:
 
     def torch_device(self) -> TorchDevice:
         view = self.torch_view()
-        if (found := self.vendor.torch_device(view, self.card)) is None:
+        if (found := self.vendor.find_in_torch(self.card, view.devices)) is None:
             raise self._broke(why_torch_sees_no_card(view))
         return found
 

@@ -12,7 +12,6 @@ from pytest_gpuaccept.runtime.events import Events
 from pytest_gpuaccept.runtime.evidence import EvidenceLog
 from pytest_gpuaccept.runtime.machine import Machine
 from pytest_gpuaccept.system.host import Host
-from pytest_gpuaccept.system.kmsg import KernelLog
 from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.system.processors import Processors
 from pytest_gpuaccept.system.topology import Topology
@@ -25,7 +24,7 @@ class Node:
         self.cards, self.ports, self.profile, self.level = machine.cards, machine.ports, profiles.host, level
         self.host, self.bus, self.processors = Host(sysroot), PciBus(sysroot), Processors(sysroot)
         self.evidence, self.keep_evidence, self._log = log.evidence, log.keep_evidence, log
-        self.events = Events(KernelLog(sysroot), self.bus, machine.cards)
+        self.events = Events(self.bus, machine.cards)
         # The selected cards only.
         self.devices = {
             card.name: Device(card, profiles.of(card.name), machine.monitors.get(card.name), self.bus, log.evidence)

@@ -74,9 +74,9 @@ class Programs:
 
 def visible_devices(devices: Sequence[Device]) -> dict[str, str]:
     """The environment under which a program sees just these cards, in this order."""
-    first, by_name = devices[0], {device.name: device for device in devices}
-    cards, environ = [device.card for device in devices], os.environ | first.profile.site.env
-    return first.vendor.visible_devices(cards, lambda card: by_name[card.name].torch_device().index, environ)
+    first, cards = devices[0], [device.card for device in devices]
+    environ = os.environ | first.profile.site.env
+    return first.vendor.environment(cards, lambda: [device.torch_device().index for device in devices], environ)
 
 
 class _ProgramJob:

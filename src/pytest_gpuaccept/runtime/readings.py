@@ -68,9 +68,9 @@ def name_events(events: Sequence[Event]) -> Message:
     times = Counter((event.message, event.bus_id) for event in events)
 
     def name(event: Event, count: int) -> Message:
-        where = event.bus_id and msg("at {bus_id}", bus_id=event.bus_id)
-        when = event.date and msg("last on {date}", date=event.date)
-        return join([event.message, where, msg("{count} times", count=count) if count > 1 else "", when])
+        text = msg("{event}, at {bus_id}", event=event.message, bus_id=event.bus_id) if event.bus_id else event.message
+        text = msg("{event}, {count} times", event=text, count=count) if count > 1 else text
+        return msg("{event}, last on {date}", event=text, date=event.date) if event.date else text
 
     return join((name(last[key], times[key]) for key in list(last)[:_MOST_EVENTS_NAMED]), "clauses")
 
@@ -86,7 +86,10 @@ def _distinct(events: Sequence[Event]) -> list[EventCount] | None:
 def name_processes(processes: Mapping[int, str | None]) -> Message:
     if UNNAMED_PROCESS in processes:
         return msg("its memory was in use before the run")
-    return join(join([msg("pid {pid}", pid=pid), name or ""]) for pid, name in processes.items())
+    return join(
+        msg("pid {pid}, {name}", pid=pid, name=name) if name else msg("pid {pid}", pid=pid)
+        for pid, name in processes.items()
+    )
 
 
 def link_state(card: Card, links: Sequence[Link]) -> Iterator[Reading]:
