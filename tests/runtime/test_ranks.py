@@ -1,4 +1,4 @@
-"""The cards together on real processes, and what comes of a rank that dies or hangs."""
+"""Multi-GPU checks on real processes, and the blame for a rank that dies or hangs."""
 
 import contextlib
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fault_table import BAD, SOME
-from pytest_gpuaccept.groups.nccl.collectives import COLLECTIVES
+from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES
 from running import processes_naming, wait_until
 
 DEADLINE = "--hw-set=workload.deadline=6"

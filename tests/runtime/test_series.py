@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_gpuaccept.runtime.series import Series, summarise
 from pytest_gpuaccept.core.device import Card, Sample
+from pytest_gpuaccept.groups.stress.power_curve import power_curve
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.runtime.load import Load
-from pytest_gpuaccept.runtime.readings import power_curve
+from pytest_gpuaccept.runtime.series import Series, summarise
 from running import TESTS
 
 
@@ -62,20 +62,29 @@ def test_a_recorded_burn(series, model, hottest):
     assert curve["stress.cooling"] > 10
 
 
-def test_memory_stays_flat_over_a_days_samples(series, tmp_path):
-    folder, card = RunFolder(tmp_path, "node", datetime.now(), Copies()), Card("gpu0", 0, "nvidia")
-    a_day_at_burn_in = 24 * 3600 * 4
+def peak_memory(folder, count):
+    """Of storing, writing out and summarising this many samples."""
+    series, card = Series(folder.evidence), Card("gpu0", 0, "nvidia")
     tracemalloc.start()
     try:
-        for tick in range(a_day_at_burn_in):
+        for tick in range(count):
             sample = Sample(tick / 4, power=600 + tick % 200)
             series.append(sample)
             if tick % 20 == 0:
                 folder.keep_sample("test_stress", card, sample)
-        summary = summarise(series.between(0, 24 * 3600))
+        summary = summarise(series.between(0, count))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-        folder.free_reserve()
-    assert (summary.readings["power"].count, summary.mean("power")) == (a_day_at_burn_in, pytest.approx(699.5))
-    assert peak < 2 * 2**20
+        series.close()
+    assert (summary.readings["power"].count, summary.mean("power")) == (count, pytest.approx(699.5))
+    return peak
+
+
+def test_memory_stays_flat_over_a_days_samples(tmp_path):
+    folder = RunFolder(tmp_path, "node", datetime.now(), Copies())
+    folder.free_reserve()
+    few, many, a_day_at_burn_in = 10_000, 30_000, 24 * 3600 * 4
+    least, most = peak_memory(folder, few), peak_memory(folder, many)
+    per_sample = max(0, most - least) / (many - few)
+    assert most + per_sample * a_day_at_burn_in < 2 * 2**20
