@@ -41,14 +41,14 @@ def read_catalogue(language):
 
 
 @cache
-def marked_calls():
-    """Each with its file. Babel's own reader of Python loses a call that has another among its arguments."""
-    return [
-        (path.relative_to(SOURCE).as_posix(), node)
-        for path in sorted(SOURCE.rglob("*.py"))
-        for node in ast.walk(ast.parse(path.read_bytes(), path))
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in MARKERS
-    ]
+def modules():
+    return {path.relative_to(SOURCE).as_posix(): ast.parse(path.read_bytes(), path) for path in SOURCE.rglob("*.py")}
+
+
+def marked_calls(module):
+    """By syntax tree, since the tests hold each call's arguments against its template."""
+    calls = (node for node in ast.walk(module) if isinstance(node, ast.Call))
+    return [call for call in calls if getattr(call.func, "id", "") in MARKERS]
 
 
 def template_of(call):
@@ -59,7 +59,7 @@ def template_of(call):
 
 @cache
 def messages():
-    found = {*ENUMERATIONS, *(template_of(call) for _, call in marked_calls())}
+    found = {*ENUMERATIONS, *(template_of(call) for module in modules().values() for call in marked_calls(module))}
     for path in SOURCE.glob("reports/templates/*.j2"):
         extracted = extract_from_file(babel_extract, path, {"_": None, "msg": None}, options={"silent": "false"})
         found.update(message for _, message, *_ in extracted)

@@ -5,7 +5,7 @@ import gettext
 import re
 
 import pytest
-from catalogue import TRANSLATED, marked_calls, messages, needing_work, read_catalogue, template_of
+from catalogue import TRANSLATED, marked_calls, messages, modules, needing_work, read_catalogue, template_of
 
 from pytest_gpuaccept.reports.translation import DOMAIN, LOCALES
 
@@ -18,15 +18,25 @@ def placeholders(template):
     return set(re.findall(r"\{.*?\}", template))
 
 
-def mistake_in(call):
-    if not isinstance(template := template_of(call), str):
-        return "the template is not a literal"
-    wanted, given = set(re.findall(r"\{(\w+)(?::[\w.]+)?\}", template)), {one.arg for one in call.keywords}
-    if ":unit}" in template:
-        wanted |= {"unit"} | (given & {"digits"})
-    if call.func.id != "N_" and given != wanted:
-        return f"it takes {sorted(wanted)}, and is given {sorted(map(str, given))}"
-    return None
+def parameters(call, module):
+    """Those of a `**name` are looked for among the keys that the file writes into any dict."""
+    keys = []
+    for node in ast.walk(module) if any(keyword.arg is None for keyword in call.keywords) else ():
+        if isinstance(node, ast.Dict):
+            keys += node.keys
+        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            keys.append(node.slice)
+    return {keyword.arg for keyword in call.keywords} | {key.value for key in keys if isinstance(key, ast.Constant)}
+
+
+def mistakes_in(module):
+    """A parameter that the template does not show is no mistake: programs read it from the record."""
+    for call in marked_calls(module):
+        if not isinstance(template := template_of(call), str):
+            yield f"{call.lineno}: the template is not a literal"
+        elif call.func.id != "N_":
+            wanted = {*re.findall(r"\{(\w*)", template), *re.findall(r":(unit)\}", template)}
+            yield from (f"{call.lineno}: no value for '{name}'" for name in wanted - parameters(call, module))
 
 
 @pytest.mark.parametrize(
@@ -40,17 +50,19 @@ def mistake_in(call):
         ('advise(Action.RESET, "Reset " + card)', False),
         ('msg("{card} is hot", gpu=card)', False),
         ('msg("{card} is hot", **params)', False),
-        ('msg("it is hot", card=card)', False),
+        ('params = {"card": card}; msg("{card} is hot", **params)', True),
+        ('params = {"gpu": card}; msg("{card} is hot", **params)', False),
+        ('msg("{} is hot", card=card)', False),
         ("N_(text)", False),
     ],
 )
 def test_a_mistaken_call_is_recognised(source, is_sound):
-    assert (mistake_in(ast.parse(source, mode="eval").body) is None) == is_sound
+    assert any(mistakes_in(ast.parse(source))) != is_sound
 
 
-def test_each_template_is_a_literal_whose_placeholders_are_the_parameters():
-    calls = [(path, call) for path, call in marked_calls() if path not in PASS_TEMPLATES_ON]
-    assert [f"{path}:{call.lineno}: {why}" for path, call in calls if (why := mistake_in(call))] == []
+def test_each_template_is_a_literal_with_a_value_for_each_placeholder():
+    checked = {path: module for path, module in modules().items() if path not in PASS_TEMPLATES_ON}
+    assert [f"{path}:{mistake}" for path, module in checked.items() for mistake in mistakes_in(module)] == []
 
 
 def test_messages_are_found_in_code_templates_profiles_and_enumerations():

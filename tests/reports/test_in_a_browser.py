@@ -36,7 +36,7 @@ class LikeJenkins(SimpleHTTPRequestHandler):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def run(tmp_path_factory, preloaded):
     folder = tmp_path_factory.mktemp("report")
     server = Server(folder / "server")
     server.card(BAD).update(speed=0.6, burn=THERMAL, peer_speeds={"2": 0.5, "4": 0.5})
@@ -45,9 +45,8 @@ def run(tmp_path_factory):
     (folder / "site/test_site.py").write_text(SITE_CHECK)
     checks = "(test_gemm and bf16) or test_peer_copy or all_reduce or test_scaling or test_says"
     options = (f"--hw-sysroot={server.root}", f"--hw-profile={server.profile}", f"--hw-checks={folder / 'site'}")
-    run = Acceptance(
-        folder / "dock", *options, SOME, "-k", checks, "--html=copy/page.html", standin=server.save(), env=server.env
-    )
+    options += (SOME, "-k", checks, "--html=copy/page.html")
+    run = Acceptance(folder / "dock", *options, standin=server.save(), env=server.env | preloaded)
     assert run.wait().verdict == "REJECTED"
     return run
 

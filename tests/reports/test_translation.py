@@ -45,14 +45,20 @@ def test_the_catalogue_has_no_english_prose_and_no_latin_full_stop():
             "gemm.fp16 为 412 TFLOPS，低于下限 575 TFLOPS（峰值的 42%；限值为暂定）",
         ),
         (join([msg("Replace the card."), msg("Reseat the card.")], "sentences"), "请换卡。请重新插拔该卡。"),
-        (join(["The fan is loud.", msg("Replace the card."), "Call us."], "sentences"), "The fan is loud. 请换卡。Call us."),
+        (
+            join(["The fan is loud.", msg("Replace the card."), "Call us."], "sentences"),
+            "The fan is loud. 请换卡。Call us.",
+        ),
         (join(["gpu2", "gpu3"]), "gpu2、gpu3"),
         (msg(HIGHEST, reading=msg("core clock")), "负载期间的最高核心频率"),
         (msg(HIGHEST, reading=msg("GPU utilisation")), "负载期间的最高 GPU 利用率"),
-        (msg("waived: {scope}", scope="机房 甲 {scope} Replace the card."), "已豁免：机房 甲 {scope} Replace the card."),
+        (
+            msg("waived: {scope}", scope="机房 甲 {scope} Replace the card."),
+            "已豁免：机房 甲 {scope} Replace the card.",
+        ),
         (msg("{card} is from a newer version", card="gpu3"), "gpu3 is from a newer version"),
     ],
-)  # fmt: skip
+)
 def test_a_message_is_translated_by_its_template(message, expected):
     assert chinese(message) == expected
     assert translator("en")(message) == message
