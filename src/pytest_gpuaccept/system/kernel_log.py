@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pytest_gpuaccept.core.device import Card, normal_bus_id
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, join
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.system.pci import PciBus
 
 # Each is the last segment of a metric's name.
@@ -45,7 +45,8 @@ class Event:
 
     @property
     def message(self) -> Message:
-        return join([self.source if self.code is None else f"{self.label or self.source} {self.code}", self.meaning])
+        name = self.source if self.code is None else f"{self.label or self.source} {self.code}"
+        return msg("{name}, {meaning}", name=name, meaning=self.meaning) if self.meaning else Message(name)
 
 
 class LogRules:

@@ -48,7 +48,7 @@ class Topology:
         return None if None in ports.values() and not found else found
 
     def _rates(self, a: Card, b: Card) -> list[float | None]:
-        """Of each of a's links that can reach b. Old drivers report a switch only by its address, which is no card's."""
+        """Of each of a's links that can reach b. Old drivers show a switch only as an address that is no card's."""
         own = self._interconnects.get(a.name)
         if own is None:
             return []

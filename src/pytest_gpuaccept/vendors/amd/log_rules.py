@@ -4,35 +4,34 @@ import re
 from collections.abc import Sequence
 
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.messages import N_, msg
+from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.runtime.vendor import vendor_of
 from pytest_gpuaccept.system.kernel_log import ADDRESS, Event, LogRules, Severity, address
 from pytest_gpuaccept.system.pci import PciBus
 
 # amdgpu itself numbers no message; a driver derived from it may, under amdgpu's name.
 NUMBERED = re.compile(r"\bXID:\s*(\d{1,4})\b")
-_MEMORY_CONTROLLER = "umc"
 # The driver also reports counts of zero.
 _SOME = r"\b0*[1-9]\d* (?:new )?"
 _IN_BLOCK = r" hardware errors detected in (?:total in )?(?P<block>\w+)"
-_MEANINGS: tuple[tuple[str, Severity, str], ...] = (
-    (rf"{_SOME}uncorrectable{_IN_BLOCK}", "xid_hardware", N_("uncorrectable error in {block}")),
-    (r"uncorrectable hardware error ?\(", "xid_hardware", N_("uncorrectable error")),
-    (r"RAS records:\d+ exceed threshold", "xid_hardware", N_("too many bad pages in umc")),
-    (r"over temperature range|Critical Temperature Fault", "xid_hardware", N_("critical temperature")),
-    (r"device lost from bus", "xid_hardware", N_("fallen off the bus")),
-    (r"(?:[GHD][PC]U|ASIC) reset(?:\(\d+\))? failed", "xid_hardware", N_("reset failed")),
-    (r"Fatal error during [GHD][PC]U init", "xid_driver", N_("initialisation failed")),
+_MEANINGS: tuple[tuple[str, Severity, Message], ...] = (
+    (rf"{_SOME}uncorrectable{_IN_BLOCK}", "xid_hardware", msg("uncorrectable error")),
+    (r"uncorrectable hardware error ?\(", "xid_hardware", msg("uncorrectable error")),
+    (r"RAS records:\d+ exceed threshold", "xid_hardware", msg("too many bad pages in umc")),
+    (r"over temperature range|Critical Temperature Fault", "xid_hardware", msg("critical temperature")),
+    (r"device lost from bus", "xid_hardware", msg("fallen off the bus")),
+    (r"(?:[GHD][PC]U|ASIC) reset(?:\(\d+\))? failed", "xid_hardware", msg("reset failed")),
+    (r"Fatal error during [GHD][PC]U init", "xid_driver", msg("initialisation failed")),
     (
         r"[GHD][PC]U reset(?! ?(?:\(\d+\) )?(?:succe|end))(?: begin|\W*$)|: [HD]CU reset(?!.*(?:succe|end))",
         "xid_driver",
-        N_("reset"),
+        msg("reset"),
     ),
-    (r"ring \S+ timeout|qcm fence wait loop timeout", "xid_driver", N_("queue timeout")),
-    (r"page fault \(|VM fault \(", "xid_application", N_("page fault")),
-    (rf"{_SOME}correctable{_IN_BLOCK}", "xid_notice", N_("corrected error in {block}")),
-    (rf"{_SOME}deferred{_IN_BLOCK}", "xid_notice", N_("deferred error in {block}")),
-    (r"thermal throttling detected", "xid_notice", N_("thermal slowdown")),
+    (r"ring \S+ timeout|qcm fence wait loop timeout", "xid_driver", msg("queue timeout")),
+    (r"page fault \(|VM fault \(", "xid_application", msg("page fault")),
+    (rf"{_SOME}correctable{_IN_BLOCK}", "xid_notice", msg("corrected error")),
+    (rf"{_SOME}deferred{_IN_BLOCK}", "xid_notice", msg("deferred error")),
+    (r"thermal throttling detected", "xid_notice", msg("thermal slowdown")),
 )
 
 
@@ -49,10 +48,12 @@ class AmdgpuRules(LogRules):
 
 
 def read_message(source: str, line: str) -> Event | None:
-    for pattern, severity, template in _MEANINGS:
+    for pattern, severity, meaning in _MEANINGS:
         if match := re.search(pattern, line):
-            meaning = msg(template, **match.groupdict())
-            component = "memory" if meaning.endswith(f" {_MEMORY_CONTROLLER}") else ""
+            block = match.groupdict().get("block")
+            # umc is the memory controller, and RAS records are its bad pages.
+            component = "memory" if block == "umc" or match[0].startswith("RAS records") else ""
+            meaning = msg("{error} in {block}", error=meaning, block=block) if block else meaning
             return Event(source, severity, address_in(line), None, meaning, component=component)
     return None
 

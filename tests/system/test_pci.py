@@ -1,17 +1,18 @@
 import pytest
 
 from pytest_gpuaccept.system.host import Host
-from pytest_gpuaccept.system.pci import PciBus, link_rate
+from pytest_gpuaccept.system.pci import PciBus, PciMatch, link_rate
 
 
-def test_finds_compute_cards_but_not_a_hygon_cpus_bridges_or_a_display(bare_server):
+def test_finds_cards_by_class_or_by_file_but_no_bridge_or_virtual_function(bare_server):
+    card = {"vendor": "0x1d94", "device": "0x51b7", "class": "0x0b4000"}
     bare_server.add_pci_device(["0000:00:01.1"], vendor="0x1d94", device="0x1453")
-    bare_server.add_pci_device(["0000:00:02.0"], vendor="0x1002", **{"class": "0x030000"})
-    bare_server.add_pci_device(
-        ["0000:00:01.1", "0000:07:00.0"], vendor="0x1d94", device="0x51b7", **{"class": "0x0b4000"}
-    )
-    (card,) = PciBus(bare_server.root).compute_gpus()
-    assert (card.vendor, card.bus_id, card.pci_id) == ("hygon", "0000:07:00.0", "1d94:51b7")
+    bare_server.add_pci_device(["0000:00:01.1", "0000:07:00.0"], **card)
+    bare_server.add_pci_device(["0000:00:01.1", "0000:07:00.1"], physfn="", **card)
+    bare_server.add_pci_device(["0000:08:00.0"], vram=1, **card | {"class": "0xff0000"})
+    bare_server.add_pci_device(["0000:09:00.0"], **card | {"vendor": "0x1002"})
+    found = PciBus(bare_server.root).find(PciMatch("1d94", ("0b40",), or_file="vram"))
+    assert list(found) == [("0000:07:00.0", "1d94:51b7"), ("0000:08:00.0", "1d94:51b7")]
 
 
 def test_what_sysfs_does_not_know_stays_unknown(bare_server):

@@ -2,7 +2,8 @@ from collections import Counter
 
 import pytest
 
-from pytest_gpuaccept.system.kernel_log import LogParser, classify_xid
+from pytest_gpuaccept.runtime.events import log_parser, parse_kernel_log
+from pytest_gpuaccept.vendors.nvidia.log_rules import xid_event
 
 SAMPLES = {
     "aer-correctable-gpu-and-root-port": {("aer_corrected", None, "00:01.0"): 1, ("aer_corrected", None, "01:00.0"): 1},
@@ -31,12 +32,12 @@ SAMPLES = {
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_real_logs(samples, name):
-    events = LogParser().feed((samples / f"kernel-log/{name}.txt").read_text())
+    events = log_parser().feed((samples / f"kernel-log/{name}.txt").read_text())
     assert Counter((e.severity, e.code, e.bus_id.removeprefix("0000:")) for e in events) == SAMPLES[name]
 
 
 def test_the_domain_tells_two_cards_apart():
-    events = LogParser().feed("NVRM: Xid (PCI:0001:00:00): 48, x\nNVRM: Xid (PCI:000A:00:00): 13, y")
+    events = log_parser().feed("NVRM: Xid (PCI:0001:00:00): 48, x\nNVRM: Xid (PCI:000A:00:00): 13, y")
     assert [event.bus_id for event in events] == ["0001:00:00.0", "000a:00:00.0"]
 
 
@@ -51,18 +52,18 @@ def test_the_domain_tells_two_cards_apart():
     ],
 )
 def test_times(prefix, seconds, date):
-    (event,) = LogParser().feed(f"{prefix}NVRM: Xid (PCI:0000:01:00): 64, x")
+    (event,) = log_parser().feed(f"{prefix}NVRM: Xid (PCI:0000:01:00): 64, x")
     assert (event.seconds_since_boot, event.date) == (seconds, date)
 
 
 def test_a_message_split_between_two_reads():
-    parser = LogParser()
+    parser = log_parser()
     assert parser.feed("NVRM: The NVIDIA GPU 0000:2a:00.0\n") == []
     assert [e.bus_id for e in parser.feed("NVRM: fallen off the bus and is not responding\n")] == ["0000:2a:00.0"]
 
 
 def test_a_root_ports_notice_counts_where_no_report_follows():
-    (event,) = LogParser().feed(
+    (event,) = log_parser().feed(
         "pcieport 0000:15:01.0: AER: Uncorrectable (Non-Fatal) error message received from 0000:18:00.0"
     )
     assert (event.severity, event.bus_id) == ("aer_uncorrected", "0000:18:00.0")
@@ -78,11 +79,11 @@ def test_a_root_ports_notice_counts_where_no_report_follows():
     ],
 )
 def test_xids_that_say_how_bad_they_are(code, text, severity):
-    assert classify_xid(code, text)[0] == severity
+    assert xid_event(code, text=text).severity == severity
 
 
 def test_a_real_amdgpu_log(samples):
-    events = LogParser().feed((samples / "amdgpu-dmesg/ras-umc-counts-mi50.txt").read_text())
+    events = log_parser().feed((samples / "amdgpu-dmesg/ras-umc-counts-mi50.txt").read_text())
     seen = {(event.severity, event.meaning, event.bus_id) for event in events}
     assert ("xid_hardware", "uncorrectable error in umc", "0000:08:00.0") in seen
     assert ("xid_notice", "corrected error in umc", "0000:08:00.0") in seen
@@ -101,6 +102,34 @@ def test_a_real_amdgpu_log(samples):
     ],
 )
 def test_amdgpu_and_hycu_lines(line, classes):
-    assert [(event.severity, event.bus_id) for event in LogParser().feed(line)] == [
+    assert [(event.severity, event.bus_id) for event in log_parser().feed(line)] == [
         (kind, "0000:43:00.0") for kind in classes
     ]
+
+
+@pytest.mark.parametrize(
+    ("line", "message", "component"),
+    [
+        ("NVRM: Xid (PCI:0000:01:00): 63, x", "Xid 63, row remapped", "memory"),
+        ("NVRM: Xid (PCI:0000:01:00): 79, x", "Xid 79, fallen off the bus", ""),
+        ("NVRM: Xid (PCI:0000:01:00): 999, x", "Xid 999", ""),
+        ("nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 48, Fatal, link 3", "SXid 48, link 3", ""),
+        ("amdgpu: 2 correctable hardware errors detected in umc block", "amdgpu, corrected error in umc", "memory"),
+        ("amdgpu: 1 uncorrectable hardware errors detected in gfx block", "amdgpu, uncorrectable error in gfx", ""),
+        ("amdgpu: RAS records:300 exceed threshold:256", "amdgpu, too many bad pages in umc", "memory"),
+        ("hycu 0000:43:00.0: XID:48", "hycu XID 48", ""),
+        ("amdgpu 0000:43:00.0: XID:76 page fault (vmid 3)", "hycu XID 76, queue timeout", ""),
+        ("amdgpu 0000:43:00.0: PCIe Bus Error: severity=Corrected", "AER, corrected", ""),
+    ],
+)
+def test_an_event_has_a_message_and_a_component(line, message, component):
+    (event,) = log_parser().feed(line)
+    assert (event.message, event.component) == (message, component)
+
+
+def test_parse_prints_the_released_keys():
+    read, sound = parse_kernel_log("NVRM: GPU at PCI:0000:01:00: GPU-ab\n[ 2.5] NVRM: Xid (PCI:0000:01:00): 48, x\n")
+    event = {"source": "Xid", "severity": "xid_hardware", "bus_id": "0000:01:00.0", "code": 48, "uuid": "GPU-ab"}
+    event |= {"meaning": "double-bit ECC error", "seconds_since_boot": 2.5, "date": None}
+    event |= {"line": "[ 2.5] NVRM: Xid (PCI:0000:01:00): 48, x"}
+    assert (read, sound) == ({"lines": 2, "faults": 1, "events": [event]}, False)

@@ -1,7 +1,7 @@
 import json
 
-from pytest_gpuaccept.vendors.amd.sysfs import ALL_FILES, read_files, values_in
 from pytest_gpuaccept.vendors.amd.kfd import kfd_nodes
+from pytest_gpuaccept.vendors.amd.sysfs import ALL_FILES, read_files, values_in
 
 
 def test_real_trees(samples):
@@ -37,7 +37,7 @@ def test_a_file_that_a_read_would_reset_is_left_alone(tmp_path):
     assert list(read_files(tmp_path, ALL_FILES)) == ["unique_id"]
 
 
-def test_kfd_tells_the_architecture_by_address(tmp_path):
+def test_kfd_gives_the_architecture_by_address(tmp_path):
     for number, text in enumerate(["simd_count 0\n", "simd_count 256\nlocation_id 17152\ngfx_target_version 90006\n"]):
         (node := tmp_path / f"sys/class/kfd/kfd/topology/nodes/{number}").mkdir(parents=True)
         (node / "properties").write_text(text)

@@ -79,7 +79,7 @@ def test_every_layout_gives_the_same_values(text):
 @pytest.mark.parametrize(
     ("text", "says"),
     [
-        ("", "no evidence"),
+        ("", "no GPU found in this output"),
         ("DCU  Temp  AvgPwr  Mode\n0  51.0C  N/A\n", "does not fit its heading"),
         ('{"card0": {"Temperature (Sensor edge) (C)": "51", "Average Graphics Package Power (W)": 14', "cut off"),
         ('[{"gpu": 0, "ecc": {"total_uncorrectable_count": 2}}]', "card 0 shows uncorrected errors"),

@@ -103,18 +103,18 @@ def test_the_tool_alone_finds_the_cards_where_the_bus_is_hidden(with_tool, accep
     assert [m["value"] for m in run.measured("idle.power")] == [24, 24, 31, 24]
 
 
-def test_the_tool_is_joined_by_unique_id_where_it_tells_no_address(with_tool, accept):
+def test_the_tool_is_matched_by_unique_id_where_it_gives_no_address(with_tool, accept):
     with_tool.spec["hy_smi"]["lacks"] = ["--showbus"]
     with_tool.card(BAD)["idle"]["power"] = 31
     run = accept(with_tool, "-k", "test_idle")
     assert (run.measured("idle.power", "gpu2")[0]["value"], run.record["cards"][2]["bus_id"]) == (31, bus_id(BAD))
 
 
-def test_readings_that_cannot_be_joined_go_to_no_card(with_tool, accept):
+def test_readings_that_cannot_be_matched_go_to_no_card(with_tool, accept):
     with_tool.spec["hy_smi"]["lacks"] = ["--showbus", "--showuniqueid"]
     run = accept(with_tool, "-k", "test_idle")
     assert run.verdict == "INCOMPLETE"
-    assert "cannot be joined safely" in run.failures()["test_idle[gpu0]"]
+    assert "cannot be matched safely" in run.failures()["test_idle[gpu0]"]
     assert not run.measured("idle.power")
 
 
@@ -125,7 +125,7 @@ def test_readings_that_cannot_be_joined_go_to_no_card(with_tool, accept):
         (["uuid"], {"CUDA_VISIBLE_DEVICES": "2"}, {"gpu1": "0"}),
     ],
 )
-def test_cards_are_joined_to_torch_whatever_hides_some(z100, accept, torch_tells, env, index_in_torch):
+def test_cards_are_matched_to_torch_whatever_hides_some(z100, accept, torch_tells, env, index_in_torch):
     z100.spec["torch_tells"] = torch_tells
     run = accept(z100, "-k", "test_software", env=env)
     assert run.verdict == "PARTIAL"
@@ -133,7 +133,7 @@ def test_cards_are_joined_to_torch_whatever_hides_some(z100, accept, torch_tells
     assert seen == index_in_torch
 
 
-def test_a_torch_that_names_no_card_is_not_joined_by_order(z100, accept):
+def test_a_torch_that_names_no_card_is_not_matched_by_order(z100, accept):
     z100.spec["torch_tells"] = []
     run = accept(z100, "--hw-gpus=0", "-k", "test_software")
     assert (run.verdict, causes(run)) == ("INCOMPLETE", [("cannot_join", "gpu0")])
@@ -192,4 +192,4 @@ def test_debians_rocm_smi_with_no_card_gives_no_evidence(tmp_path, accept):
     assert run.verdict == "INCOMPLETE"
     message = run.failures()["test_idle[gpu0]"]
     assert "no evidence" in message
-    assert "rocm-smi exited with status 0 and told of no card" in message
+    assert "rocm-smi exited with status 0 and listed no GPU" in message

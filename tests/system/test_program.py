@@ -1,7 +1,11 @@
 import sys
 
+import pytest
+
+from pytest_gpuaccept.core.errors import Fault
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.profile import Tool
-from pytest_gpuaccept.system.program import Runner, find_program
+from pytest_gpuaccept.system.program import Runner, find_program, need_program
 from running import is_alive, wait_until
 
 
@@ -13,7 +17,7 @@ def test_arguments_meet_no_shell_and_the_environment_stays_out_of_the_evidence()
     output = run(
         "import os, sys; print(sys.argv[1], len(os.environ['TOKEN'])); sys.exit('no')", "$(id)", TOKEN="s3cret"
     )
-    assert (output.stdout, output.last_words, output.status) == ("$(id) 6\n", "no", 1)
+    assert (output.stdout, output.last_line, output.status) == ("$(id) 6\n", "no", 1)
     assert "s3cret" not in output.transcript()
 
 
@@ -31,3 +35,10 @@ def test_endless_output_is_cut():
 def test_a_configured_path_rules_out_every_other_place(tmp_path):
     assert find_program("sh")
     assert find_program("sh", str(tmp_path)) is None
+
+
+@pytest.mark.parametrize(("suite", "missing"), [(False, "ib_write_bw"), (True, "perftest")])
+def test_a_missing_program_is_named_with_its_key(tmp_path, suite, missing):
+    with pytest.raises(Fault, match=f"^{missing} was not found at {tmp_path}$") as raised:
+        need_program("ib_write_bw", "perftest", Tool(path=str(tmp_path)), msg("Install it"), suite=suite)
+    assert raised.value.problem.remedy == "Install it, or give its path as site.tools.perftest.path."
