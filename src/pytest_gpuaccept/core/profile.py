@@ -5,6 +5,8 @@ The groups and vendors add keys to it, so those parts of its schema are built wh
 
 from collections.abc import Callable
 from functools import cache, cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import ConfigDict, Field, GetPydanticSchema, StrictBool, create_model, model_validator
@@ -199,3 +201,8 @@ class Profile(Table):
     @cached_property
     def catalogue(self) -> dict[str, Metric]:
         return registry().metrics | {name: custom.as_metric(name) for name, custom in self.metrics.items()}
+
+    @cached_property
+    def limited_by_check(self) -> dict[str, list[Metric]]:
+        limited = sorted((self.catalogue[name] for name in self.limits), key=attrgetter("check"))
+        return {check: list(metrics) for check, metrics in groupby(limited, attrgetter("check"))}

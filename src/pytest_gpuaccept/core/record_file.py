@@ -44,16 +44,10 @@ def encode_run(run: Run) -> bytes:
 
 
 def decode_run(text: bytes | str) -> Run:
-    @cache
-    def word(kind: type[str], value: str) -> str:
-        return kind(value)
+    word = cache(_text)
 
     def decode(kind: Any, value: Any) -> Any:
-        if not issubclass(kind, str):
-            return _table(kind, msgspec.json.encode(value))
-        if not isinstance(value, str):
-            raise TypeError(f"Expected `str`, got `{type(value).__name__}`")
-        return word(kind, value)
+        return _table(kind, msgspec.json.encode(value)) if type(value) is dict else word(kind, value)
 
     run = msgspec.json.decode(text, type=Run, dec_hook=decode)
     if flaw := next(_flaws(run), None):
@@ -93,6 +87,12 @@ def _why_unreadable(text: bytes | str) -> str | None:
     return None
 
 
+def _text(kind: Any, value: object) -> Any:
+    if not (issubclass(kind, str) and isinstance(value, str)):
+        raise TypeError(f"Expected `{kind.__name__}`, got `{type(value).__name__}`")
+    return kind(value)
+
+
 @lru_cache(maxsize=4096)
 def _table(kind: type[Table], text: bytes) -> Table:
     """Cached, since a record repeats each limit for every card, and a fleet repeats each profile."""
@@ -130,11 +130,11 @@ def message_from_data(data: Any) -> Any:
 def _flaws(run: Run) -> Iterator[str]:
     """What the schema cannot see, and evaluation would stumble over or pass in silence."""
     cases, known = {case.id for case in run.cases}, registry()
-    for metric, card, check in {(m.metric, m.card, m.check): None for m in run.measurements}:
-        if metric not in run.profile_of(card).catalogue:
-            yield f"it holds the unknown metric {metric}"
-        elif check not in cases:
-            yield f"{metric} belongs to no case"
+    for measured in run.measurements:
+        if measured.metric not in known.metrics and measured.metric not in run.profile_of(measured.card).metrics:
+            yield f"it holds the unknown metric {measured.metric}"
+        elif measured.check not in cases:
+            yield f"{measured.metric} belongs to no case"
     yield from (f"it holds the unknown fact {seen.fact}" for seen in run.observations if seen.fact not in known.facts)
     yield from (f"it holds the unknown vendor {card.vendor}" for card in run.cards if card.vendor not in known.vendors)
     for profile in (run.profile, *run.card_profiles.values()):

@@ -109,17 +109,18 @@ def _of_another_profile(evidence: Evidence, settings: list[Message]) -> Iterator
 def _unmeasured(run: Run, case: Case, measurements: list[Measurement]) -> Iterator[Finding]:
     """Limits that this case should have held a value against, and did not."""
     subject, lacking = case.subject, {}
-    taken = {(m.metric, on) for m in measurements for on in (m.subject, subject)}
+    taken = {(m.metric, m.subject) for m in measurements}
+    metrics = {metric for metric, _ in taken}
     for card in case.cards or [HOST]:
         profile = run.profile_of(card)
-        for metric in map(profile.catalogue.__getitem__, profile.limits):
-            if metric.check == EVERY_LOAD and card in case.loaded:
-                on = Subject(card)
-            elif metric.check == case.check != "" and not case.site and metric.variant in ("", case.variant):
-                on = subject
-            else:
-                continue
-            if (metric.name, on) not in taken and is_required(run, profile, metric, case.phase):
+        own = profile.limited_by_check.get(case.check, []) if case.check and not case.site else []
+        due = [(metric, subject) for metric in own if metric.variant in ("", case.variant)]
+        due += [
+            (metric, Subject(card)) for metric in profile.limited_by_check.get(EVERY_LOAD, []) if card in case.loaded
+        ]
+        for metric, on in due:
+            measured = metric.name in metrics if on == subject else (metric.name, on) in taken
+            if not measured and is_required(run, profile, metric, case.phase):
                 lacking[metric.name, on] = msg("{metric} has a limit, but was not measured", metric=metric.name)
     for (_, on), text in lacking.items():
         yield Finding(on, "evidence", with_asides(text, case.unavailable or ""), "not_measured")

@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from pytest_gpuaccept.core.findings import Finding
 from pytest_gpuaccept.core.messages import N_, Action, Message, advise, msg, with_asides
 from pytest_gpuaccept.core.metric import Metric
@@ -37,7 +39,7 @@ def is_required(run: Run, profile: Profile, metric: Metric, phase: str = "") -> 
 def evaluate_measurement(run: Run, measured: Measurement) -> tuple[Measurement, Finding | None]:
     profile = run.profile_of(measured.card)
     metric, value = profile.catalogue[measured.metric], measured.value
-    stated = stated_limits(profile, metric)
+    stated = stated_limits(profile, metric) if metric.expect else profile.limits.get(metric.name)
     limits = _applicable(run, stated, measured.phase) if stated else []
     if metric.built_in and (not (limits or stated == []) or metric.built_in == "always-zero"):
         limits = _ZERO.get(metric.built_in) or _against_reference(metric.better == "lower", measured.reference)
@@ -56,8 +58,9 @@ def evaluate_measurement(run: Run, measured: Measurement) -> tuple[Measurement, 
         outcome = "passed"
     else:
         outcome = "warned" if limit.severity == "warn" else "failed"
-    of_peak = percent_of(value, profile.peak.get(metric.name))
-    judged = measured.replace(limit=limit, outcome=outcome, percent_of_peak=of_peak)
+    judged = replace(
+        measured, limit=limit, outcome=outcome, percent_of_peak=percent_of(value, profile.peak.get(metric.name))
+    )
     return judged, _finding(run, judged, limits) if outcome == "failed" else None
 
 
