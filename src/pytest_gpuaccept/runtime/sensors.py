@@ -1,7 +1,5 @@
 """One card's sensors: its health at the start, its samples, and the growth of its counters."""
 
-import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +12,7 @@ from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.runtime.monitor import Monitor
+from pytest_gpuaccept.runtime.sampler import Sampler
 from pytest_gpuaccept.runtime.series import Series
 from pytest_gpuaccept.system.kernel_log import Event
 from pytest_gpuaccept.system.pci import PciBus
@@ -21,6 +20,10 @@ from pytest_gpuaccept.system.pci import PciBus
 T = TypeVar("T")
 _SHUTDOWN_MARGIN = 3
 _CHECK_AIRFLOW = advise(Action.INSPECT, "Look at the airflow to this slot.")
+
+
+def _has_readings(sample: Sample) -> bool:
+    return sample.throttle is not None or any(getattr(sample, name) is not None for name in READINGS)
 
 
 class Sensors:
@@ -38,8 +41,7 @@ class Sensors:
         self.series = Series(folder)
         self.health: Health | None = None
         self.latest: Sample | None = None
-        self._keep: Callable[[Card, Sample], None] | None = None
-        self._stopped, self._in_order = threading.Event(), threading.Lock()
+        self._sampler: Sampler | None = None
         self._counters: dict[str, float] = {}
         self._pids: set[int] = set()
         self._last_full_sample: Sample | None = None
@@ -48,27 +50,20 @@ class Sensors:
         """Reads the card's health first, while nothing has warmed it."""
         if self._monitor is None:
             return
+
+        def on_sample(sample: Sample) -> None:
+            self._store(sample)
+            if _has_readings(sample):
+                keep(self._card, sample)
+
         self._monitor.deadline = self._settings.sensor_deadline
         self.health = self._read(lambda monitor: monitor.health())
         self._last_full_sample = self.health.idle if self.health and self._monitor.partial_samples else None
         self.take_growth()
-        self._keep = keep
-        threading.Thread(target=self._poll, args=(self._settings.sample_period.at(level),), daemon=True).start()
+        self._sampler = Sampler(self._monitor, self._settings.sample_period.at(level), on_sample, self._fail)
 
     def sample_now(self) -> Sample | None:
-        with self._in_order:
-            if not (self._monitor and self._keep) or self._stopped.is_set():
-                return None
-            try:
-                self._store(self._monitor.sample(), self._keep)
-            except Exception as error:
-                # Whatever ends the sampling, the card must not go on under load unwatched.
-                failed = Problem("evidence", "sampler_stalled", msg("the sampler failed: {error}", error=repr(error)))
-                if not self._stopped.is_set():
-                    self._fail(error.problem if isinstance(error, Fault) else failed)
-                self.stop()
-                return None
-            return self.latest
+        return self.latest if self._sampler and self._sampler.sample_now() else None
 
     def take_pids(self) -> set[int]:
         """Processes seen on the card since the last call."""
@@ -111,7 +106,8 @@ class Sensors:
         return [Link(own.bus_id, reported.generation or own.generation, reported.width or own.width), *bridges]
 
     def stop(self) -> None:
-        self._stopped.set()
+        if self._sampler:
+            self._sampler.stop()
 
     def close(self) -> None:
         self.stop()
@@ -119,17 +115,12 @@ class Sensors:
             self._monitor.close()
         self.series.close()
 
-    def _poll(self, period: float) -> None:
-        # On the clock's own grid, so that all cards are read together and their power can be summed.
-        while not self._stopped.wait(period - time.time() % period):
-            self.sample_now()
-
-    def _store(self, sample: Sample, keep: Callable[[Card, Sample], None]) -> None:
-        if has_readings := sample.throttle is not None or any(getattr(sample, name) is not None for name in READINGS):
-            try:
+    def _store(self, sample: Sample) -> None:
+        try:
+            if _has_readings(sample):
                 self.series.append(sample)
-            except OSError as error:
-                raise Fault(cannot_write(self._folder, error)) from None
+        except OSError as error:
+            raise Fault(cannot_write(self._folder, error)) from None
         self.latest = self._filled_in(sample)
         self._pids |= sample.pids or set()
         for reading in ("temp_edge", "temp_junction"):
@@ -141,9 +132,6 @@ class Sensors:
                     limit=limit,
                 )
                 self._fail(Problem("hardware", "heat", message, _CHECK_AIRFLOW))
-        # Last, so that a slow disk does not delay the abort.
-        if has_readings:
-            keep(self._card, sample)
 
     def _filled_in(self, sample: Sample) -> Sample:
         """A vendor's tool answers less often than the card is sampled, so its last readings fill the gaps."""
