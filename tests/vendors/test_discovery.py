@@ -46,6 +46,16 @@ def test_a_radeon_counts_where_there_is_no_compute_card(tmp_path):
     assert found_on(server) == [("gpu0", "amd", bus_id(0))]
 
 
+def test_a_radeon_that_the_tool_lists_too_counts_once(tmp_path):
+    server = amd_server(tmp_path)
+    server.remove_card(1)
+    server.set_pci(bus_id(0), "class", DISPLAY["class"])
+    server.set_pci(bus_id(0), "mem_info_vram_vendor", "samsung")
+    (server.bin / "rocm-smi").write_text(f"#!/bin/sh\necho 'GPU[0] : PCI Bus: {bus_id(0)}'\n")
+    (server.bin / "rocm-smi").chmod(0o755)
+    assert found_on(server) == [("gpu0", "amd", bus_id(0))]
+
+
 @pytest.mark.parametrize(
     ("vendor", "line", "against_host"),
     [

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from pytest_gpuaccept.core.device import Card, TorchDevice
 from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Remedy
+from pytest_gpuaccept.core.messages import Action, Remedy, advise
 from pytest_gpuaccept.core.registry import VendorSpec, registry
 from pytest_gpuaccept.system.kernel_log import LogRules
 from pytest_gpuaccept.system.pci import PciMatch
@@ -70,6 +70,14 @@ def vendors() -> list[Vendor]:
 
 def vendor_of(card: Card) -> Vendor:
     return cast(Vendor, registry().vendors[card.vendor])
+
+
+def run_command(command: str) -> Remedy:
+    return advise(Action.FIX_SETUP, "Run `{command}`.", command=command)
+
+
+def inspect_clocks(command: str) -> Remedy:
+    return advise(Action.INSPECT, "Look at `{command}`, and at the card's power supply and cooling.", command=command)
 
 
 def only_match(

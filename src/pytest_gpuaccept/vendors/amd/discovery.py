@@ -13,6 +13,7 @@ from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, 
 from pytest_gpuaccept.runtime.discovery import mark_if_lost
 from pytest_gpuaccept.runtime.machine import Machine, Search
 from pytest_gpuaccept.runtime.torch_errors import NOT_IN_DRIVER
+from pytest_gpuaccept.runtime.vendor import run_command
 from pytest_gpuaccept.system.host import Host
 from pytest_gpuaccept.system.pci import PciBus, PciMatch, read_text
 from pytest_gpuaccept.system.program import find_program
@@ -58,7 +59,7 @@ def display_cards(bus: PciBus) -> list[Card]:
 def find_cards(vendor: Amd, on_bus: list[Card], tools: Sequence[SmiTool], search: Search) -> Machine:
     """`on_bus` are the vendor's cards that the PCI bus shows; the tool may know of more."""
     smi, why_no_tool = _open_tool(tools, search)
-    cards = on_bus + (_known_to_the_tool_alone(vendor, smi, search) if smi else [])
+    cards = on_bus + (_known_to_the_tool_alone(vendor, [*on_bus, *search.on_bus], smi, search.bus) if smi else [])
     nodes = kfd_nodes(search.bus.sysroot)
     found = [_read_sysfs(card, nodes.get(card.bus_id or ""), search) for card in cards]
     machine = Machine(cards, on_close=[smi.close] if smi else [])
@@ -110,8 +111,7 @@ def _open_tool(tools: Sequence[SmiTool], search: Search) -> tuple[SmiSource | No
     return None, join(reasons, "and")
 
 
-def _known_to_the_tool_alone(vendor: Amd, smi: SmiSource, search: Search) -> list[Card]:
-    bus, on_bus = search.bus, search.on_bus
+def _known_to_the_tool_alone(vendor: Amd, on_bus: Sequence[Card], smi: SmiSource, bus: PciBus) -> list[Card]:
     cards: list[Card] = []
     for index, values in smi.identity.cards.items():
         bus_id = values.get("bus_id")
@@ -178,6 +178,5 @@ def _describe(one: _Found, driver: str | None) -> None:
         card.memory_peak = memory_peak(*one.kfd.memory_bus)
     if (partition := one.values.get("partition", "SPX")) in _PARTITIONED:
         message = msg("the card is partitioned ({mode}), so the whole of it cannot be tested", mode=partition)
-        command = f"amd-smi set --gpu {card.index} --compute-partition SPX"
-        remedy = advise(Action.FIX_SETUP, "Run `{command}`.", command=command)
+        remedy = run_command(f"amd-smi set --gpu {card.index} --compute-partition SPX")
         card.problem = card.problem or Problem("evidence", "partition", message, remedy)

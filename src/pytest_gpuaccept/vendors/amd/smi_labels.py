@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_gpuaccept.core.device import PCIE_GENERATIONS, normal_bus_id
 from pytest_gpuaccept.core.units import GIB, MIB
-from pytest_gpuaccept.vendors.amd.unique_id import normal_unique_id
+from pytest_gpuaccept.vendors.amd.sysfs import normal_unique_id
 
 Values = dict[str, Any]
 Reader = Callable[[str], Any]

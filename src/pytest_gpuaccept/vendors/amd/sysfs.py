@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccept.vendors.amd.unique_id import normal_unique_id
-
 # Named one by one, since reading some others resets a counter (xgmi_error) or takes a second (pcie_bw).
 SENSOR_FILES = (
     "hwmon/*/temp?_input", "hwmon/*/temp?_label", "hwmon/*/power1_average", "hwmon/*/power1_input",
@@ -47,6 +45,12 @@ _TEXTS = {
     "performance_level": "power_dpm_force_performance_level",
     "partition": "current_compute_partition",
 }
+
+
+def normal_unique_id(text: str) -> str | None:
+    """As ROCR_VISIBLE_DEVICES takes it. Tools add 0x, and drop leading zeros."""
+    match = re.fullmatch(r"(?:0x|gpu-)?0*([1-9a-f][0-9a-f]{0,15})", text.strip().lower())
+    return f"GPU-{match[1]:0>16}" if match else None
 
 
 def read_files(folder: Path, patterns: Sequence[str]) -> dict[str, str]:

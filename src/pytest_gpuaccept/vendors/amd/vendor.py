@@ -8,11 +8,11 @@ from typing import Any
 from pytest_gpuaccept.core.device import Card, TorchDevice
 from pytest_gpuaccept.core.messages import Action, Remedy, advise
 from pytest_gpuaccept.runtime.machine import Machine, Search
-from pytest_gpuaccept.runtime.vendor import Vendor, only_match
+from pytest_gpuaccept.runtime.vendor import Vendor, inspect_clocks, only_match, run_command
 from pytest_gpuaccept.system.pci import PciMatch, read_text
 from pytest_gpuaccept.vendors.amd.log_rules import AmdgpuRules
 from pytest_gpuaccept.vendors.amd.smi_commands import AMD_SMI, ROCM_SMI, SmiTool
-from pytest_gpuaccept.vendors.amd.unique_id import unique_id_in_torch
+from pytest_gpuaccept.vendors.amd.sysfs import normal_unique_id
 
 
 def parse_smi(text: str) -> tuple[dict[str, Any], bool]:
@@ -48,17 +48,14 @@ class Amd(Vendor):
         tool = f"{self.settings_tool} -d {card.index}"
         match code:
             case "power_cap":
-                return advise(Action.FIX_SETUP, "Run `{command}`.", command=f"{tool} --resetpoweroverdrive")
+                return run_command(f"{tool} --resetpoweroverdrive")
             case "performance_level":
                 command = f"{tool} --setperflevel auto"
                 return advise(Action.FIX_SETUP, "Set it with the vendor's tool, as in `{command}`.", command=command)
             case "ecc_mode":
                 return advise(Action.FIX_SETUP, "Have the vendor turn memory ECC on.")
             case "low_clock":
-                query = f"{tool} --showperflevel"
-                return advise(
-                    Action.INSPECT, "Look at `{command}`, and at the card's power supply and cooling.", command=query
-                )
+                return inspect_clocks(f"{tool} --showperflevel")
             case "xid":
                 return advise(
                     Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs."
@@ -72,7 +69,15 @@ class Amd(Vendor):
         return {"toolkit": next((text.splitlines()[0] for file in files if (text := read_text(file))), None)}
 
     def find_in_torch(self, card: Card, devices: Sequence[TorchDevice]) -> TorchDevice | None:
-        return super().find_in_torch(card, devices) or only_match(devices, unique_id_in_torch, card.uuid)
+        return super().find_in_torch(card, devices) or only_match(devices, _unique_id, card.uuid)
+
+
+def _unique_id(device: TorchDevice) -> str | None:
+    """On ROCm the UUID's bytes spell it."""
+    try:
+        return normal_unique_id(bytes.fromhex((device.uuid or "").replace("-", "")).decode())
+    except ValueError:
+        return None
 
 
 VENDOR = Amd()

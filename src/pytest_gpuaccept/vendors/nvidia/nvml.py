@@ -11,9 +11,10 @@ from pytest_gpuaccept.core.errors import Unavailable, missing_evidence
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.plausibility import implausible
-from pytest_gpuaccept.vendors.nvidia.advice import FABRIC_DOWN, run_smi
+from pytest_gpuaccept.runtime.vendor import run_command
 from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, no_access, start, text
 from pytest_gpuaccept.vendors.nvidia.nvml_links import FABRIC_UP, fabric_state, link_counters, read_interconnect
+from pytest_gpuaccept.vendors.nvidia.vendor import FABRIC_DOWN
 
 _REASONS = {
     "idle": "GpuIdle",
@@ -179,7 +180,7 @@ def _why_not_loadable(index: int) -> Problem | None:
         return FABRIC_DOWN
     if _current(ask("nvmlDeviceGetMigMode", card)):
         message = msg("MIG is on, so the whole card cannot be tested")
-        return Problem("evidence", "mig_mode", message, run_smi(index, "-mig 0"))
+        return Problem("evidence", "mig_mode", message, run_command(f"nvidia-smi -i {index} -mig 0"))
     return None
 
 

@@ -4,12 +4,23 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pytest_gpuaccept.core.device import Card, TorchDevice
-from pytest_gpuaccept.core.messages import Remedy
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import Action, Remedy, advise, msg
 from pytest_gpuaccept.runtime.machine import Machine, Search
-from pytest_gpuaccept.runtime.vendor import Vendor, only_match
+from pytest_gpuaccept.runtime.vendor import Vendor, inspect_clocks, only_match, run_command
 from pytest_gpuaccept.system.pci import PciMatch
-from pytest_gpuaccept.vendors.nvidia.advice import FABRIC_DOWN, remedy_for
 from pytest_gpuaccept.vendors.nvidia.log_rules import XidRules
+
+_START_FABRIC_MANAGER = advise(
+    Action.FIX_SETUP, "Run `systemctl start nvidia-fabricmanager`; its version must equal the driver's."
+)
+FABRIC_DOWN = Problem(
+    "evidence", "fabric_manager", msg("the NVLink fabric is not up, so CUDA cannot start"), _START_FABRIC_MANAGER
+)
+_LOOK_UP_XID = advise(
+    Action.INSPECT, "Look the Xid up in NVIDIA's catalogue, and keep the output of nvidia-bug-report.sh."
+)
+_OPTIONS = {"mig_mode": "-mig 0", "compute_mode": "-c DEFAULT", "persistence": "-pm 1", "clock_setting": "-rac"}
 
 
 class Nvidia(Vendor):
@@ -24,12 +35,24 @@ class Nvidia(Vendor):
     stable_model_name = True
 
     def discover(self, search: Search) -> Machine:
-        from pytest_gpuaccept.vendors.nvidia.discovery import find_cards
+        from pytest_gpuaccept.vendors.nvidia.monitor import find_cards
 
         return find_cards(search.cards_of(self.name), search)
 
     def remedy(self, code: str, card: Card, params: Mapping[str, Any]) -> Remedy | None:
-        return remedy_for(code, card.index, params)
+        tool = f"nvidia-smi -i {card.index}"
+        match code:
+            case "power_cap":
+                return run_command(f"{tool} -pl {params['default']:.0f}")
+            case "ecc_mode":
+                return advise(Action.FIX_SETUP, "Run `{command}` and reboot.", command=f"{tool} -e 1")
+            case "low_clock":
+                return inspect_clocks(f"{tool} -q -d PERFORMANCE")
+            case "xid":
+                return _LOOK_UP_XID
+            case "fabric":
+                return _START_FABRIC_MANAGER
+        return run_command(f"{tool} {_OPTIONS[code]}") if code in _OPTIONS else None
 
     def find_in_torch(self, card: Card, devices: Sequence[TorchDevice]) -> TorchDevice | None:
         # Virtual machines can repeat a bus id, but never a UUID.
