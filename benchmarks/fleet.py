@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_gpuaccept.fleet.distributions import Values
-from pytest_gpuaccept.fleet.summary import PeerGroup, compared_metrics
+from pytest_gpuaccept.fleet.distributions import distributions
+from pytest_gpuaccept.fleet.summary import PeerGroup, Value, compared_metrics
 from rows import Row, ceiling, floor, print_table
 from watching import watched
 
@@ -63,13 +63,12 @@ def smaller_fleets(record: dict, chance: random.Random) -> Iterator[Row]:
     for hosts in (3, 16, 128):
         fleets, found, false = 40_000 // (8 * hosts), 0, 0
         for _ in range(fleets):
-            values = Values()
+            values: dict[int, list[Value]] = {host: [] for host in range(hosts)}
             for host, card, metric in ((h, c, m) for h in range(hosts) for c in range(8) for m in metrics):
                 usual = 60 * (_SLOW if (host, card, metric) == (0, 0, _SLOW_IN) else 1)
-                values.add(host, PeerGroup(metric, "", "", ""), f"gpu{card}", usual * chance.gauss(1, _NOISE), True)
-            flagged = {
-                (one.host, one.subject) for spread in values.distributions(range(hosts)) for one in spread.outliers
-            }
+                measured = usual * chance.gauss(1, _NOISE)
+                values[host].append(Value(PeerGroup(metric, "", "", ""), f"gpu{card}", measured, True))
+            flagged = {(one.host, one.subject) for spread in distributions(values) for one in spread.outliers}
             found, false = found + ((0, "gpu0") in flagged), false + len(flagged - {(0, "gpu0")})
         yield floor(f"{fleets} fleets of {hosts} hosts: slow cards flagged, %", 100 * found / fleets, 95)
         yield ceiling("  healthy cards flagged, of 1,000", 1000 * false / (fleets * (8 * hosts - 1)), 1)

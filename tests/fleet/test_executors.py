@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -46,6 +47,8 @@ class Ended:
             (dock / "gpuaccept-reports/latest").resolve(),
         )
         self.hosts = json.loads((self.folder / "fleet.json").read_text())["hosts"]
+        suites = ElementTree.parse(self.folder / "junit.xml").iter("testsuite")
+        self.verdicts = {suite.get("hostname"): suite.find("properties/property").get("value") for suite in suites}
 
     def record(self, host):
         folder = self.folder / (self.hosts[host]["amended"] or self.hosts[host]["run"])
@@ -55,10 +58,6 @@ class Ended:
     def measured(self, host, metric):
         return next(m for m in self.record(host)["measurements"] if m["metric"] == metric)
 
-    def verdicts(self):
-        suites = ElementTree.parse(self.folder / "junit.xml").iter("testsuite")
-        return {suite.get("hostname"): suite.find("properties/property").get("value") for suite in suites}
-
 
 def options_for(cluster, executor):
     how = ["--partition=dock"] if executor == "slurm" else [f"--ssh-config={cluster.folder / 'ssh_config'}"]
@@ -67,8 +66,9 @@ def options_for(cluster, executor):
 
 @pytest.fixture
 def fleet(cluster, dock):
-    def fleet(executor, *options):
-        return Ended(cluster.run(*FLEET, *options_for(cluster, executor), *options, cwd=dock), dock)
+    def fleet(executor, *options, cwd=dock):
+        cwd.mkdir(exist_ok=True)
+        return Ended(cluster.run(*FLEET, *options_for(cluster, executor), *options, cwd=cwd), cwd)
 
     return fleet
 
@@ -76,8 +76,6 @@ def fleet(cluster, dock):
 @pytest.mark.parametrize(("executor", "cards"), [("ssh", "0,1"), ("slurm", "0")])
 @needs_torch
 def test_three_hosts_run_and_meet_over_gloo(executor, cards, fleet, dock, cluster):
-    for host in HOSTS:
-        cluster.preload(host)
     (dock / "ours.toml").write_text(
         'extends = "cpu"\nrequire = ["nccl", "nccl_peer"]\nworkload.nccl.sizes = ["64 KiB"]'
     )
@@ -91,7 +89,7 @@ def test_three_hosts_run_and_meet_over_gloo(executor, cards, fleet, dock, cluste
         "all_reduce or test_card",
     )
 
-    assert (ended.status, ended.verdicts()) == (0, dict.fromkeys(HOSTS, "PARTIAL"))
+    assert (ended.status, ended.verdicts) == (0, dict.fromkeys(HOSTS, "PARTIAL"))
     for number, host in enumerate(HOSTS, 1):
         record = ended.record(host)
         assert (record["host"], record["profile"]["name"], ended.hosts[host]["address"]) == (
@@ -106,25 +104,32 @@ def test_three_hosts_run_and_meet_over_gloo(executor, cards, fleet, dock, cluste
     assert not list((cluster.folder / "tmp").glob("gpuaccept-*"))
 
 
-@pytest.mark.parametrize("executor", ["ssh", "slurm"])
-def test_a_dead_a_hung_and_a_killed_host_are_named_and_resume_repeats_only_those(executor, fleet, cluster):
+def test_a_dead_a_hung_and_a_killed_host_are_named_and_resume_repeats_only_those(fleet, cluster, dock):
+    dead = {"ssh": "n4: the host could not be reached (ssh: connect", "slurm": "n4: Slurm reports the node as DOWN"}
+
+    def through_both(*options):
+        """At once, since each spends most of its time waiting for the hung host."""
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(lambda executor: fleet(executor, *options, cwd=dock / executor), dead))
+
     cluster.plant("n2", PYTEST_PLUGINS="standins.mishaps", MISHAP="hangs")
     cluster.plant("n3", PYTEST_PLUGINS="standins.mishaps", MISHAP="dies")
-    first = fleet(executor, "--hosts=n[1-4]", "--timeout=10", *NO_TORCH)
-
-    assert (first.status, first.verdicts()) == (1, {"n1": "PARTIAL"} | dict.fromkeys(("n2", "n3", "n4"), "INCOMPLETE"))
-    assert "n2: the host hung: it had not finished after 10 s" in first.output
-    assert "n3: the host was lost or killed during the run" in first.output
-    assert {"ssh": "n4: the host could not be reached (ssh: connect", "slurm": "n4: Slurm reports the node as DOWN"}[
-        executor
-    ] in first.output
-    assert "Test again: n[2-4]" in first.output
-
+    firsts = through_both("--hosts=n[1-4]", "--timeout=10", *NO_TORCH)
     cluster.mend()
-    second = fleet(executor, "--resume")
-    assert "Running on n[2-4]" in second.output
-    assert (second.folder, second.hosts["n1"]) == (first.folder, first.hosts["n1"])
-    assert second.verdicts() == dict.fromkeys(HOSTS, "PARTIAL") | {"n4": "INCOMPLETE"}
+
+    for says, first, second in zip(dead.values(), firsts, through_both("--resume"), strict=True):
+        assert (first.status, first.verdicts) == (
+            1,
+            {"n1": "PARTIAL"} | dict.fromkeys(("n2", "n3", "n4"), "INCOMPLETE"),
+        )
+        assert "n2: the host hung: it had not finished after 10 s" in first.output
+        assert "n3: the host was lost or killed during the run" in first.output
+        assert says in first.output
+        assert "Test again: n[2-4]" in first.output
+
+        assert "Running on n[2-4]" in second.output
+        assert (second.folder, second.hosts["n1"]) == (first.folder, first.hosts["n1"])
+        assert second.verdicts == dict.fromkeys(HOSTS, "PARTIAL") | {"n4": "INCOMPLETE"}
 
 
 def test_a_drained_host_is_named_and_a_partition_stands_for_its_hosts(fleet, cluster):
@@ -133,28 +138,28 @@ def test_a_drained_host_is_named_and_a_partition_stands_for_its_hosts(fleet, clu
         ended = fleet("slurm", *NO_TORCH)
     finally:
         cluster.run("scontrol", "update", "NodeName=n2", "State=RESUME")
-    assert list(ended.verdicts().values()) == ["PARTIAL", "INCOMPLETE", "PARTIAL", "INCOMPLETE"]
+    assert list(ended.verdicts.values()) == ["PARTIAL", "INCOMPLETE", "PARTIAL", "INCOMPLETE"]
     assert "n2: Slurm reports the node as IDLE+DRAIN (bad fan)" in ended.output
 
 
 def test_the_current_allocation_is_used(cluster, dock):
     command = (*FLEET, "--slurm", f"--python={cluster.python}", *NO_TORCH, "--hw-strict")
     ended = Ended(cluster.run("salloc", "--nodelist=n[1,3]", "--nodes=2", *command, cwd=dock), dock)
-    assert (ended.status, ended.verdicts()) == (1, {"n1": "PARTIAL", "n3": "PARTIAL"})
+    assert (ended.status, ended.verdicts) == (1, {"n1": "PARTIAL", "n3": "PARTIAL"})
 
 
 @needs_torch
 def test_a_slow_host_and_a_host_with_a_slow_link_are_singled_out(fleet, cluster, dock):
     for host, pace in {"n1": {"paced": 1}, "n2": {"paced": 0.9}, "n3": {"paced": 1, "link_speed": 0.5}}.items():
         (dock / f"{host}.json").write_text(json.dumps(pace))
-        cluster.preload(host, GPUACCEPT_STANDIN=dock / f"{host}.json")
+        cluster.plant(host, GPUACCEPT_STANDIN=dock / f"{host}.json")
     (dock / "ours.toml").write_text(
         'extends = "cpu"\nworkload.nccl.sizes = ["64 KiB"]\nlimits."nccl_peer.all_reduce.64KiB" = 0.8'
     )
     checks = "all_reduce or (test_gemm and fp32 and not spread and not batched)"
     ended = fleet("ssh", "--hosts=n[1-3]", "--hw-profile=ours.toml", "--hw-gpus=0", "-k", checks)
 
-    assert (ended.status, ended.verdicts()) == (1, {"n1": "PARTIAL", "n2": "PARTIAL", "n3": "REJECTED"})
+    assert (ended.status, ended.verdicts) == (1, {"n1": "PARTIAL", "n2": "PARTIAL", "n3": "REJECTED"})
     assert "n3: gpus: nccl_peer.all_reduce.64KiB is 0.5 GB/s, below the minimum of 0.8 GB/s (with n" in ended.output
     assert "n2 cpu0: gemm.fp32 is 0.09 TFLOPS, 10.0% below its peers' median" in ended.output
     assert "One all-reduce across n[1-2]" in ended.output
@@ -165,7 +170,7 @@ def test_rdma_between_hosts_is_the_evidence_that_a_profile_requires(fleet, clust
     servers = {host: Server(dock / host, cards=1) for host in HOSTS}
     servers["n2"].spec["programs"]["mlx5_0"] = {"ib_write_bw": 100}
     for host, server in servers.items():
-        cluster.preload(host, GPUACCEPT_STANDIN=server.save(), **server.env)
+        cluster.plant(host, GPUACCEPT_STANDIN=server.save(), **server.env)
         (cluster.folder / "sysroots" / host / "own").symlink_to(server.root)
     (dock / "ours.toml").write_text(f'extends = "{Server.profile}"\nrequire = ["rdma_peer"]\nexpect.gpu_count = 1')
     ended = fleet(
@@ -177,7 +182,7 @@ def test_rdma_between_hosts_is_the_evidence_that_a_profile_requires(fleet, clust
         "test_cross_node and mlx5_0 and (write_bw or ping) and not gpu_",
     )
 
-    assert (ended.status, ended.verdicts()) == (1, {"n1": "PARTIAL", "n2": "REJECTED", "n3": "PARTIAL"})
+    assert (ended.status, ended.verdicts) == (1, {"n1": "PARTIAL", "n2": "REJECTED", "n3": "PARTIAL"})
     assert [ended.measured(host, "rdma_peer.write_bw")["value"] for host in HOSTS] == [390, 100, 390]
     assert ended.measured("n1", "rdma_peer.ping")["detail"] == "with n3"
     assert list((ended.folder / ended.hosts["n1"]["amended"]).glob("evidence/between-1-n3/rdma-peer.txt"))

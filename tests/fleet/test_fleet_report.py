@@ -2,20 +2,22 @@ import csv
 import json
 import random
 import re
+import tarfile
 from datetime import datetime
 from xml.etree import ElementTree
 
 import pytest
 
 from pytest_gpuaccept.cli.main import main
-from pytest_gpuaccept.core.record_file import encode_run
+from pytest_gpuaccept.core.messages import msg, with_asides
+from pytest_gpuaccept.core.record_file import encode_run, load_run
 from pytest_gpuaccept.evaluation.verdict import evaluate
-from pytest_gpuaccept.fleet.distributions import Values
+from pytest_gpuaccept.fleet.distributions import distributions
 from pytest_gpuaccept.fleet.manifest import HostState, Manifest
-from pytest_gpuaccept.fleet.summary import PeerGroup, compared_metrics
+from pytest_gpuaccept.fleet.summary import PeerGroup, Value, compared_metrics
 from pytest_gpuaccept.profiles.loading import load_profile
 from records import accepted_run, set_value, validate_junit
-from running import english_left
+from running import TESTS, english_left
 
 
 def host_run(name):
@@ -163,10 +165,9 @@ def test_unlike_cards_are_not_compared(report, tmp_path):
 
 @pytest.mark.parametrize(("odd", "flagged"), [(92, True), (98, False), (108, False)])
 def test_where_all_agree_exactly_only_a_real_shortfall_stands_out(odd, flagged):
-    values = Values()
-    for host, value in enumerate([100] * 20 + [odd]):
-        values.add(host, PeerGroup("gemm.bf16", "", "", ""), "gpu0", value, True)
-    assert [one.host for spread in values.distributions(range(21)) for one in spread.outliers] == [20] * flagged
+    peers = PeerGroup("gemm.bf16", "", "", "")
+    values = {host: [Value(peers, "gpu0", value, True)] for host, value in enumerate([100] * 20 + [odd])}
+    assert [one.host for spread in distributions(values) for one in spread.outliers] == [20] * flagged
 
 
 def fleet_folder(rack, folder, **more):
@@ -189,3 +190,40 @@ def test_calibrate_takes_a_fleets_good_hosts(rack, tmp_path, capsys):
     )
     assert re.findall(r"left out: (\w+)", capsys.readouterr().err) == ["node03", "node04", "dead"]
     assert load_profile(str(tmp_path / "ours.toml")).limits["gemm.bf16"][0].source.startswith("4 known-good values")
+
+
+def test_a_saved_verdict_is_not_taken_on_trust(report, tmp_path):
+    runs = keep(tmp_path / "runs", host_run("a"))
+    (runs / "0/run.json").write_bytes(encode_run(set_value(load_run(runs / "0"), "gemm.bf16", 1)))
+    assert "REJECTED: 1 hosts" in report(runs)[1]
+
+
+def test_a_host_with_no_record_has_its_trouble_as_its_only_cause_in_any_language(report, tmp_path):
+    trouble = with_asides(msg("the host could not be reached"), "ECONNREFUSED")
+    hosts = {"dead": HostState(trouble=trouble)}
+    Manifest(started=datetime.now(), profile=None, arguments=[], level="quick", hosts=hosts).save(tmp_path)
+    assert json.loads((tmp_path / "fleet.json").read_text())["hosts"]["dead"]["trouble"] == trouble
+
+    status, printed, folder = report(tmp_path, "--hw-lang=zh")
+    assert (status, printed.splitlines()[:-1]) == (
+        1, ["Causes:", f"  dead: {trouble}.", "INCOMPLETE: 1 hosts (1 INCOMPLETE)", "Test again: dead"],
+    )  # fmt: skip
+    (failure,) = ElementTree.parse(folder / "junit.xml").iter("failure")
+    assert failure.get("message").endswith(trouble)
+    page = (folder / "report.html").read_text()
+    assert ("ECONNREFUSED" in page, "could not be reached" in page) == (True, False)
+
+
+def test_a_fleet_folder_of_version_0_2_gives_the_same_result(report, tmp_path):
+    with tarfile.open(TESTS / "data/released/fleet.tar.xz") as archive:
+        archive.extractall(tmp_path / "released", filter="data")
+    (saved,) = (path.parent for path in (tmp_path / "released").rglob("fleet.json"))
+    status, _, folder = report(saved)
+
+    def cases(path):
+        found = ElementTree.parse(path / "junit.xml").iter("testcase")
+        return [(case.get("classname"), case.get("name"), [child.tag for child in case]) for case in found]
+
+    assert (status, cases(folder)) == (1, cases(saved))
+    for name in ("send-back.txt", "measurements.csv"):
+        assert (folder / name).read_text() == (saved / name).read_text()

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from pytest_gpuaccept.groups.rdma.settings import RDMA_TESTS
-from running import processes_naming, wait_until
+from running import TESTS, processes_naming, python_path, wait_until
 from standins.server import Server, uuid
 
 CROSS_NODE = ("-k", "test_cross_node")
@@ -23,16 +23,16 @@ def free_port():
 
 
 @pytest.fixture
-def serve():
+def serve(preloaded):
     """Starts `gpuaccept serve-rdma` on a stand-in host, and returns the options that point at it."""
     started = []
 
     def serve(host):
         host.save()
         options = ["--hw-set=site.rdma_peer=localhost", f"--hw-set=site.rdma_peer_port={free_port()}"]
-        script = "import sys; from pytest_gpuaccept.cli.main import main; sys.exit(main())"
-        command = [sys.executable, "-c", script, "serve-rdma", "127.0.0.1", f"--hw-sysroot={host.root}", *options]
-        started.append(subprocess.Popen(command, env=host.env, stdout=subprocess.PIPE, text=True))
+        command = [sys.executable, "-m", "pytest_gpuaccept.cli", "serve-rdma", "127.0.0.1", f"--hw-sysroot={host.root}"]
+        env = host.env | preloaded | {"PYTHONPATH": python_path(TESTS / "standins/boot", TESTS)}
+        started.append(subprocess.Popen([*command, *options], env=env, stdout=subprocess.PIPE, text=True))
         assert started[-1].stdout.readline().startswith("Serving mlx5_0:1, mlx5_1:1, mlx5_2:1 on 127.0.0.1")
         return options
 

@@ -138,10 +138,7 @@ def _to_resume(parent: Path) -> Path:
 
 def _resumed(saved: Manifest, requested: Manifest) -> Manifest:
     """Hosts may be added, but all must be judged alike."""
-    if (requested.profile or requested.arguments) and (requested.profile, requested.arguments) != (
-        saved.profile,
-        saved.arguments,
-    ):
+    if (requested.profile, requested.arguments) not in ((None, []), (saved.profile, saved.arguments)):
         raise BadInput("--resume: the profile or pytest's arguments differ from that run's; repeat all, or give none")
     saved.hosts |= {name: state for name, state in requested.hosts.items() if name not in saved.hosts}
     return saved

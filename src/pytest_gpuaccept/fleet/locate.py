@@ -52,6 +52,4 @@ def _of_a_fleet(folder: Path) -> Iterator[FoundRun]:
         run, trouble = state.amended or state.run, state.trouble
         if state.finished and not manifest.tested_between:
             trouble = msg("the tests between hosts did not finish")
-        yield FoundRun(
-            folder / run / "run.json" if run else None, name, trouble, folder / "hosts" / name / "console.txt"
-        )
+        yield FoundRun(folder / run / "run.json" if run else None, name, trouble, folder / f"hosts/{name}/console.txt")

@@ -9,8 +9,7 @@ from pydantic import AfterValidator, BaseModel, PlainValidator, ValidationError,
 
 from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.core.messages import Message, join, msg
-from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.ports import PLAIN_NAME
+from pytest_gpuaccept.core.names import PLAIN_NAME, Level
 from pytest_gpuaccept.core.record_file import message_from_data, message_to_data
 from pytest_gpuaccept.reports.files import replace_file
 

@@ -11,7 +11,7 @@ from typing import TypeVar, get_args
 
 from pytest_gpuaccept.core.messages import Message, join, msg
 from pytest_gpuaccept.core.names import Kind, Verdict
-from pytest_gpuaccept.fleet.distributions import Distribution, Outlier, Values
+from pytest_gpuaccept.fleet.distributions import Distribution, Outlier, distributions
 from pytest_gpuaccept.fleet.locate import FoundRun
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.summary import HostSummary, summarise
@@ -38,7 +38,6 @@ class SharedCause:
 
 @dataclass(frozen=True)
 class Fleet:
-    # By the number under which its values were kept.
     hosts: dict[int, HostSummary]
     # Unique, where two runs have one host's name.
     labels: dict[int, str]
@@ -109,28 +108,20 @@ class Fleet:
 
 def merge(found: Sequence[FoundRun], spool: Path) -> Fleet:
     """Each host's part of the JUnit file and of the CSV is left in `spool`."""
-    hosts, values = {}, Values()
-    for number, host in enumerate(_summaries(found, spool)):
-        for value in host.values:
-            values.add(number, *value)
-        hosts[number], host.values = host, []
-    revisions = _grouped((host.origin, host.revised) for host in hosts.values())
-    kept = {number: host for number, host in hosts.items() if host.revised == max(revisions[host.origin])}
-    kept = dict(sorted(kept.items(), key=lambda entry: (len(entry[1].name), entry[1].name)))
-    seen, labels = Counter[str](), {}
-    for number, host in kept.items():
-        seen[host.name] += 1
-        labels[number] = host.name + f"#{seen[host.name]}" * (seen[host.name] > 1)
-    return Fleet(kept, labels, list(values.distributions(kept)))
-
-
-def _summaries(found: Sequence[FoundRun], spool: Path) -> Iterator[HostSummary]:
     read = partial(summarise, spool=spool)
     if (processes := min(os.cpu_count() or 1, len(found) // _RUNS_PER_PROCESS, _MAX_PROCESSES)) < 2:
-        yield from map(read, found)
-        return
-    with ProcessPoolExecutor(processes) as pool:
-        yield from pool.map(read, found, chunksize=4)
+        summaries = list(map(read, found))
+    else:
+        with ProcessPoolExecutor(processes) as pool:
+            summaries = list(pool.map(read, found, chunksize=4))
+    revisions = _grouped((host.origin, host.revised) for host in summaries)
+    current = (host for host in summaries if host.revised == max(revisions[host.origin]))
+    hosts = dict(enumerate(sorted(current, key=lambda host: (len(host.name), host.name))))
+    seen, labels = Counter[str](), {}
+    for number, host in hosts.items():
+        seen[host.name] += 1
+        labels[number] = host.name + f"#{seen[host.name]}" * (seen[host.name] > 1)
+    return Fleet(hosts, labels, list(distributions({number: host.values for number, host in hosts.items()})))
 
 
 def _grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:

@@ -15,7 +15,7 @@ from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.names import Verdict
 from pytest_gpuaccept.core.profile import Profile
-from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.record import NO_RUN, Run
 from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code, with_problem
@@ -39,6 +39,13 @@ class PeerGroup(NamedTuple):
     loads: str
 
 
+class Value(NamedTuple):
+    peers: PeerGroup
+    subject: str
+    value: float
+    within_limits: bool
+
+
 @dataclass
 class HostSummary:
     name: str
@@ -57,8 +64,7 @@ class HostSummary:
     cards: dict[str, str]
     # Each after what has it, such as the driver.
     versions: list[tuple[str, str]]
-    # Each with its subject, and whether it is within its limits.
-    values: list[tuple[PeerGroup, str, float, bool]]
+    values: list[Value]
     # Names its parts of the JUnit file and the CSV in the spool, and stands in them for the host's label.
     token: str
 
@@ -73,7 +79,7 @@ def compared_metrics() -> frozenset[str]:
 def evaluate_host(name: str, record: Run | None, trouble: Message) -> Run:
     """A host that gave no record is a run in which nothing but its trouble was observed."""
     run = record or Run(host=name, started=datetime.now().astimezone(), level="quick", profile=Profile())
-    return evaluate(with_problem(run, Problem("evidence", "no_run", trouble)) if trouble else run)
+    return evaluate(with_problem(run, Problem("evidence", NO_RUN, trouble)) if trouble else run)
 
 
 def summarise(found: FoundRun, spool: Path) -> HostSummary:
@@ -116,7 +122,7 @@ def _versions(run: Run) -> list[tuple[str, str]]:
     return [(name, version) for name, version in dict.fromkeys(seen) if version]
 
 
-def _values(run: Run) -> Iterator[tuple[PeerGroup, str, float, bool]]:
+def _values(run: Run) -> Iterator[Value]:
     loads = f"{run.level} {crc32(run.workload_of(None).model_dump_json().encode())}"
     models = {card.name: card.kind for card in run.tested_cards} | {port.name: port.board or "" for port in run.ports}
     all_cards = f"{len(run.tested_cards)} x {', '.join(sorted({card.kind for card in run.tested_cards}))}"
@@ -127,7 +133,7 @@ def _values(run: Run) -> Iterator[tuple[PeerGroup, str, float, bool]]:
         if m.metric in compared and m.value is not None:
             model = processors if run.metric_of(m).group == "host" else models.get(m.subject, all_cards)
             within_limits = m.outcome not in ("failed", "waived")
-            yield peer_group(m.metric, model, m.method, loads), m.subject, m.value, within_limits
+            yield Value(peer_group(m.metric, model, m.method, loads), m.subject, m.value, within_limits)
 
 
 def _spool(host: HostSummary, run: Run, spool: Path) -> None:

@@ -1,17 +1,33 @@
 """What does NVIDIA's own diagnostic find?"""
 
+from dataclasses import dataclass
+
 import pytest
 
 from pytest_gpuaccept.core.errors import Fault, NotApplicable, missing_evidence
 from pytest_gpuaccept.core.messages import Action, advise, msg
-from pytest_gpuaccept.groups.dcgm.dcgmi import untested
-from pytest_gpuaccept.groups.dcgm.diagnostic import Diagnostic, run_diagnostic
+from pytest_gpuaccept.groups.dcgm.dcgmi import DcgmReport, read_dcgmi, read_discovery, untested
+from pytest_gpuaccept.groups.dcgm.spec import Dcgm
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
 from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.programs import Programs
+from pytest_gpuaccept.system.program import Runner, need_program
 
 pytestmark = pytest.mark.starts_torch(False)
+_START_THE_ENGINE = advise(
+    Action.FIX_SETUP, "Read evidence/dcgmi.txt. If the host engine is down, run `systemctl start nvidia-dcgm`."
+)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    report: DcgmReport
+    level: int
+    # DCGM's, by card.
+    ids: dict[str, int]
+
+
 # The first card's case runs it, and the others share its result, or its fault.
 _DIAGNOSTIC = pytest.StashKey[Diagnostic | Fault]()
 
@@ -42,9 +58,36 @@ def test_dcgm(gpu: Gpu, node: Node, programs: Programs, pytestconfig: pytest.Con
 def _shared_run(stash: pytest.Stash, node: Node, programs: Programs) -> Diagnostic:
     if _DIAGNOSTIC not in stash:
         try:
-            stash[_DIAGNOSTIC] = run_diagnostic(node, programs)
+            stash[_DIAGNOSTIC] = _run(node, programs)
         except Fault as fault:
             stash[_DIAGNOSTIC] = fault
     if isinstance(outcome := stash[_DIAGNOSTIC], Fault):
         raise outcome
     return outcome
+
+
+def _run(node: Node, programs: Programs) -> Diagnostic:
+    """Once for all the cards, with our own workers off them."""
+    settings, tool = node.profile.workload.of(Dcgm), node.profile.site.tool("dcgmi")
+    path = need_program("dcgmi", "dcgmi", tool, msg("Install NVIDIA's package datacenter-gpu-manager"))
+    devices = [device for device in node.devices.values() if device.vendor.has_dcgm and not device.broken]
+    # Of the site's arguments, only the host engine's address concerns the listing too.
+    engine = tool.args[tool.args.index("--host") :][:2] if "--host" in tool.args else []
+    # The host engine numbers the host's cards, and a container may see only some.
+    listing = Runner(tool).run([path, "discovery", "-l", *engine], node.profile.workload.deadline)
+    node.keep_evidence("dcgmi.txt", listing.transcript())
+    known = read_discovery(listing.stdout)
+    if unknown := [device.name for device in devices if known and device.card.uuid not in known]:
+        message = msg("DCGM's host engine does not know {cards}", cards=unknown)
+        raise missing_evidence("unsupported", message, _START_THE_ENGINE)
+    ids = {device.name: known.get(device.card.uuid or "", device.card.index) for device in devices}
+    programs.free_cards()
+    level = settings.level.at(node.level)
+    command = [path, "diag", "-r", str(level), "-i", ",".join(map(str, ids.values())), "-j", *tool.args]
+    output = programs.run("dcgmi", command, devices, tool.env, works_for=settings.allowance * (level > 1))
+    report = read_dcgmi(f"{output.stdout}\n{output.stderr}")
+    if not any(result.status == "Fail" for result in report.results) and (report.errors or output.status):
+        why = report.errors[0] if report.errors else msg("{program} {ending}", program="dcgmi", ending=output.ending)
+        message = msg("DCGM gave no result: {why}", why=why)
+        raise missing_evidence("no_result" if report.results else "unsupported", message, _START_THE_ENGINE)
+    return Diagnostic(report, level, ids)

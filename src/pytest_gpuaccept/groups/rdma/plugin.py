@@ -1,21 +1,70 @@
 """Find the RDMA ports, and watch their counters from the start of a run to its end."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccept.core.messages import N_
+from pytest_gpuaccept.core.messages import N_, join, msg
+from pytest_gpuaccept.core.names import PLAIN_NAME
 from pytest_gpuaccept.core.ports import Port
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case
-from pytest_gpuaccept.groups.rdma.adapters import Adapters
+from pytest_gpuaccept.groups.rdma.adapters import COUNTERS, Adapters
 from pytest_gpuaccept.groups.rdma.fabric import fabric_of
-from pytest_gpuaccept.groups.rdma.port_counters import PortCounters
 from pytest_gpuaccept.runtime.machine import Machine
 from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.readings import Reading
 from pytest_gpuaccept.runtime.recorder import Recorder
 from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.system.program import Runner, find_program
+
+# Not a counter of the adapter's: 1 while the port is down.
+_DOWN = msg("found down")
+_PAUSES = re.compile(r"^\s*([rt]x_prio\d_pause|[rt]x_pfc_ena_frames_pri\d):\s*(\d+)", re.MULTILINE)
+_SATURATE_AT = {name: most for names in COUNTERS.values() for name, most in names.items() if most}
+
+
+class PortCounters:
+    def __init__(self, node: Node) -> None:
+        self._node, self._adapters = node, Adapters(node.bus)
+        self.ports = [port for port in node.ports if port.in_fabric]
+        self._last = {port.name: self._read(port) for port in self.ports}
+
+    def take_growth(self, port: Port) -> Iterator[Reading]:
+        """Since the last call. Unknown where the port has no such counter that can still move."""
+        before, saturated, now = self._last[port.name], self.saturated(port), self._read(port)
+        self._last[port.name] = now
+        grown = {name: max(0, now[name] - before[name]) for name in now if name in before and name not in saturated}
+        pauses = [name for name in grown if _PAUSES.match(f"{name}: 0")]
+        for kind, names in (COUNTERS | {"pfc": dict.fromkeys(pauses)}).items():
+            own = {name: grown[name] for name in names if name in grown}
+            if kind == "link_down" and grown[_DOWN] and not any(own.values()):
+                own[_DOWN] = 1
+            detail = join(msg("{counter} +{count}", counter=name, count=count) for name, count in own.items() if count)
+            yield Reading(f"rdma_growth.{kind}", port.name, sum(own.values()) if own else None, detail)
+
+    def saturated(self, port: Port) -> list[str]:
+        return [name for name, most in _SATURATE_AT.items() if self._last[port.name].get(name) == most]
+
+    def _read(self, port: Port) -> dict[str, int]:
+        counts = self._adapters.counters(port) | self._pauses(port)
+        listed = " ".join(f"{name}={count}" for name, count in counts.items())
+        self._node.keep_evidence("rdma-counters.txt", f"{port}: {listed}\n")
+        return counts | {_DOWN: int(not self._adapters.is_active(port))}
+
+    def _pauses(self, port: Port) -> dict[str, int]:
+        """sysfs has none."""
+        tool = self._node.profile.site.tool("ethtool")
+        if port.link_layer != "Ethernet" or not (port.interface and PLAIN_NAME.fullmatch(port.interface)):
+            return {}
+        if not (path := find_program("ethtool", tool.path, ("/usr/sbin", "/sbin"))):
+            return {}
+        output = Runner(tool).run([path, *tool.args, "-S", port.interface], self._node.profile.workload.sensor_deadline)
+        self._node.keep_evidence("ethtool.txt", output.transcript())
+        return {name: int(count) for name, count in _PAUSES.findall(output.stdout)}
+
 
 PORT_COUNTERS = pytest.StashKey[PortCounters]()
 

@@ -5,7 +5,8 @@ import re
 from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable, hardware_fault, missing_evidence
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import Action, Remedy, advise, msg
-from pytest_gpuaccept.core.ports import PLAIN_NAME, Port
+from pytest_gpuaccept.core.names import PLAIN_NAME
+from pytest_gpuaccept.core.ports import Port
 from pytest_gpuaccept.groups.rdma.endpoints import LOOPBACK, Endpoints, GpuMemory, Traffic
 from pytest_gpuaccept.groups.rdma.peer import remote_server
 from pytest_gpuaccept.groups.rdma.perftest import read_ibping, read_perftest, reports_no_device
