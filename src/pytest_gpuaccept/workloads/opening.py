@@ -4,13 +4,13 @@ import ctypes
 import gc
 import os
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from pytest_gpuaccept.core.device import TorchDevice, TorchView, normal_bus_id
+from pytest_gpuaccept.workers.call import Target
 from pytest_gpuaccept.workloads import device
 
 # Else each full collection would go through all of torch's objects again.
@@ -52,8 +52,10 @@ def release_memory() -> None:
     device.current().release_memory()
 
 
-def run_site_function(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+def run_site_function(target: Target, args: tuple[Any, ...]) -> Any:
     """New tensors land on this worker's device, unless the function says otherwise."""
+    # Imported first, so that the tensors of the module itself stay on the CPU.
+    function = target.resolve()
     with device.current().where:
         result = function(*args)
     device.current().synchronize()

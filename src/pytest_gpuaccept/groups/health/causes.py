@@ -1,10 +1,10 @@
 """The causes that a card's sensors, settings, link and kernel log show. A rule states only what was measured."""
 
 import re
-from typing import Any
+from functools import partial
 
 from pytest_gpuaccept.core.group import Diagnosis, Evidence, Rule, Symptoms
-from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.record import EventCount, Run
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 
@@ -88,25 +88,13 @@ def _other_process(seen: Symptoms) -> Diagnosis | None:
     return Diagnosis(text, advise(Action.FIX_SETUP, "Stop that process and run again."))
 
 
-def _lowered(seen: Symptoms, setting: str) -> dict[str, Any] | None:
+def _lowered(setting: str, name: Message, seen: Symptoms) -> Diagnosis | None:
     found = seen.get(f"setting.{setting}", f"load.{setting}")
     if not (found and found.value and found.reference and found.value < found.reference):
         return None
-    return {"card": seen.card.name, "value": found.value, "default": found.reference, "unit": found.unit}
-
-
-def _power_cap(seen: Symptoms) -> Diagnosis | None:
-    if not (params := _lowered(seen, "power_limit")):
-        return None
-    text = msg("{card}'s power limit is set to {value:unit}, under its default of {default:unit}", **params)
-    return Diagnosis(text, advise(Action.FIX_SETUP, "Restore the default power limit."))
-
-
-def _clock_setting(seen: Symptoms) -> Diagnosis | None:
-    if not (params := _lowered(seen, "application_clock")):
-        return None
-    text = msg("{card}'s application clock is set to {value:unit}, under its default of {default:unit}", **params)
-    return Diagnosis(text, advise(Action.FIX_SETUP, "Restore the default application clock."))
+    params = {"card": seen.card.name, "value": found.value, "default": found.reference, "unit": found.unit}
+    text = msg("{card}'s {setting} is set to {value:unit}, under its default of {default:unit}", setting=name, **params)
+    return Diagnosis(text, advise(Action.FIX_SETUP, "Restore the default {setting}.", setting=name))
 
 
 def _low_clock(seen: Symptoms) -> Diagnosis | None:
@@ -124,14 +112,16 @@ def _xid(seen: Symptoms) -> Diagnosis | None:
     return Diagnosis(msg("{card} logged {events}", card=seen.card.name, events=found[0].detail), remedy)
 
 
+_lowered_power = partial(_lowered, "power_limit", msg("power limit"))
+_lowered_clock = partial(_lowered, "application_clock", msg("application clock"))
 RULES = (
     Rule(30, "narrow_link", _narrow_link, {"link", "link_speed"}),
     Rule(40, "link_errors", _link_errors, {"link_errors", "wrong_copy", "link_speed"}),
     Rule(80, "heat", _heat, {"heat", "warm", "slowdown", *_SLOW}, "hardware"),
     Rule(90, "power_brake", _power_brake, {"brake", "slowdown", *_SLOW}, "hardware"),
     Rule(100, "other_process", _other_process, {"other_process", *_CONTENDED}, "evidence"),
-    Rule(110, "power_cap", _power_cap, {"power_limit", *_SLOW}),
-    Rule(120, "clock_setting", _clock_setting, {"clock_setting", *_SLOW}),
+    Rule(110, "power_cap", _lowered_power, {"power_limit", *_SLOW}),
+    Rule(120, "clock_setting", _lowered_clock, {"clock_setting", *_SLOW}),
     Rule(130, "low_clock", _low_clock, {"speed"}, "hardware"),
     Rule(150, "xid", _xid, {"xid", "crash"}),
 )

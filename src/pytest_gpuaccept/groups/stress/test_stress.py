@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from pytest_gpuaccept.core.device import SENSORS
 from pytest_gpuaccept.core.errors import NotApplicable
 from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.groups.stress.power_curve import power_curve
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.load import Load
+from pytest_gpuaccept.runtime.load import Load, Span
 from pytest_gpuaccept.runtime.loads import Loads
 from pytest_gpuaccept.runtime.readings import Reading, work_per_clock
+from pytest_gpuaccept.runtime.series import summarise
 from pytest_gpuaccept.workers.call import RemoteModule
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
         metric, reading = f"stress.temp_{sensor}", f"temp_{sensor}"
         hottest = run.whole.highest(reading) if run.watched(reading) else None
         judge.readings([Reading(metric, gpu.name, hottest, reference=health.defaults.get(metric))])
-    for metric, value in power_curve(run).items():
+    for metric, value in _power_curve(run).items():
         judge(metric, value, on=gpu)
 
 
@@ -62,3 +62,31 @@ def test_stress_balance(gpus: list[Gpu], loads: Loads, judge: Judge) -> None:
 
 def _steady_power(run: Load[Burn]) -> float | None:
     return run.steady.mean("power") if run.watched("power") else None
+
+
+def _power_curve(load: Load[Burn]) -> dict[str, float | None]:
+    """How a burn's power and temperature rose and fell."""
+    burn, temperature = load.result, load.whole.temperature
+    before, after, pulsed = (summarise(load.samples(span)) for span in (burn.rest_before, burn.rest_after, burn.pulsed))
+    idle, steady = before.mean("power"), load.steady.mean("power")
+    hot, cooled = load.steady.mean(temperature), after.lowest(temperature)
+    curve = {"stress.idle_power": idle, "stress.idle_temp": before.mean(temperature)}
+    if hot is not None and cooled is not None:
+        curve["stress.cooling"] = hot - cooled
+    if not (idle and steady and burn.steady):
+        return curve
+
+    def crossing(span: Span, share: float, *, rising: bool) -> float | None:
+        level = idle + share * (steady - idle)
+        crossed = (s.time - span[0] for s in load.samples(span) if s.power is not None and (s.power >= level) == rising)
+        return next(crossed, None)
+
+    start = (burn.rest_before[1], burn.steady[0])
+    highest, swing = summarise(load.samples(start)).highest("power"), pulsed.readings.get("power")
+    return curve | {
+        "stress.ramp_time": crossing((start[0], burn.steady[1]), 0.9, rising=True),
+        "stress.overshoot": highest and max(0.0, 100 * (highest / steady - 1)),
+        "stress.ripple": load.steady.readings["power"].deviation,
+        "stress.pulse_swing": swing.highest - swing.lowest if swing else None,
+        "stress.fall_time": crossing(burn.rest_after, 0.1, rising=False),
+    }
