@@ -5,21 +5,22 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_gpuaccept.commands import options
-from pytest_gpuaccept.fleet.finding import find_runs
-from pytest_gpuaccept.evaluation.verdict import judge_run
+from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.core.units import GIB
+from pytest_gpuaccept.evaluation.verdict import evaluate
+from pytest_gpuaccept.fleet.locate import find_runs
 from pytest_gpuaccept.profiles.calibration import calibrate
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import profile_name
 from pytest_gpuaccept.profiles.writing import calibrated_toml
-from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.reports.text import printable
+from pytest_gpuaccept.runtime.vendor import vendor_of
 
 # These name one machine, and the profile is for the next.
 _OF_ONE_MACHINE = ("serial", "uuid", "chassis_serial")
@@ -77,14 +78,14 @@ def _known_good(paths: Sequence[Path]) -> dict[str, Run]:
     _refuse_a_mix("levels", {one.level: name for name, one in runs.items()})
     workloads = {one.profile_of(card.name).workload.model_dump_json(): name for name, one, card in cards}
     if len(workloads) > 1:
-        raise BadInput(f"the runs differ in [workload]: {', '.join(workloads.values())}; calibrate each apart")
+        raise BadInput(f"the runs differ in [workload]: {', '.join(workloads.values())}; calibrate them separately")
     return runs
 
 
 def _good_run(name: str, record: Path) -> Run:
     """With only what calibration reads, since a fleet's records do not fit in memory."""
     saved = load_run(record)
-    for judged in (saved, judge_run(saved)):
+    for judged in (saved, evaluate(saved)):
         if judged.verdict not in ("ACCEPTED", "PARTIAL"):
             cause = f" ({judged.causes[0].text})" if judged.causes else ""
             raise BadInput(f"{name}: this run is {judged.verdict}{cause}; calibrate from good runs only")
@@ -92,24 +93,24 @@ def _good_run(name: str, record: Path) -> Run:
         raise BadInput(f"{name}: this run tested no card")
     speeds = [measured for measured in saved.measurements if saved.metric_of(measured).margin]
     own = {name: profile for name, profile in saved.card_profiles.items() if profile != saved.profile}
-    return saved.model_copy(update={"measurements": speeds, "card_profiles": own, "cases": [], "observations": []})
+    return saved.replace(measurements=speeds, card_profiles=own, cases=[], observations=[])
 
 
 def _refuse_a_mix(what: str, examples: dict[str, str]) -> None:
     if len(examples) > 1:
         listed = ", ".join(f"{kind} ({where})" for kind, where in examples.items())
-        raise BadInput(f"the runs mix {what}: {listed}; calibrate each apart")
+        raise BadInput(f"the runs mix {what}: {listed}; calibrate them separately")
 
 
 def _for_the_next_machine(profile: Profile, card: Card, runs: Sequence[Run]) -> Profile:
     expected: dict[str, object] = dict.fromkeys(_OF_ONE_MACHINE)
     counts = {len(run.cards) for run in runs}
-    if card.vendor != "cpu":
+    if card.is_gpu:
         whole = len(counts) == 1 and all(run.cards == run.tested_cards for run in runs)
         expected["gpu_count"] = counts.pop() if whole else None
         if card.memory_bytes and not profile.expect.memory:
             expected["memory"] = round(card.memory_bytes / GIB, 1)
-        if card.model and card.vendor == "nvidia" and not profile.expect.model:
+        if card.model and vendor_of(card).stable_model_name and not profile.expect.model:
             expected["model"] = [card.model]
     description = f"{card.model or card.make}, calibrated from {len(runs)} known-good runs"
     update = {"expect": profile.expect.model_copy(update=expected), "level": runs[0].level, "description": description}

@@ -4,12 +4,12 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_gpuaccept.evaluation.comparison import Change, Comparison, Matched, compare
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import Measurement, Run
-from pytest_gpuaccept.core.units import format_quantity
 from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.core.units import format_quantity
+from pytest_gpuaccept.evaluation.comparison import Change, Comparison, Matched, compare
 from pytest_gpuaccept.reports.terminal import aligned, listed
 from pytest_gpuaccept.reports.text import printable
 
@@ -37,9 +37,7 @@ def _lines(before: Run, after: Run, found: Comparison) -> Iterator[str]:
     yield ""
     yield from listed("Warning: the runs differ in more than the hardware", found.warnings)
     yield from listed("Cards", list(map(_matched, found.cards)))
-    yield from listed(
-        "Facts", [f"{subject}: {fact} was '{was}', and is '{now}'" for subject, fact, was, now in found.facts]
-    )
+    yield from listed("Facts", [f"{part}: {fact} was '{was}', and is '{now}'" for part, fact, was, now in found.facts])
     lacking = zip(("only before", "only after"), found.lacking, strict=True)
     yield from listed("Not compared", [f"{when}: {', '.join(checks)}" for when, checks in lacking if checks])
     if found.changes:
@@ -70,16 +68,11 @@ def _cells(after: Run, change: Change) -> tuple[str, ...]:
     way = {True: "better", False: "worse", None: ""}[change.improved]
     metric = after.metric_of(new)
     where = new.phase if metric.check == EVERY_LOAD or metric.check not in ("", new.phase.partition("[")[0]) else ""
-    where = new.method if metric.group == "dcgm" else where
+    # A count's method says what was counted, such as a tool's subtest.
+    where = where if new.unit else new.method or where
     outcome = new.outcome if old.outcome == new.outcome else f"{old.outcome} -> {new.outcome}"
-    return (
-        new.subject,
-        new.metric + f" in {where}" * bool(where),
-        _value(old),
-        _value(new),
-        f"{size} {way}".strip(),
-        outcome,
-    )
+    name = f"{new.metric} in {where}" if where else new.metric
+    return new.subject, name, _value(old), _value(new), f"{size} {way}".strip(), outcome
 
 
 def _value(measured: Measurement) -> str:

@@ -3,17 +3,18 @@
 import argparse
 from pathlib import Path
 
-from pytest_gpuaccept.commands import options
-from pytest_gpuaccept.evaluation.reevaluate import judge_again
-from pytest_gpuaccept.evaluation.verdict import exit_code
+from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.profile import override_key
 from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.record_file import load_run, record_path
+from pytest_gpuaccept.evaluation.reevaluate import reevaluate
+from pytest_gpuaccept.evaluation.verdict import exit_code
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import Profiles, is_auto, profiles_for
 from pytest_gpuaccept.reports.checksums import SUMS, changed_files
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
-from pytest_gpuaccept.core.record_file import load_run, record_path
 from pytest_gpuaccept.reports.terminal import summary_lines
 
 
@@ -36,10 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
     saved.strict |= arguments.hw_strict
     profiles, overrides = _profiles(saved, arguments.hw_profile, arguments.hw_set)
     if dropped := [one for one in saved.overrides if one not in overrides and override_key(one)[0] != "workload"]:
-        saved.notes.append(f"The original's overrides no longer apply: {', '.join(dropped)}.")
+        saved.notes.append(msg("The original's overrides no longer apply: {overrides}.", overrides=dropped))
     if original.is_dir() and (changed := changed_files(original)):
-        saved.notes.append(f"The original was changed after its run, as its {SUMS} shows: {', '.join(changed)}.")
-    judged = judge_again(saved, original.name, profiles.host, profiles.cards, overrides)
+        note = msg("The original was changed after its run, as its {sums} shows: {files}.", sums=SUMS, files=changed)
+        saved.notes.append(note)
+    judged = reevaluate(saved, original.name, profiles.host, profiles.cards, overrides)
 
     assert judged.rejudged
     copies = Copies(arguments.junitxml, arguments.html)
@@ -62,8 +64,8 @@ def _profiles(saved: Run, reference: str | None, typed: list[str]) -> tuple[Prof
     def load(overrides: list[str]) -> Profiles:
         return profiles_for(saved.cards, None if is_auto(reference) else load_profile(reference, overrides), overrides)
 
-    of_the_site = [one for one in saved.overrides if override_key(one)[0] == "site"]
-    of_the_loads = [one for one in saved.overrides if override_key(one)[0] in ("site", "workload")]
-    without, carried = load(of_the_site + typed), load(of_the_loads + typed)
+    site = [one for one in saved.overrides if override_key(one)[0] == "site"]
+    loads = [one for one in saved.overrides if override_key(one)[0] in ("site", "workload")]
+    without, with_loads = load(site + typed), load(loads + typed)
     # A profile that has taken the run's settings over is no longer changed by them.
-    return (without, of_the_site + typed) if without == carried else (carried, of_the_loads + typed)
+    return (without, site + typed) if without == with_loads else (with_loads, loads + typed)

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from pytest_gpuaccept.commands import options
+from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 

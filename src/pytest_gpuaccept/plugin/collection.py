@@ -1,8 +1,8 @@
 """Collect the shipped and the site's checks, under ids that are the same on every install."""
 
-import importlib
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
+from importlib import import_module
 from itertools import permutations
 from pathlib import Path
 from types import ModuleType
@@ -10,16 +10,36 @@ from typing import Any
 
 import pytest
 
-from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.errors import BadInput, nearest_hint
-from pytest_gpuaccept.core.names import GROUPS, SITE_GROUP
-from pytest_gpuaccept.workers.membership import Seat
-from pytest_gpuaccept.core.record import BETWEEN_HOSTS, Case
+from pytest_gpuaccept.core.names import SITE_GROUP
+from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core.record import Case
+from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.installed import GROUPS
+from pytest_gpuaccept.runtime.machine import Machine
+from pytest_gpuaccept.workers.membership import HostPlacement
 
-_SHIPPED = Path(__file__).resolve().parents[1] / "checks"
+_GROUPS_FOLDER = Path(__file__).resolve().parents[1] / "groups"
 _SHIPPED_PREFIX, _SITE_PREFIX = "gpuaccept/", "site/"
-_NOT_WITHOUT_CARDS = (f"{_SHIPPED_PREFIX}test_host.py", f"{_SHIPPED_PREFIX}test_rdma.py")
 _CARD_FIXTURES = {"gpu", "gpus", "gpu_pair"}
+
+
+def _import(file: Path) -> ModuleType:
+    # By name, since importing by path fails when a checkout lies beside the installed copy.
+    return import_module(f"pytest_gpuaccept.groups.{file.parent.name}.{file.stem}")
+
+
+def _group_files(pattern: str) -> Iterator[Path]:
+    return (file for group in GROUPS for file in sorted((_GROUPS_FOLDER / group).glob(pattern)))
+
+
+def group_plugins() -> Iterator[ModuleType]:
+    return map(_import, _group_files("plugin.py"))
+
+
+def _is_between_hosts(file: Path) -> bool:
+    marks = getattr(_import(file), "pytestmark", [])
+    return any(mark.name == "between_hosts" for mark in (marks if isinstance(marks, list) else [marks]))
 
 
 class _Checks(pytest.Module):
@@ -30,17 +50,19 @@ class _Checks(pytest.Module):
 
 class _ShippedChecks(_Checks):
     def _getobj(self) -> ModuleType:
-        # By name, since importing by path fails when a checkout lies beside the installed copy.
-        return importlib.import_module(f"pytest_gpuaccept.checks.{self.path.stem}")
+        self.add_marker(self.path.parent.name)
+        return _import(self.path)
 
 
 class Collection:
     def __init__(self, config: pytest.Config) -> None:
-        self.cards: list[Card] = []
-        self.ports: list[str] = []
-        self._ids = {file: _SHIPPED_PREFIX + file.name for file in sorted(_SHIPPED.glob("test_*.py"))}
-        if not Seat.of(os.environ):
-            self._ids = {file: module for file, module in self._ids.items() if module != BETWEEN_HOSTS}
+        self._machine = Machine([])
+        self._parameters: dict[str, Sequence[object]] = {}
+        self._ids = {
+            file: _SHIPPED_PREFIX + file.name
+            for file in sorted(_group_files("test_*.py"), key=lambda file: file.name)
+            if HostPlacement.of(os.environ) or not _is_between_hosts(file)
+        }
         for folder in config.option.hw_checks:
             self._add_site_checks(Path(folder).expanduser())
         self._planned: dict[str, Case] = {}
@@ -51,18 +73,22 @@ class Collection:
         self._others = [arg for arg, wanted in zip(given, self._wanted, strict=True) if wanted is None]
         config.args = [*map(str, self._ids), *self._others]
 
+    def use_machine(self, config: pytest.Config, machine: Machine) -> None:
+        self._machine, names = machine, [card.name for card in machine.cards]
+        pairs = [str(Subject.of_pair(*pair)) for pair in permutations(names, 2)]
+        self._parameters = {"gpu": names, "gpu_pair": pairs or names}
+        for parameters in config.hook.pytest_gpuaccept_parameters(machine=machine):
+            self._parameters |= parameters
+
     def plan(self, selected: list[pytest.Item]) -> list[Case]:
         """Every case, whether or not it was then deselected, by whatever means."""
-        chosen = [self._planned.get(item.nodeid) or self._case(item) for item in selected]
-        ids = {case.id for case in chosen}
-        left_out = [
-            case.model_copy(update={"selected": False}) for case in self._planned.values() if case.id not in ids
-        ]
-        seen = {case.id.partition("::")[0] for case in (*chosen, *left_out)}
+        chosen = {item.nodeid: self._case(item) for item in selected}
+        left_out = [case.replace(selected=False) for case in self._planned.values() if case.id not in chosen]
+        seen = {nodeid.partition("::")[0] for nodeid in self._planned}
         for file, module in self._ids.items():
-            if module not in seen and file.parent == _SHIPPED and self.cards:
-                left_out.append(Case(id=f"{module}::all", group=file.stem.removeprefix("test_"), selected=False))
-        return chosen + left_out
+            if module not in seen and module.startswith(_SHIPPED_PREFIX) and self._machine.cards:
+                left_out.append(Case(id=f"{module}::all", group=file.parent.name, selected=False))
+        return [*chosen.values(), *left_out]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.Module | None:
@@ -75,13 +101,9 @@ class Collection:
     # First, so that the card leads the id: test_gemm[gpu3-bf16].
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        names = [card.name for card in self.cards]
-        if "gpu" in metafunc.fixturenames:
-            metafunc.parametrize("gpu", names, indirect=True)
-        if "gpu_pair" in metafunc.fixturenames:
-            metafunc.parametrize("gpu_pair", list(map(">".join, permutations(names, 2))) or names, indirect=True)
-        if "rdma_port" in metafunc.fixturenames:
-            metafunc.parametrize("rdma_port", self.ports, indirect=True)
+        for name, parts in self._parameters.items():
+            if name in metafunc.fixturenames:
+                metafunc.parametrize(name, parts, indirect=name in _CARD_FIXTURES, ids=list(map(str, parts)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -91,8 +113,7 @@ class Collection:
         made = list(filter(self._has_its_hardware, made))
         for item in made:
             if isinstance(item, pytest.Item):
-                case = self._planned[item.nodeid] = self._case(item)
-                self._rank.setdefault(_load_of(case), len(self._rank))
+                self._rank.setdefault(_load_of(self._case(item)), len(self._rank))
         return made
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -100,36 +121,38 @@ class Collection:
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
         yield
-        cases = {item: self._planned.get(item.nodeid) or self._case(item) for item in items}
-        usable = {card.name for card in self.cards if card.selection == "selected"}
-        dropped = [item for item in items if not (usable.issuperset(cases[item].cards) and self._is_wanted(item))]
+        usable, order = set(self._selected_cards()), (*GROUPS, SITE_GROUP)
+        dropped = [item for item in items if not (usable.issuperset(self._case(item).cards) and self._is_wanted(item))]
         if dropped:
             config.hook.pytest_deselected(items=dropped)
-        order = (*GROUPS, SITE_GROUP)
 
-        def place(item: pytest.Item) -> tuple[int, int]:
-            return order.index(cases[item].group), self._rank.get(_load_of(cases[item]), 0)
+        def place(item: pytest.Item) -> tuple[int, int, int, str]:
+            case = self._case(item)
+            # The length puts gpu10 after gpu9.
+            return order.index(case.group), self._rank.get(_load_of(case), 0), len(case.id), case.id
 
-        items[:] = sorted(set(items) - set(dropped), key=lambda item: (*place(item), _natural(item.nodeid)))
+        items[:] = sorted(set(items) - set(dropped), key=place)
+
+    def _selected_cards(self) -> list[str]:
+        return [card.name for card in self._machine.cards if card.selection == "selected"]
 
     def _has_its_hardware(self, item: pytest.Item | pytest.Collector) -> bool:
         """With no card, or no port, there is one cause to report, not a page of them."""
-        fixtures = set(getattr(item, "fixturenames", ()))
-        if not self.cards and (_CARD_FIXTURES & fixtures or item.nodeid.startswith(_NOT_WITHOUT_CARDS)):
+        fixtures = getattr(item, "fixturenames", ())
+        if not self._machine.cards and ("gpus" in fixtures or item.get_closest_marker("needs_cards")):
             return False
-        return bool(self.ports) or "rdma_port" not in fixtures
+        return all(parts for name, parts in self._parameters.items() if name in fixtures)
 
     def _add_site_checks(self, given: Path) -> None:
         folder = given.resolve()
-        files = sorted({*folder.rglob("test_*.py"), *folder.rglob("*_test.py")}) if folder.is_dir() else []
-        if not files:
-            raise BadInput(
-                f"--hw-checks: {given} " + ("holds no test_*.py file" if folder.is_dir() else "is not a folder")
-            )
+        if not folder.is_dir():
+            raise BadInput(f"--hw-checks: {given} is not a folder")
+        if not (files := sorted({*folder.rglob("test_*.py"), *folder.rglob("*_test.py")})):
+            raise BadInput(f"--hw-checks: no test_*.py file found in {given}")
         for file in files:
             nodeid = _SITE_PREFIX + file.relative_to(folder).as_posix()
             if nodeid in self._ids.values() and self._ids.get(file.resolve()) != nodeid:
-                raise BadInput(f"--hw-checks: two folders hold {file.relative_to(folder)}; rename one")
+                raise BadInput(f"--hw-checks: two folders contain {file.relative_to(folder)}; rename one")
             self._ids[file.resolve()] = nodeid
 
     def _as_id(self, arg: str) -> str | None:
@@ -142,33 +165,29 @@ class Collection:
         return None
 
     def _is_wanted(self, item: pytest.Item) -> bool:
-        if not self._wanted or any(
-            item.path.resolve().is_relative_to(Path(arg.partition("::")[0]).resolve()) for arg in self._others
-        ):
+        others = (Path(arg.partition("::")[0]).resolve() for arg in self._others)
+        if not self._wanted or any(item.path.resolve().is_relative_to(other) for other in others):
             return True
         return any(f"{item.nodeid}::".startswith((f"{wanted}::", f"{wanted}[")) for wanted in self._wanted if wanted)
 
     def _case(self, item: pytest.Item) -> Case:
-        parameters = dict(item.callspec.params) if hasattr(item, "callspec") else {}
-        cards = [name for key in ("gpu", "gpu_pair") if key in parameters for name in parameters.pop(key).split(">")]
-        if not cards and "gpus" in getattr(item, "fixturenames", ()):
-            cards = [card.name for card in self.cards if card.selection == "selected"]
-        port = parameters.pop("rdma_port", "")
-        return Case(
+        if item.nodeid in self._planned:
+            return self._planned[item.nodeid]
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        cards = [str(card) for key in ("gpu", "gpu_pair") for card in Subject(parameters.get(key, "")).cards]
+        variants = (value for key, value in parameters.items() if not (key in _CARD_FIXTURES or type(value) is Port))
+        self._planned[item.nodeid] = Case(
             id=item.nodeid,
-            port=port,
+            port=next((value.name for value in parameters.values() if type(value) is Port), ""),
             group=next((mark.name for mark in item.iter_markers() if mark.name in GROUPS), SITE_GROUP),
             check=getattr(item, "originalname", item.name),
-            variant="-".join(map(str, parameters.values())),
-            cards=cards,
+            variant="-".join(map(str, variants)),
+            cards=cards or (self._selected_cards() if "gpus" in getattr(item, "fixturenames", ()) else []),
             site=not item.nodeid.startswith(_SHIPPED_PREFIX),
         )
+        return self._planned[item.nodeid]
 
 
 def _load_of(case: Case) -> tuple[str, ...]:
     """Cases that share a load run next to each other, so that all are judged as soon as it ends."""
     return case.id.partition("[")[0], case.variant
-
-
-def _natural(nodeid: str) -> tuple[int, str]:
-    return len(nodeid), nodeid

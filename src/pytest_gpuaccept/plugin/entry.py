@@ -7,37 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccept.core.names import GROUPS, LANGUAGES, LEVELS, REPORT_DIR
+from pytest_gpuaccept.core.names import LANGUAGES, LEVELS, REPORT_DIR
+from pytest_gpuaccept.installed import GROUPS
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("gpuaccept", "GPU server acceptance").addoption
-    add(
-        "--hw-profile",
-        metavar="NAME|PATH|auto",
-        help="The limits to judge by (default: auto, which matches each card).",
-    )
-    add(
-        "--hw-level",
-        choices=LEVELS,
-        type=str.lower,
-        help="How long each check runs (default: the profile's; quick under auto).",
-    )
+    add("--hw-profile", metavar="NAME|PATH|auto", help="The limits to judge by (default: auto, to match each card).")
+    add("--hw-level", choices=LEVELS, type=str.lower, help="Length of run (default: the profile's; quick under auto).")
     add("--hw-gpus", metavar="LIST", help="Only these GPUs, by index, UUID or bus id.")
-    add(
-        "--hw-set",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="Override one profile key. Repeatable.",
-    )
+    add("--hw-set", metavar="KEY=VALUE", action="append", default=[], help="Override one profile key. Repeatable.")
     add("--hw-strict", action="store_true", help="Fail on anything short of ACCEPTED.")
-    add(
-        "--hw-report-dir",
-        metavar="DIR",
-        default=REPORT_DIR,
-        help="Where run folders go (default: %(default)s).",
-    )
+    add("--hw-report-dir", metavar="DIR", default=REPORT_DIR, help="Where run folders go (default: %(default)s).")
     add("--hw-checks", metavar="DIR", action="append", default=[], help="The site's own checks. Repeatable.")
     add("--hw-sysroot", metavar="DIR", default="/", help="Read sys/, proc/ and dev/kmsg below DIR.")
     add("--hw-lang", choices=LANGUAGES, default="en", help="The language of the reports.")
@@ -48,16 +29,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     typed = [str(arg) for arg in config.invocation_params.args if str(arg).startswith("--hw-")]
-    if config.option.help or not _is_acceptance(config, bool(typed)):
-        # Ignoring --hw-strict in silence would turn a build green.
-        if typed and not config.option.help:
-            raise pytest.UsageError(
-                f"{typed[0]} has no effect here: give --hw-profile (auto will do) to run an acceptance"
-            )
+    if config.option.help:
         return
-    from pytest_gpuaccept.plugin.start import start_acceptance
+    if _is_acceptance(config, bool(typed)):
+        from pytest_gpuaccept.plugin.configure import configure_acceptance
 
-    start_acceptance(config)
+        configure_acceptance(config)
+    elif typed:
+        # Ignoring --hw-strict in silence would turn a build green.
+        raise pytest.UsageError(f"{typed[0]} has no effect here: give --hw-profile (auto will do) to run an acceptance")
 
 
 def _is_acceptance(config: pytest.Config, has_hw_option: bool) -> bool:
@@ -78,14 +58,11 @@ def _is_a_project(config: pytest.Config) -> bool:
     if config.inipath and (config.inipath.name != "pyproject.toml" or b"tool.pytest" in config.inipath.read_bytes()):
         return True
     site_checks = {Path(folder).resolve() for folder in config.option.hw_checks}
+    patterns, skipped = ("conftest.py", *config.getini("python_files")), config.getini("norecursedirs")
     for top, folders, files in os.walk(config.invocation_params.dir):
         if Path(top).resolve() in site_checks or "pyvenv.cfg" in files or "conda-meta" in folders:
             folders.clear()
-        elif any(
-            fnmatch(file, pattern) for file in files for pattern in ("conftest.py", *config.getini("python_files"))
-        ):
+        elif any(fnmatch(file, pattern) for file in files for pattern in patterns):
             return True
-        folders[:] = [
-            name for name in folders if not any(fnmatch(name, skip) for skip in config.getini("norecursedirs"))
-        ]
+        folders[:] = [name for name in folders if not any(fnmatch(name, skip) for skip in skipped)]
     return False

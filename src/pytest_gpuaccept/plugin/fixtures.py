@@ -5,44 +5,41 @@ from collections.abc import Iterator
 import pytest
 
 from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.ports import Port
-from pytest_gpuaccept.core.results import Result
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.plugin.timings import report_timings
+from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.runtime.handles import Gpu, GpuPair, Telemetry
 from pytest_gpuaccept.runtime.judge import Judge
 from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.groups.rdma.traffic import RdmaTraffic
-from pytest_gpuaccept.plugin.running import Running
-from pytest_gpuaccept.plugin.timings import report_timings
-from pytest_gpuaccept.runtime.ranks import Together
-from pytest_gpuaccept.profiles.matching import Profiles
-from pytest_gpuaccept.runtime.node import Rig
+from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.programs import Programs
+from pytest_gpuaccept.runtime.ranks import Ranks
+from pytest_gpuaccept.runtime.recorder import Recorder
+from pytest_gpuaccept.runtime.session import Session
 
-RUNNING = pytest.StashKey[Running]()
-
-
-def _gpu(config: pytest.Config, name: str) -> Gpu:
-    running = config.stash[RUNNING]
-    return Gpu(running.rig.stations[name], running.loads)
+SESSION = pytest.StashKey[Session]()
 
 
 @pytest.fixture
 def gpu(request: pytest.FixtureRequest) -> Gpu:
     """Each selected card in turn."""
-    return _gpu(request.config, request.param)
+    return request.config.stash[SESSION].gpu(request.param)
 
 
 @pytest.fixture(scope="session")
 def gpus(pytestconfig: pytest.Config) -> list[Gpu]:
     """All selected cards."""
-    return [_gpu(pytestconfig, name) for name in pytestconfig.stash[RUNNING].rig.stations]
+    session = pytestconfig.stash[SESSION]
+    return list(map(session.gpu, session.node.devices))
 
 
 @pytest.fixture
 def gpu_pair(request: pytest.FixtureRequest) -> GpuPair:
     """Each ordered pair of selected cards in turn, as `source` and `target`."""
-    if ">" not in request.param:
-        raise NotApplicable("there is only one card")
-    return GpuPair(*(_gpu(request.config, name) for name in request.param.split(">")))
+    if not (pair := Subject(request.param).pair):
+        raise NotApplicable(msg("there is only one card"))
+    return GpuPair(*map(request.config.stash[SESSION].gpu, pair))
 
 
 @pytest.fixture
@@ -54,47 +51,43 @@ def telemetry() -> Telemetry:
 @pytest.fixture(scope="session")
 def hw_profile(pytestconfig: pytest.Config) -> Profiles:
     """The profiles: `hw_profile.host`, and `hw_profile.of(gpu)`."""
-    return pytestconfig.stash[RUNNING].profiles
+    return pytestconfig.stash[SESSION].profiles
 
 
 @pytest.fixture
 def judge(pytestconfig: pytest.Config) -> Judge:
     """`judge(metric, value, on=gpu)` records a measurement and holds it against its limit."""
-    return Judge(pytestconfig.stash[RUNNING].recorder)
+    return Judge(pytestconfig.stash[SESSION].recorder)
 
 
 @pytest.fixture(scope="session")
-def rig(pytestconfig: pytest.Config) -> Rig:
+def node(pytestconfig: pytest.Config) -> Node:
     """Internal to the shipped checks: the whole machine."""
-    return pytestconfig.stash[RUNNING].rig
+    return pytestconfig.stash[SESSION].node
+
+
+@pytest.fixture(scope="session")
+def recorder(pytestconfig: pytest.Config) -> Recorder:
+    """Internal to the shipped checks: the record so far."""
+    return pytestconfig.stash[SESSION].recorder
 
 
 @pytest.fixture
 def loads(request: pytest.FixtureRequest) -> Iterator[Loads]:
-    """Internal to the shipped checks: one workload on many cards."""
-    running = request.config.stash[RUNNING]
-
-    def on_result(result: Result) -> None:
-        report_timings(request, running.recorder.case.check, result.timings)
-
-    running.loads.on_result = on_result
-    yield running.loads
-    running.loads.on_result = lambda result: None
+    """Internal to the shipped checks: one workload on each card, all at once."""
+    session = request.config.stash[SESSION]
+    session.loads.on_result = lambda result: report_timings(request, session.recorder.case.check, result.timings)
+    yield session.loads
+    session.loads.on_result = lambda result: None
 
 
 @pytest.fixture
-def together(pytestconfig: pytest.Config, loads: Loads) -> Together:
-    """Internal to the shipped checks: one piece of work on several cards."""
-    return pytestconfig.stash[RUNNING].together
+def ranks(pytestconfig: pytest.Config, loads: Loads) -> Ranks:
+    """Internal to the shipped checks: one workload with a rank on each card."""
+    return pytestconfig.stash[SESSION].ranks
 
 
 @pytest.fixture
-def rdma_port(request: pytest.FixtureRequest, rig: Rig) -> Port:
-    """Internal to the shipped checks: each port of the fabric in turn."""
-    return next(port for port in rig.ports if port.name == request.param)
-
-
-@pytest.fixture(scope="session")
-def rdma(pytestconfig: pytest.Config, rig: Rig) -> RdmaTraffic:
-    """Internal to the shipped checks: traffic on one port."""
-    return RdmaTraffic(rig, pytestconfig.stash[RUNNING].recorder.folder.keep_evidence)
+def programs(pytestconfig: pytest.Config) -> Programs:
+    """Internal to the shipped checks: an outside program on some of the cards."""
+    return pytestconfig.stash[SESSION].programs

@@ -1,0 +1,114 @@
+"""Show the run in the terminal, write the reports at its end, and make the exit code the verdict's."""
+
+from collections import Counter
+from collections.abc import Generator
+from contextlib import nullcontext
+from datetime import datetime
+from functools import partial
+from html import escape
+from typing import Any
+
+import pytest
+
+from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core.record import Case
+from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
+from pytest_gpuaccept.plugin.signals import ignore_signals
+from pytest_gpuaccept.reports.folder import RunFolder
+from pytest_gpuaccept.reports.terminal import summary_lines
+from pytest_gpuaccept.runtime.session import Session
+
+_PYTEST_FAILED = (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
+
+
+class Reporter:
+    def __init__(self, config: pytest.Config, session: Session, folder: RunFolder) -> None:
+        self._config, self._session, self._recorder, self._folder = config, session, session.recorder, folder
+        self._run = session.recorder.run
+        session.runner.on_progress = self._show_progress
+        # pytest-html writes its page here, and the report then takes that page in.
+        self._html_page = self._folder.page if hasattr(config.option, "htmlpath") else None
+        if self._html_page:
+            config.option.htmlpath, config.option.self_contained_html = str(self._html_page), True
+
+    def pytest_report_header(self) -> list[str]:
+        models = Counter(card.model or card.pci_id or "unknown card" for card in self._run.cards)
+        cards = ", ".join(f"{count} x {model}" for model, count in models.items()) or "no GPU found"
+        return [f"gpuaccept: profile {self._run.profile.name}, level {self._run.level}; {cards}", *self._run.notes]
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._session.stop()
+        # pytest also ends this way after a collection error, or for --stepwise.
+        self._recorder.run.interrupted = not isinstance(excinfo.value, pytest.Session.Interrupted)
+
+    # Innermost: the verdict is known before pytest-html writes, and final before the terminal prints.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None, None, None]:
+        with ignore_signals():
+            cut_short = self._close_record(exitstatus)
+            self._run = evaluate(self._recorder.run)
+            for case in self._run.cases:
+                if case.outcome == "failed" and case.id in (cut_short, self._recorder.whole.id):
+                    _report_failure(session, case)
+            html = ""
+            with self._folder.writing(self._folder.page):
+                yield
+                html = self._html_page.read_text(encoding="utf-8") if self._html_page else ""
+            self._run = self._folder.finish(self._run, self._config.option.hw_lang, html)
+            if exitstatus not in _PYTEST_FAILED:
+                session.exitstatus = exit_code(self._run)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_report_title(self, report: Any) -> None:
+        report.title = "pytest"
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_html_results_table_row(self, report: pytest.TestReport, cells: list[str]) -> None:
+        """It puts an id in as markup, and an id can hold a device's name or a site's parameter."""
+        cells[:] = [
+            cell.replace(report.nodeid, escape(report.nodeid)) if "col-testId" in cell else cell for cell in cells
+        ]
+
+    # Outermost, so that the verdict comes after pytest's own summaries.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
+        yield
+        terminalreporter.section("GPU acceptance")
+        for line, markup in summary_lines(self._run):
+            terminalreporter.line(line, **markup)
+        terminalreporter.line(f"Report: {self._folder.page}")
+
+    def _show_progress(self, text: str) -> None:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        capture = self._config.pluginmanager.get_plugin("capturemanager")
+        if terminal:
+            with capture.global_and_fixture_disabled() if capture else nullcontext():
+                terminal.write(f"\n  {text} ", flush=True)
+
+    def _close_record(self, exitstatus: int) -> str:
+        """Returns the id of the case that was cut short, if any."""
+        recorder, running = self._recorder, self._recorder.case
+        if running is not recorder.whole:
+            recorder.add_problem(Problem("evidence", "unfinished", msg("the check was interrupted")))
+        recorder.case = recorder.whole
+        self._session.stop()
+        self._folder.free_reserve()
+        self._config.hook.pytest_gpuaccept_finish(config=self._config, node=self._session.node, recorder=recorder)
+        self._session.finish()
+        if exitstatus in _PYTEST_FAILED:
+            recorder.add_problem(Problem("evidence", "error", msg("pytest stopped with an error of its own")))
+        if self._folder.trouble:
+            recorder.add_problem(self._folder.trouble)
+        recorder.run.ended = datetime.now().astimezone()
+        return running.id
+
+
+def _report_failure(session: pytest.Session, case: Case) -> None:
+    """Show a failure that no test call raised, so that the terminal and the HTML count it as JUnit does."""
+    path, _, name = case.id.partition("::")
+    session.testscollected += all(item.nodeid != case.id for item in session.items)
+    report = partial(pytest.TestReport, case.id, (path, None, name), {}, extras=[])
+    session.config.hook.pytest_runtest_logreport(report=report("passed", None, "setup"))
+    session.config.hook.pytest_runtest_logreport(report=report("failed", str(case.message), "call"))
+    session.config.hook.pytest_runtest_logreport(report=report("passed", None, "teardown"))
