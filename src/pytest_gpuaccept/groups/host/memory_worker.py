@@ -3,17 +3,15 @@
 import threading
 from collections.abc import Set
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pytest_gpuaccept.core.errors import Fault, Unavailable, missing_evidence
 from pytest_gpuaccept.core.messages import Action, advise, msg
-from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.groups.host.spec import HostMemory, Stream
+from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.torch_errors import known_problem
-from pytest_gpuaccept.system.processors import Allowance, Processors
+from pytest_gpuaccept.system.processors import Allowance
 from pytest_gpuaccept.workers.call import Call, RemoteModule
 from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Worker, WorkerError
 
@@ -44,11 +42,15 @@ def array_bytes(caches: int, threads: int, room: int | None) -> int:
 
 
 class MemoryWorker:
-    def __init__(self, processors: Processors, profile: Profile, level: Level, evidence: Path) -> None:
-        self._processors, self._level, self._settings = processors, level, profile.workload.of(HostMemory)
-        self._env = {**profile.site.env, "OMP_NUM_THREADS": "1"}
-        self._timeout = max(profile.workload.deadline, SHORTEST_START_UP)
-        self._log = evidence / "worker-host.log"
+    def __init__(self, node: Node) -> None:
+        self._processors, self._level, self._settings = (
+            node.processors,
+            node.level,
+            node.profile.workload.of(HostMemory),
+        )
+        self._env = {**node.profile.site.env, "OMP_NUM_THREADS": "1"}
+        self._timeout = max(node.profile.workload.deadline, SHORTEST_START_UP)
+        self._log = node.evidence / "worker-host.log"
         self._worker: Worker | None = None
         self._streams: dict[frozenset[int], Stream] = {}
 

@@ -12,7 +12,7 @@ _WORKER = pytest.StashKey[MemoryWorker]()
 
 
 def pytest_gpuaccept_start(config: pytest.Config, node: Node, cases: Sequence[Case]) -> None:
-    worker = config.stash[_WORKER] = MemoryWorker(node.processors, node.profile, node.level, node.evidence)
+    worker = config.stash[_WORKER] = MemoryWorker(node)
     node.on_stop(worker.close)
     if any(case.group == "host" and case.check != "test_processors" and not case.site for case in cases):
         worker.start()

@@ -1,7 +1,7 @@
 """Bus bandwidth from nccl-tests where it is found, and else from torch.distributed."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pytest_gpuaccept.core.errors import Fault, missing_evidence
@@ -9,6 +9,7 @@ from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, 
 from pytest_gpuaccept.core.subjects import ALL_GPUS
 from pytest_gpuaccept.groups.nccl.nccl_tests import Sweep, read_nccl_tests
 from pytest_gpuaccept.groups.nccl.spec import SIZE_NAMES, Collective, Collectives, bus_bandwidth
+from pytest_gpuaccept.runtime.judge import Judge
 from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.programs import Programs
 from pytest_gpuaccept.runtime.rank_faults import LOOK_AT_NCCL
@@ -31,10 +32,11 @@ class Bandwidths:
     repeats: dict[int, list[float]]
     # By subject: the count of wrong elements, and the first.
     wrong: dict[str, tuple[int, Message]]
-    note: Message = NO_MESSAGE
 
 
-def measure_collective(node: Node, ranks: Ranks, programs: Programs, collective: Collective) -> Bandwidths:
+def measure_collective(
+    node: Node, ranks: Ranks, programs: Programs, judge: Judge, collective: Collective
+) -> Bandwidths:
     source, name = node.profile.workload.of(Collectives).source, ranks.devices[0].vendor.collective_tests
     if source == "built-in" or name is None:
         return with_torch(ranks, collective)
@@ -48,8 +50,9 @@ def measure_collective(node: Node, ranks: Ranks, programs: Programs, collective:
     )
     if source == "nccl-tests" or tool.path is not None:
         raise missing_evidence("unsupported", not_found(name, tool), install)
-    note = msg("{tool} was not found, so the built-in collectives ran. {remedy}", tool=name, remedy=install)
-    return replace(with_torch(ranks, collective), note=note)
+    bandwidths = with_torch(ranks, collective)
+    judge.note(msg("{tool} was not found, so the built-in collectives ran. {remedy}", tool=name, remedy=install))
+    return bandwidths
 
 
 def with_torch(ranks: Ranks, collective: Collective) -> Bandwidths:

@@ -31,14 +31,12 @@ def test_collective(
     """Each collective is right, and its worst repeat is fast enough, at each size."""
     if len(gpus) < 2:
         raise NotApplicable(_ONE_CARD)
-    run = measure_collective(node, ranks, programs, collective)
+    run = measure_collective(node, ranks, programs, judge, collective)
     for subject, (count, first) in run.wrong.items():
         judge(f"nccl_wrong.{collective}", count, on=subject, method=run.source, detail=first)
     for size, repeats in run.repeats.items():
         for prefix, figure in (("nccl", min), ("nccl_mean", fmean), ("nccl_deviation", pstdev)):
             judge(f"{prefix}.{collective}.{SIZE_NAMES[size]}", figure(repeats), on=gpus, method=run.source)
-    if run.note:
-        judge.note(run.note)
 
 
 def test_overlap(gpus: list[Gpu], node: Node, ranks: Ranks, judge: Judge) -> None:

@@ -15,9 +15,7 @@ _RESEAT = advise(
     Action.RESEAT,
     "Reseat the card or its bridge, and look at the baseboard's switches; replace the card if that does not mend it.",
 )
-_START_FABRIC_MANAGER = advise(
-    Action.FIX_SETUP, "Run `systemctl start nvidia-fabricmanager`; its version must equal the driver's."
-)
+_START_FABRIC = advise(Action.FIX_SETUP, "Start the fabric manager.")
 
 
 # fmt: off
@@ -72,9 +70,7 @@ def _mark_cards_without_links(run: Run) -> None:
 GROUP = Group(
     "nvlink",
     list(_metrics()),
-    facts=[
-        Fact("fabric", msg("The card's state in the NVLink fabric"), "evidence", _START_FABRIC_MANAGER, "completed")
-    ],
+    facts=[Fact("fabric", msg("The card's state in the NVLink fabric"), "evidence", _START_FABRIC, "completed")],
     checks={"test_links": Check(review=_count_no_links)},
     noise={"nvlink.speed": Noise(0.01)},
     rules=[

@@ -13,7 +13,7 @@ from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.groups.p2p.spec import Method, OneWay, PairCopies, PeerCopies
 from pytest_gpuaccept.workers.child import checkpoint
-from pytest_gpuaccept.workloads.device import Device, current
+from pytest_gpuaccept.workloads.device import WorkerDevice, current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, compare
 from pytest_gpuaccept.workloads.timing import sustain, sustain_together
 
@@ -25,7 +25,7 @@ _ROUND_TRIPS = 200
 class _Way:
     """Each end makes or checks the data itself, so only the copy under test can spoil it."""
 
-    def __init__(self, source: Device, target: Device, rows: int, *, staged: bool, seed: int) -> None:
+    def __init__(self, source: WorkerDevice, target: WorkerDevice, rows: int, *, staged: bool, seed: int) -> None:
         self._ends, self._seed = (source, target), seed
         self._sent, self._got = (
             torch.empty(rows, ROW_WORDS, dtype=torch.int64, device=end.where) for end in self._ends

@@ -11,7 +11,7 @@ import torch
 from pytest_gpuaccept.core.errors import NotApplicable, Unavailable
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.groups.p2p.spec import PairAtomics
-from pytest_gpuaccept.workloads.device import Device, current, seconds_between
+from pytest_gpuaccept.workloads.device import WorkerDevice, current, seconds_between
 
 _BLOCKS, _THREADS, _ADDS = 8, 128, 512
 # CU_POINTER_ATTRIBUTE_DEVICE_POINTER in cuda.h.
@@ -53,7 +53,7 @@ def measure(peer_index: int | None) -> PairAtomics:
     return PairAtomics(method="PTX", on_peer=(rates[0], rates[1]), local=(rates[2], rates[3]), wrong=sum(wrong))
 
 
-def _add(adder: Device, owner: Device) -> tuple[float, int]:
+def _add(adder: WorkerDevice, owner: WorkerDevice) -> tuple[float, int]:
     """Millions of adds a second, and the count of wrong sums."""
     counters = torch.empty(_THREADS, dtype=torch.int32, device=owner.where)
     address = c_void_p(counters.data_ptr())
@@ -72,7 +72,7 @@ def _add(adder: Device, owner: Device) -> tuple[float, int]:
     return _BLOCKS * _THREADS * _ADDS / seconds / 1e6, int((counters != _BLOCKS * (1 + _ADDS)).sum())
 
 
-def _launch(adder: Device, address: c_void_p, adds: int) -> None:
+def _launch(adder: WorkerDevice, address: c_void_p, adds: int) -> None:
     count, stream = c_uint(adds), c_void_p(torch.cuda.current_stream().cuda_stream)
     arguments = (c_void_p * 2)(ctypes.addressof(address), ctypes.addressof(count))
     _call("cuLaunchKernel", _kernel(adder.where), _BLOCKS, 1, 1, _THREADS, 1, 1, 0, stream, arguments, None)

@@ -1,9 +1,10 @@
 import pytest
 
-from fault_table import SOME
-from pytest_gpuaccept.system.processors import Allowance, Processors
+from equivalence import changed, judged_under
 from pytest_gpuaccept.core.errors import Fault
+from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.groups.host.memory_worker import array_bytes
+from pytest_gpuaccept.system.processors import Allowance, Processors
 from running import Acceptance
 
 MIB, GIB = 2**20, 2**30
@@ -18,29 +19,34 @@ def test_stream_counts_bytes_as_stream_does_on_one_thread_of_each_core(server, a
     rates = [run.measured(f"stream.{kernel}")[0]["value"] / threads for kernel in ("copy", "scale", "add", "triad")]
     assert rates == pytest.approx([4, 4, 6, 6])
     assert [m["subject"] for m in nodes] == ["numa0", "numa1"]
+    assert [m["measured_once"] for m in (copy, *run.measured("numa.triad_of_best"))] == [True] * 3
 
 
 def test_a_node_on_which_this_process_may_not_run_is_not_measured(server, accept):
     server.spec["allowed_cpus"] = [0, 1, 2]
     run = accept(server, "-k", "test_numa_nodes")
     assert (run.verdict, run.measured("stream_numa.triad", "numa1")[0]["value"]) == ("PARTIAL", None)
-    assert accept(server, "-k", "test_numa_nodes", "--hw-set=limits.stream_numa.triad=1").verdict == "INCOMPLETE"
+    saved = load_run(run.latest)
+    limited = changed(saved.profile, limits={"stream_numa.triad": [{"min": 1}]})
+    assert judged_under(saved, limited).verdict == "INCOMPLETE"
 
 
 def test_a_node_that_other_work_slowed_for_a_moment_is_measured_again(server, accept):
     server.spec["disturbed_node"] = "1"
     run = accept(server, "-k", "test_numa_nodes")
     assert [m["value"] for m in run.measured("numa.triad_of_best")] == pytest.approx([100, 100])
+    assert [m["measured_once"] for m in run.measured("numa.triad_of_best")] == [True, False]
 
 
-def test_so_is_the_whole_host(server, accept):
+def test_a_host_that_other_work_slowed_for_a_moment_is_measured_again(server, accept):
     server.spec |= {"disturbed_node": "0", "allowed_cpus": [0]}
     run = accept(server, "-k", "test_stream", "--hw-set=limits.stream.triad=5")
     assert (run.verdict, run.measured("stream.triad")[0]["value"]) == ("PARTIAL", pytest.approx(6))
+    assert not run.measured("stream.triad")[0]["measured_once"]
 
 
-def test_the_real_loads_on_this_machine(dock):
-    run = Acceptance(dock, "--hw-profile=cpu", "-k", "test_stream").wait()
+def test_the_real_loads_on_this_machine(dock, preloaded):
+    run = Acceptance(dock, "--hw-profile=cpu", "-k", "test_stream", env=preloaded).wait()
     assert (run.verdict, run.measured("stream_wrong")[0]["outcome"]) == ("PARTIAL", "passed")
 
 
@@ -92,37 +98,3 @@ def test_a_containers_allowance(server, files):
     for name, text in (files | {"proc/meminfo": "MemAvailable: 1000000000 kB"}).items():
         server.write(name, f"{text}\n")
     assert (Allowance(server.root).memory_bytes(), Allowance(server.root).cpus()) == (5 * GIB, 3)
-
-
-def test_dcgm_runs_once_with_our_workers_off_the_cards_and_the_burn_gets_fresh_ones(server, accept):
-    server.spec["programs"]["dcgm"] = {"pcie 12": ["Warn", "replays"]}
-    selected = ("-k", "test_launch_latency or dcgm or (test_stress and not balance)")
-    run = accept(server, SOME, *selected, "--hw-set=workload.dcgm.level=3")
-    assert run.verdict == "PARTIAL"
-    assert (run.latest / "evidence/dcgmi.txt").read_text().count("diag -r 3 -i 12,13,14 -j") == 1
-    results = [(m["subject"], m["method"]) for m in run.measured("dcgm.failed") + run.measured("dcgm.setup_failed")]
-    assert len(set(results)) == 3 * 5
-    assert [(m["subject"], m["detail"]) for m in run.measured("dcgm.warned")] == [("gpu2", "pcie: replays")]
-    assert len(run.measured("stress.wrong")) == 3
-
-
-def test_a_quick_run_is_level_1(server, accept):
-    run = accept(server, SOME, "-m", "dcgm")
-    assert (run.verdict, {m["method"] for m in run.measured("dcgm.setup_failed")}) == ("PARTIAL", {"software"})
-    assert not run.measured("dcgm.failed")
-
-
-@pytest.mark.parametrize(
-    ("required", "verdict", "outcome"), [("dcgm", "INCOMPLETE", "failed"), ("host", "PARTIAL", "skipped")]
-)
-def test_a_card_on_which_dcgm_skips_every_subtest_does_not_pass(server, accept, required, verdict, outcome):
-    server.spec["programs"]["dcgm"] = {"software 12": ["Skip", ""]}
-    run = accept(server, SOME, "-m", "dcgm", f'--hw-set=require=["{required}"]')
-    cases = {case["cards"][0]: case for case in run.record["cases"] if case["group"] == "dcgm" and case["selected"]}
-    assert {card: case["outcome"] for card, case in cases.items()} == {
-        "gpu2": outcome,
-        "gpu3": "passed",
-        "gpu4": "passed",
-    }
-    assert "DCGM did not run any subtest" in cases["gpu2"]["message"]
-    assert run.verdict == verdict

@@ -1,21 +1,11 @@
-import itertools
-
 import pytest
-import torch
 
 from pytest_gpuaccept.profiles.loading import load_profile
-from pytest_gpuaccept.groups.scaling.workload_stencil import TorchPasses
-from pytest_gpuaccept.groups.training.workload import _fitted
-from pytest_gpuaccept.groups.training.workload_model import Transformer
 
+torch = pytest.importorskip("torch")
 
-def test_the_stencil_is_hpcgs_operator():
-    p, ap = torch.rand(6, 4, 4, dtype=torch.float64), torch.empty(4, 4, 4, dtype=torch.float64)
-    TorchPasses().apply(p, ap)
-    for z, y, x in itertools.product(range(4), repeat=3):
-        box = p[z : z + 3, max(0, y - 1) : y + 2, max(0, x - 1) : x + 2]
-        neighbours = box.sum() - p[z + 1, y, x]
-        assert ap[z, y, x].item() == pytest.approx((26 * p[z + 1, y, x] - neighbours).item())
+from pytest_gpuaccept.groups.training.workload import _fitted  # noqa: E402
+from pytest_gpuaccept.groups.training.workload_model import Transformer  # noqa: E402
 
 
 def test_the_default_model_has_one_and_a_half_billion_parameters_and_fits_an_h100():

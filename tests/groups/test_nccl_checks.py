@@ -1,9 +1,11 @@
-"""nccl-tests and HPCG as the sources of results."""
+"""nccl-tests as the source of results, and what a saved run is evidence for."""
 
 import pytest
 
+from equivalence import changed, judged_under
 from fault_table import SOME
-from pytest_gpuaccept.groups.nccl.collectives import COLLECTIVES
+from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES
+from records import released_run
 from running import processes_naming
 from standins import programs
 from standins.server import uuid
@@ -16,15 +18,6 @@ def nccl_tests(tmp_path):
     def install(**quirks):
         folder = programs.install(tmp_path / "build", [f"{name}_perf" for name in COLLECTIVES], **quirks)
         return f"--hw-set=site.tools.nccl-tests.path={folder}"
-
-    return install
-
-
-@pytest.fixture
-def hpcg(tmp_path):
-    def install(**quirks):
-        folder = programs.install(tmp_path / "hpcg", ["mpirun", "xhpcg"], **quirks)
-        return [f"--hw-set=site.tools.{name}.path={folder}" for name in ("mpirun", "hpcg")]
 
     return install
 
@@ -57,7 +50,7 @@ def test_an_old_nccl_tests_is_started_for_each_repeat_on_just_the_chosen_cards(s
     ("quirks", "verdict", "says"),
     [
         ({"wrong": 3}, "REJECTED", "nccl_wrong.all_reduce is"),
-        ({"cut": True}, "INCOMPLETE", "it stops before its closing lines"),
+        ({"cut": True}, "INCOMPLETE", "the output ends before its summary lines"),
         ({"wrong": "N/A"}, "INCOMPLETE", "it did not check its results"),
         ({"largest": 2**15}, "INCOMPLETE", "it did not run 64KiB 2 times"),
         ({"ranks": 1}, "INCOMPLETE", "it lists 1 ranks, for 2 cards"),
@@ -85,24 +78,16 @@ def test_the_built_in_is_no_evidence_where_only_nccl_tests_counts(server, accept
     assert "site.tools.nccl-tests.path" in run.record["notes"][0]
 
 
-def test_hpcg_runs_on_1_2_and_all_cards(server, accept, hpcg):
-    run = accept(server, SOME, "-m", "scaling", *hpcg())
-    assert run.verdict == "PARTIAL"
-    assert [run.measured(f"scaling.hpcg.{n}")[0]["value"] for n in (1, 2, 3)] == [500 * n**0.9 for n in (1, 2, 3)]
-    assert run.measured("scaling.efficiency")[0]["value"] == pytest.approx(100 * 3**-0.1)
-    assert not run.measured("scaling.cg.1")
-    assert (run.latest / "evidence/hpcg.txt").read_text().count("is VALID") == 3
+def test_the_overlap_needs_a_new_run_under_another_stress_dtype():
+    saved = released_run("cpu")
+    workload = saved.profile.workload.model_dump(by_alias=True)
+    workload["stress"]["dtype"] = "fp64"
+    (cause,) = judged_under(saved, changed(saved.profile, workload=workload)).causes
+    assert (cause.code, cause.cases) == ("other_settings", ["gpuaccept/test_nccl.py::test_overlap"])
 
 
-@pytest.mark.parametrize(
-    ("quirks", "verdict", "says"),
-    [
-        ({"invalid_on": 2}, "REJECTED", "on 2 cards: Final Summary::HPCG result is=INVALID."),
-        ({"exponent": 0}, "REJECTED", "scaling.gain is 0%"),
-        ({"processes": 1}, "INCOMPLETE", "is this the mpirun of its own MPI?"),
-    ],
-)
-def test_hpcg_that_falls_short(server, accept, hpcg, quirks, verdict, says):
-    run = accept(server, "--hw-gpus=0,1", "-m", "scaling", *hpcg(**quirks))
-    assert run.verdict == verdict
-    assert says in run.failures()["test_scaling"]
+def test_a_run_of_one_host_is_incomplete_where_collectives_between_hosts_are_required():
+    saved = released_run("cpu")
+    judged = judged_under(saved, changed(saved.profile, require=["nccl_peer"]))
+    assert (judged.verdict, [cause.code for cause in judged.causes]) == ("INCOMPLETE", ["no_fleet"])
+    assert not judged_under(judged, saved.profile).causes

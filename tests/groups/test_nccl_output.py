@@ -96,8 +96,8 @@ def test_other_forms_of_a_row(parse, old, new):
         ("0.19\n", "0.19\na: Test CUDA failure common.cu:1 'unspecified launch failure'\n", "launch failure"),
         ("   0.18       0", "", "a row cannot be read"),
         ("0.20", "nan", "a row cannot be read"),
-        ("0.19\n", "0.19\n# nThread 1 nGpus 2\n", "run 2: it holds no result"),
-        (OURS, "", "it holds no result"),
+        ("0.19\n", "0.19\n# nThread 1 nGpus 2\n", "run 2: no result table found"),
+        (OURS, "", "no result table found"),
     ],
 )
 def test_a_wrong_or_damaged_run_never_passes(parse, old, new, says):
