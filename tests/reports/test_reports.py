@@ -14,7 +14,7 @@ from pytest_gpuaccept.core.record import Case, Measurement, Run
 from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.evaluation.verdict import evaluate
-from pytest_gpuaccept.reports.csv_files import measurement_line
+from pytest_gpuaccept.reports.csv_files import MEASUREMENT_COLUMNS, csv_line, measurement_cells
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.reports.junit import junit, unfinished_junit
 from pytest_gpuaccept.reports.pages import HtmlReport, markdown
@@ -62,8 +62,9 @@ def test_text_stays_text(language, tmp_path):
     (case,) = ElementTree.fromstring(junit(run)).iter("testcase")
     assert (case.get("classname"), case.get("name")) == ("site.test_a.TestB", "test_c[x::y.z]")
     assert case.find("failure").get("message").endswith(r"</script>\x1b[0m\u202e")
-    (cells,) = csv.reader([measurement_line(run.measurements[0])])
-    assert (cells[2], cells[8][:5]) == ("-1.0", "'=1+1")
+    (cells,) = csv.reader([csv_line(measurement_cells(run.measurements[0]))])
+    row = dict(zip(MEASUREMENT_COLUMNS, cells, strict=True))
+    assert (row["value"], row["min"], row["max"], row["method"][:5]) == ("-1.0", "1.0", "", "'=1+1")
 
 
 @pytest.mark.parametrize("text", ["=A1", "+1", "-1", "@x", "\t1", " =A1", "\n=A1", "＝A1"])
@@ -103,7 +104,7 @@ def test_both_reports_are_wholly_in_chinese(tmp_path):
     folder = save(run, tmp_path, "zh")
     ticket = (folder / "report.md").read_text()
     page = re.sub(r"<style.*?</style>|<[^>]*>", "\n", (folder / "report.html").read_text(), flags=re.DOTALL)
-    assert ticket.startswith("# GPU 验收: 拒收 (REJECTED)")
+    assert ticket.startswith("# GPU 验收：拒收 (REJECTED)")
     assert "gemm.bf16 为 512.4 TFLOPS，低于下限 600 TFLOPS" in page
     assert not english_left(page) + english_left(ticket.replace("\\`", "`"))
 

@@ -27,9 +27,9 @@ def csv_line(cells: Iterable[object]) -> str:
     return csv_lines([cells])
 
 
-def measurement_line(measured: Measurement) -> str:
-    bounds = {"min": measured.limit.min, "max": measured.limit.max} if measured.limit else {}
-    return csv_line(bounds.get(column, getattr(measured, column, None)) for column in MEASUREMENT_COLUMNS)
+def measurement_cells(m: Measurement) -> tuple[object, ...]:
+    low, high = (m.limit.min, m.limit.max) if m.limit else (None, None)
+    return m.metric, m.subject, m.value, m.unit, low, high, m.percent_of_peak, m.outcome, m.method, m.check, m.detail
 
 
 def telemetry_line(phase: str, card: Card, sample: Sample) -> str:

@@ -72,7 +72,7 @@ class RunFolder:
         self.keep_evidence("workloads.jsonl", json.dumps({"phase": phase, "gpu": card.name, "result": content}) + "\n")
 
     def keep_measurement(self, measured: Measurement) -> None:
-        self._append("measurements.csv", csv_files.measurement_line(measured))
+        self._append("measurements.csv", csv_files.csv_line(csv_files.measurement_cells(measured)))
 
     def keep_evidence(self, name: str, text: str) -> None:
         self._append(f"evidence/{name}", text)
@@ -92,7 +92,7 @@ class RunFolder:
         return troubled
 
     def write_copy(self, judged: Run, original: Path, language: str) -> Run:
-        """For a record that was judged afresh: the raw data come from its first folder."""
+        """For a re-evaluated record: the raw data come from its original folder."""
         self.copy_raw(original)
         return self.finish(judged, language)
 
@@ -126,8 +126,8 @@ class RunFolder:
             return self.trouble is None or any(self.trouble in case.problems for case in run.cases)
 
         self.save_record(run)
-        lines = (csv_files.csv_line(csv_files.MEASUREMENT_COLUMNS), *map(csv_files.measurement_line, run.measurements))
-        self.write(self.path / "measurements.csv", "".join(lines))
+        rows = (csv_files.MEASUREMENT_COLUMNS, *map(csv_files.measurement_cells, run.measurements))
+        self.write(self.path / "measurements.csv", csv_files.csv_lines(rows))
         self.write(self.path / "report.md", markdown(run, language))
         with self.writing(self.path):
             report = HtmlReport(run, language, self.path, of_pytest_html)

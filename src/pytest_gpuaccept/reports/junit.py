@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from pytest_gpuaccept.core.messages import Message
@@ -14,21 +13,6 @@ from pytest_gpuaccept.reports.text import printable
 HEAD, TAIL = '<?xml version="1.0" encoding="utf-8"?>\n<testsuites>\n', "</testsuites>\n"
 # Jenkins keys a test's history on this name.
 _SUITE = "gpuaccept"
-
-
-class Result(Protocol):
-    """What JUnit reports of a case."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def outcome(self) -> str: ...
-    @property
-    def kind(self) -> str | None: ...
-    @property
-    def message(self) -> str: ...
-    @property
-    def seconds(self) -> float: ...
 
 
 def unfinished_junit() -> str:
@@ -57,12 +41,12 @@ def junit(run: Run) -> str:
     return HEAD + suite(_SUITE, cases, properties, output, hostname=run.host, timestamp=timestamp) + TAIL
 
 
-def is_shown(case: Result) -> bool:
+def is_shown(case: Case) -> bool:
     return case.outcome in ("failed", "waived") or (case.outcome in ("passed", "skipped") and case.id != WHOLE_RUN)
 
 
 def suite(
-    name: str, cases: Sequence[Result], properties: Mapping[str, str], output: Mapping[str, list[str]],
+    name: str, cases: Sequence[Case], properties: Mapping[str, str], output: Mapping[str, list[str]],
     class_prefix: str = "", **attributes: str,
 ) -> str:  # fmt: skip
     outcomes = Counter(case.outcome for case in cases)

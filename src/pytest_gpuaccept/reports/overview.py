@@ -28,7 +28,7 @@ class CauseRow:
     parts: list[Part]
     why: str
     # Some of the failures that it explains, each with its value and limit.
-    examples: list[str]
+    examples: list[Message]
     remedy: str
 
 
@@ -115,7 +115,7 @@ def _parts(run: Run, cause: Cause) -> list[Part]:
     return parts
 
 
-def _examples(run: Run, cause: Cause) -> list[str]:
+def _examples(run: Run, cause: Cause) -> list[Message]:
     findings = [finding for case in run.cases if case.id in cause.cases for finding in case.findings]
     own = [f for f in findings if f.cause == cause.cause] or [f for f in findings if f.symptom.endswith("_speed")]
     # One of each metric, since a fault repeats itself under every load.

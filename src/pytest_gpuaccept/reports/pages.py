@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from pytest_gpuaccept.core.messages import N_, join, msg
+from pytest_gpuaccept.core.messages import N_, join, msg, with_asides
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.units import format_number
 from pytest_gpuaccept.reports import inventory, load_table, overview, states, tables
@@ -60,8 +60,9 @@ def link(*parts: str | Path) -> str:
 
 def render(template: str, language: str, **content: object) -> str:
     """In a template, `_` looks a fixed text up, and `t` translates a Message."""
-    translators = {"_": lookup(language), "t": translator(language)}
-    return printable(_environment().get_template(template).render(language=language, **translators, **content))
+    fixed, translate = lookup(language), translator(language)
+    wording = {"_": fixed, "t": translate, "colon": fixed(N_(": ")), "aside": lambda x: translate(with_asides("", x))}
+    return printable(_environment().get_template(template).render(language=language, **wording, **content))
 
 
 def _views(run: Run, language: str) -> dict[str, object]:

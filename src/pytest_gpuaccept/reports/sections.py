@@ -17,7 +17,7 @@ class Section:
     skips: list[tuple[str, str]]
     measurements: list[Measurement]
     notable: list[tables.Row]
-    rest: list[tables.Row]
+    rest: list[Measurement]
 
 
 def sections(run: Run) -> list[Section]:
@@ -33,9 +33,8 @@ def _section(run: Run, group: str, state: str) -> Section:
     by_notability: dict[bool, list[Measurement]] = {True: [], False: []}
     for measured in measurements:
         by_notability[tables.is_notable(run, measured)].append(measured)
-    notable = tables.fact_rows(seen for seen in run.observations if seen.check in cases) + tables.rows(
-        run, by_notability[True]
-    )
+    notable = tables.fact_rows(seen for seen in run.observations if seen.check in cases)
+    notable += tables.rows(run, by_notability[True])
     return Section(
         group,
         state,
@@ -43,5 +42,5 @@ def _section(run: Run, group: str, state: str) -> Section:
         tables.skips(cases.values()),
         measurements,
         sorted(notable, key=lambda row: row.outcome not in ("failed", "waived")),
-        tables.rows(run, by_notability[False]),
+        by_notability[False],
     )

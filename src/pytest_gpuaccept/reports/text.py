@@ -1,4 +1,4 @@
-"""Keep text from a profile, a device or a tool as mere text."""
+"""Escape text from a profile, a device or a tool."""
 
 import re
 from functools import lru_cache
