@@ -206,7 +206,7 @@ def test_a_host_with_no_record_has_its_trouble_as_its_only_cause_in_any_language
 
     status, printed, folder = report(tmp_path, "--hw-lang=zh")
     assert (status, printed.splitlines()[:-1]) == (
-        1, ["Causes:", f"  dead: {trouble}.", "INCOMPLETE: 1 hosts (1 INCOMPLETE)", "Test again: dead"],
+        1, ["Causes:", f"  dead: {trouble}.", "", "INCOMPLETE: 1 hosts (1 INCOMPLETE)", "Test again: dead"],
     )  # fmt: skip
     (failure,) = ElementTree.parse(folder / "junit.xml").iter("failure")
     assert failure.get("message").endswith(trouble)

@@ -101,8 +101,9 @@ def _serve_one(connection: socket.socket, local: Endpoints, ports: Sequence[Port
             guids = [one.guid for one in ports if one.guid]
             _send(connection, _Reply(number=number or port.lid or 0, guids=guids))
             connection.settimeout(server.deadline)
-            lines.readline(1)
-            _send(connection, _Reply(output=server.finish(ends_by_itself=request.traffic.test != "ping")))
+            client_finished = bool(lines.readline(1))
+            output = server.finish(ends_by_itself=client_finished and request.traffic.test != "ping")
+            _send(connection, _Reply(output=output))
     return f"{request.traffic.test} on {port}"
 
 
