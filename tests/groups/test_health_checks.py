@@ -86,9 +86,7 @@ def test_a_stricter_profile_fails_a_link_only_if_waking_it_could_not_help(genera
 
 
 def test_a_narrow_link_gives_a_program_its_width_and_an_action():
-    run = set_value(accepted_run(), "pcie.width", 8.0)
-    case = next(case for case in run.cases if case.check == "test_pcie_link")
-    case.loaded = ["gpu0"]
-    (finding,) = next(one for one in evaluate(run).cases if one.id == case.id).findings
+    run = evaluate(set_value(accepted_run(), "pcie.width", 8.0))
+    (finding,) = next(case for case in run.cases if case.check == "test_pcie_link").findings
     assert (finding.code, finding.subject, finding.action) == ("narrow_link", "gpu0", Action.RESEAT)
     assert (finding.params["width"], finding.params["min"]) == (8, 16)

@@ -18,9 +18,9 @@ _OLD_MEMORY_EVENT = re.compile(r"\bXid (48|63|64|92|94|95|140)\b| in umc\b")
 
 
 def review_resting_link(evidence: Evidence) -> None:
-    """A run under this profile would have woken the link before failing it."""
-    for link in () if evidence.case.loaded else evidence.measurements:
-        if link.metric in ("pcie.width", "pcie.generation") and link.value is not None:
+    """A run under this profile would have woken the link before failing it. One that had already failed stands."""
+    for link in evidence.measurements if evidence.run.rejudged and not evidence.case.loaded else ():
+        if link.metric in ("pcie.width", "pcie.generation") and link.value and link.outcome not in ("failed", "waived"):
             could_be_better = link.reference is None or link.value < link.reference
             if could_be_better and evaluate_measurement(evidence.run, link)[1]:
                 evidence.needs_new_run[link.metric] = msg("the link was read only at rest")
