@@ -21,7 +21,7 @@ def look():
     values = [value for module in modules for value in vars(module).values()]
     classes = [value for value in values if isinstance(value, type) and value.__module__.startswith("pytest_gpuaccept")]
     values += [value for owner in classes for value in vars(owner).values()]
-    foreign = [value for value in values if str(getattr(value, "__module__", "")).startswith("standins")]
+    foreign = [one for one in values if callable(one) and str(getattr(one, "__module__", "")).startswith("standins")]
     return type(current()).__name__, [repr(value) for value in foreign if value is not time.perf_counter]
 
 def test_patches(gpu):

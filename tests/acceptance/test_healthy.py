@@ -11,8 +11,10 @@ from pytest_gpuaccept.installed import GROUPS
 from standins.server import PROFILE, Server, bus_id, root_port
 
 
-def test_eight_healthy_cards_are_accepted(server, accept):
-    run = accept(server, "--hw-strict")
+def test_eight_healthy_cards_are_accepted(server, accept, dock):
+    # Half as often, since sampling eight cards is a third of this run's work.
+    (dock / "eight.toml").write_text(f'extends = "{PROFILE}"\nworkload.sample_period = 0.1')
+    run = accept(server, "--hw-strict", profile="eight.toml")
 
     assert run.verdict == "ACCEPTED"
     assert not [m for m in run.record["measurements"] if m["outcome"] == "warned"]

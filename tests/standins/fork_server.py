@@ -67,7 +67,7 @@ def load_pytest():
         os.chdir(folder)
         import_module("pytest").main(["--hw-profile=cpu", "-k", "test_processors"])
         os.chdir("/")
-    preload("pytest_gpuaccept.cli.main")
+    preload("pytest_gpuaccept.cli.main", *product_modules("*.vendors.*.discovery", "*.vendors.*.monitor"))
 
 
 def load_worker():
