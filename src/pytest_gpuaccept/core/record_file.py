@@ -10,7 +10,7 @@ import msgspec
 from pydantic import ValidationError
 
 from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import Action, Message, Remedy, msg
+from pytest_gpuaccept.core.messages import Action, Message, Remedy, as_remedy, msg
 from pytest_gpuaccept.core.profile import Extensible, complete
 from pytest_gpuaccept.core.record import RECORD_FORMAT, Run
 from pytest_gpuaccept.core.registry import registry
@@ -35,7 +35,7 @@ def encode_run(run: Run) -> bytes:
             if id(value) not in tables:
                 tables[id(value)] = msgspec.Raw(value.model_dump_json(by_alias=True))
             return tables[id(value)]
-        if isinstance(value, Message) and value.template and value not in messages:
+        if isinstance(value, Message) and value.template and (value not in messages or isinstance(value, Remedy)):
             messages[str(value)] = message_to_data(value)
         return str(value)
 
@@ -123,8 +123,7 @@ def message_from_data(data: Any) -> Any:
     if not isinstance(data, dict):
         return list(map(message_from_data, data)) if isinstance(data, list) else data
     message = msg(data["template"], **{name: message_from_data(one) for name, one in data["params"].items()})
-    vars(message).update({"action": Action(data["action"])} if data.get("action") else {})
-    return message
+    return as_remedy(data["action"] and Action(data["action"]), message) if "action" in data else message
 
 
 def _flaws(run: Run) -> Iterator[str]:

@@ -65,6 +65,9 @@ def _verdict(run: Run) -> Verdict:
 
 def _review_run(evidence: Evidence) -> None:
     run, problems = evidence.run, evidence.problems
+    # A card that was given up is recorded here unless a case had that problem; a case may show it as a wrong fact.
+    shown = {(finding.subject, finding.symptom) for case in run.cases for finding in case.findings if finding.metric}
+    problems[:] = [one for one in problems if one.kind == "hardware" or (one.subject, one.cause) not in shown]
     if not run.ran_to_its_end:
         waiting = sum(case.outcome == "not run" for case in run.cases)
         ending = msg("the run was interrupted") if run.interrupted else msg("the run did not finish")
