@@ -81,10 +81,11 @@ def needing_work(catalogue):
 
 
 def update(language):
-    catalogue, template = read_catalogue(language), Catalog()
+    catalogue = read_catalogue(language)
+    template = Catalog(creation_date=catalogue.creation_date)
     for message in sorted(messages()):
         template.add(message)
-    catalogue.update(template, update_creation_date=False)
+    catalogue.update(template)
     save(language, catalogue)
     return catalogue
 

@@ -3,7 +3,9 @@
 import ast
 import gettext
 import re
+import shutil
 
+import catalogue as command
 import pytest
 from catalogue import TRANSLATED, marked_calls, messages, modules, needing_work, read_catalogue, template_of
 
@@ -93,3 +95,13 @@ def test_the_compiled_catalogue_is_current(language):
     compiled = gettext.translation(DOMAIN, LOCALES, [language])._catalog
     translated = {entry.id: entry.string for entry in read_catalogue(language) if entry.id and entry.string}
     assert {english: text for english, text in compiled.items() if english} == translated
+
+
+def test_the_command_marks_a_reworded_message_adds_a_new_one_and_drops_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr(command, "LOCALES", shutil.copytree(LOCALES, tmp_path / "locale"))
+    monkeypatch.setattr(command, "messages", lambda: {"Signatures", "Raw evidence:", "zzz"})
+    assert sorted(needing_work(command.update("zh"))) == ["Raw evidence:", "zzz"]
+    saved = {entry.id: entry.string for entry in read_catalogue("zh") if entry.id}
+    assert saved == {"Signatures": "签字确认", "Raw evidence:": "原始证据", "zzz": ""}
+    compiled = gettext.translation(DOMAIN, tmp_path / "locale", ["zh"])
+    assert list(map(compiled.gettext, saved)) == ["Raw evidence:", "签字确认", "zzz"]

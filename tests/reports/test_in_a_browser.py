@@ -15,7 +15,9 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from fault_table import BAD, SOME, THERMAL
-from running import Acceptance
+from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.reports.pages import HtmlReport
+from running import Acceptance, english_left
 from standins.server import Server, bus_id
 
 JENKINS_POLICY = "sandbox allow-same-origin; default-src 'none'; img-src 'self'; style-src 'self';"
@@ -147,3 +149,14 @@ def test_it_prints_on_a4_with_nothing_cut_off(run, browser):
     finally:
         browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
         browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+
+
+def test_the_chinese_page_has_no_english_but_the_sites_own(run, browser, tmp_path):
+    page = tmp_path / "report.html"
+    page.write_text(HtmlReport(load_run(run.latest).replace(command=[]), "zh", run.latest).page(page), "utf-8")
+    browser.get(page.as_uri())
+    assert "请检查该插槽的风道。" in browser.find_element(By.ID, "causes").text
+    # Folded text too, node by node.
+    nodes = "const walk = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), texts = [];"
+    texts = browser.execute_script(nodes + "while (walk.nextNode()) texts.push(walk.currentNode.data); return texts")
+    assert [text for text in texts if english_left(text) and MARKUP not in text] == []
