@@ -108,7 +108,7 @@ def _open_tool(tools: Sequence[SmiTool], search: Search) -> tuple[SmiSource | No
             raise BadInput(f"site.tools.{tool.name}.path: there is no program {configured}")
         else:
             reasons.append(msg("{tool} is not installed", tool=tool.name))
-    return None, join(reasons, "and")
+    return None, join(reasons, "clauses")
 
 
 def _known_to_the_tool_alone(vendor: Amd, on_bus: Sequence[Card], smi: SmiSource, bus: PciBus) -> list[Card]:

@@ -12,7 +12,7 @@ class Query:
     after: tuple[str, ...] = ()
 
     @property
-    def words(self) -> list[str]:
+    def arguments(self) -> list[str]:
         return [*self.before, *(word for flag in self.flags for word in flag.split()), *self.after]
 
 

@@ -128,7 +128,7 @@ class SmiSource:
     def _ask(self, query: Query, seen: Deduplicator | None = None) -> tuple[Output, Poll]:
         if self._stopped.is_set():
             return Output((), 0, 0), Poll(0, 0, SmiReport())
-        output = self._runner.run([*self._start, *query.words], self._deadline)
+        output = self._runner.run([*self._start, *query.arguments], self._deadline)
         # Output that was cut may end in the middle of a number.
         report = read_smi(output.stdout if output.status is not None and output.status >= 0 else "")
         values = {f"{n}.{name}": value for n, card in report.cards.items() for name, value in card.items()}
