@@ -77,7 +77,7 @@ def fleet(cluster, dock):
 @needs_torch
 def test_three_hosts_run_and_meet_over_gloo(executor, cards, fleet, dock, cluster):
     (dock / "ours.toml").write_text(
-        'extends = "cpu"\nrequire = ["nccl", "nccl_peer"]\nworkload.nccl.sizes = ["64 KiB"]'
+        'extends = "cpu"\nrequire = ["nccl", "nccl_peer"]\nworkload.nccl = { sizes = ["64 KiB"], repeats = 1 }'
     )
     ended = fleet(
         executor,
