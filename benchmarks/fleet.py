@@ -1,4 +1,4 @@
-"""Merge generated fleets: the cost, and who is flagged. Needs no GPU, and 8 GB of disk. See docs/design/benchmarks.md."""
+"""Merge generated fleets: the cost, and who is flagged. Needs 8 GB of disk, no GPU. See docs/design/benchmarks.md."""
 
 import argparse
 import json
