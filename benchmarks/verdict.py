@@ -1,4 +1,4 @@
-"""Time to a verdict where there is no GPU: the cpu profile, and eight cards against one. See docs/benchmarks.md."""
+"""Time to a verdict with no GPU: the cpu profile, and eight cards against one. See docs/design/benchmarks.md."""
 
 import argparse
 import os

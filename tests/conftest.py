@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("running")
 from running import HAS_TORCH, ROOT, TESTS, Acceptance, fork_server  # noqa: E402
 from standins.server import Server  # noqa: E402
 
+LONGEST = ("healthy_cards_are_accepted", "_properties.py", "test_series.py", "test_installing.py", "test_ranks.py")
 FORK_SERVER = pytest.StashKey[dict]()
 
 if not HAS_TORCH:
@@ -25,13 +26,27 @@ def pytest_cmdline_main(config):
         and getattr(config.option, "numprocesses", 0) is None
         and not (config.option.usepdb or hasattr(config, "workerinput"))
     ):
-        config.option.numprocesses, config.option.dist = min(8, len(os.sched_getaffinity(0)) + 1), "worksteal"
+        config.option.numprocesses, config.option.dist = min(8, len(os.sched_getaffinity(0)) + 3), "loadgroup"
     return (yield)
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
-    node.workerinput["fork_server"] = shared_fork_server(node.config)
+    node.workerinput |= {"fork_server": shared_fork_server(node.config), "dist": node.config.option.dist}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Long tests start first, and the tests that share a module's fixture stay on one worker."""
+    if getattr(config, "workerinput", {}).get("dist") != "loadgroup":
+        return
+    # A worker knows only the options that were typed.
+    config.option.loadgroup = True
+    for item in items:
+        definitions = (found[-1] for found in item._fixtureinfo.name2fixturedefs.values())
+        if any(definition.scope == "module" for definition in definitions):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=lambda item: (not any(name in item.nodeid for name in LONGEST), "dock" not in item.fixturenames))
 
 
 def shared_fork_server(config):

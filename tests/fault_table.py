@@ -1,4 +1,4 @@
-"""Every planted fault, and what must come of it. docs/faults.md prints this table."""
+"""Every planted fault, and what must come of it. docs/reference/faults.md prints this table."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

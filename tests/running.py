@@ -108,7 +108,7 @@ class Acceptance:
 
 
 def documented_example():
-    page = (ROOT / "docs/site-checks.md").read_text()
+    page = (ROOT / "docs/how-to/site-checks.md").read_text()
     return re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
 
 

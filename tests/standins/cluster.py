@@ -149,9 +149,6 @@ class Cluster:
             "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items())
         )
 
-    # Until every caller uses plant.
-    preload = plant
-
     def mend(self):
         for planted in (self.folder / "planted").iterdir():
             planted.unlink()

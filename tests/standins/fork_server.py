@@ -17,6 +17,7 @@ import sys
 import tempfile
 import traceback
 from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from importlib import import_module
 from importlib.util import find_spec
@@ -124,11 +125,27 @@ def run_for_client(connection, descriptors, role):
     return 0
 
 
+@dataclass(eq=False)
+class Fork:
+    # None once it has ended.
+    pid: int | None
+    # The socket on which its proxy waits for the exit status.
+    proxy: socket.socket
+    # A worker's socket. Its parent kills the proxy once that closes, so it stays open until the proxy has exited.
+    held: list[int]
+
+    def fileno(self):
+        return self.proxy.fileno()
+
+    def close(self):
+        self.proxy.close()
+        for descriptor in self.held:
+            os.close(descriptor)
+
+
 class ForkServer:
     def __init__(self, listener, role):
-        self.listener, self.role = listener, role
-        # The socket on which each fork's proxy waits for its exit status, by the fork's process id.
-        self.proxies = {}
+        self.listener, self.role, self.forks = listener, role, []
         self.fork_ended, self.wakeup = socket.socketpair()
 
     def serve(self):
@@ -147,17 +164,17 @@ class ForkServer:
         while sys.stdin not in (ready := self.wait()):
             if self.fork_ended in ready:
                 self.report_exits()
-            for pid in [pid for pid, proxy in self.proxies.items() if proxy in ready]:
-                self.kill(pid)
+            for fork in [fork for fork in self.forks if fork in ready]:
+                self.end(fork)
             if self.listener in ready:
                 with self.listener.accept()[0] as connection:
                     self.fork(connection)
-        for pid in list(self.proxies):
-            self.kill(pid)
+        while self.forks:
+            self.end(self.forks[0])
 
     def wait(self):
-        """For a request, a fork's exit, or a proxy's end."""
-        return select.select([self.listener, sys.stdin, self.fork_ended, *self.proxies.values()], [], [])[0]
+        """For a request, a fork's exit, or a proxy's."""
+        return select.select([self.listener, sys.stdin, self.fork_ended, *self.forks], [], [])[0]
 
     def fork(self, connection):
         _, descriptors, _, _ = socket.recv_fds(connection, 1, 8)
@@ -165,8 +182,8 @@ class ForkServer:
             return
         proxy = socket.socket(fileno=descriptors.pop(0))
         if pid := os.fork():
-            self.proxies[pid] = proxy
-            for descriptor in descriptors:
+            self.forks.append(Fork(pid, proxy, descriptors[3:4]))
+            for descriptor in descriptors[:3] + descriptors[4:]:
                 os.close(descriptor)
             return
         status = 1
@@ -174,7 +191,7 @@ class ForkServer:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             signal.signal(signal.SIGINT, signal.default_int_handler)
-            for inherited in (proxy, self.listener, self.fork_ended, self.wakeup, *self.proxies.values()):
+            for inherited in (proxy, self.listener, self.fork_ended, self.wakeup, *self.forks):
                 inherited.close()
             status = run_for_client(connection, descriptors, self.role)
         except BaseException:
@@ -187,16 +204,18 @@ class ForkServer:
         self.fork_ended.recv(4096)
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if proxy := self.proxies.pop(ended[0], None):
-                    with proxy, suppress(OSError):
-                        proxy.sendall(b"%d\n" % os.waitstatus_to_exitcode(ended[1]))
+                for fork in (fork for fork in self.forks if fork.pid == ended[0]):
+                    fork.pid = None
+                    with suppress(OSError):
+                        fork.proxy.sendall(b"%d\n" % os.waitstatus_to_exitcode(ended[1]))
 
-    def kill(self, pid):
-        self.proxies.pop(pid).close()
+    def end(self, fork):
         # The fork itself too, in case it has not yet made its own process group.
-        for kill in (os.kill, os.killpg):
+        for kill in (os.kill, os.killpg) if fork.pid else ():
             with suppress(ProcessLookupError):
-                kill(pid, signal.SIGKILL)
+                kill(fork.pid, signal.SIGKILL)
+        self.forks.remove(fork)
+        fork.close()
 
 
 if __name__ == "__main__":
