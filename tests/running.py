@@ -79,7 +79,7 @@ class Acceptance:
         verdict = self.record["verdict"]
         failed = {case["id"].rpartition("::")[2] for case in self.record["cases"] if case["outcome"] == "failed"}
         assert set(self.failures()) == failed
-        assert self.exit_code == (2 if self.record["interrupted"] else int(bool(failed)))
+        assert self.exit_code == (2 if self.record["interrupted"] and verdict == "INCOMPLETE" else int(bool(failed)))
         assert bool(failed) == (
             verdict in ("REJECTED", "INCOMPLETE") or (self.record["strict"] and verdict == "PARTIAL")
         )

@@ -118,7 +118,7 @@ class Cluster:
             if self._boot.poll() is not None or not said:
                 raise CannotRun(f"the namespaces could not be made: {said}{self._boot.communicate()[0]}")
         self._first = Path(f"/proc/{self._boot.pid}/task/{self._boot.pid}/children").read_text().strip()
-        wait_until(lambda: self.run("sinfo", "-h", "-t", "idle", "-o", "%N").stdout.strip() == "n[1-3]", 60)
+        wait_until(lambda: self.run("sinfo", "-h", "-t", "idle", "-o", "%N").stdout.strip() == "n[1-3]")
         self.run("scontrol", "update", f"NodeName={DEAD}", "State=DOWN", "Reason=no power")
 
     def start(self, *command, cwd=None):

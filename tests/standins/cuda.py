@@ -82,7 +82,7 @@ class Cuda:
     def __init__(self, server):
         self.server, self.cards, self.state = server, visible_cards(server), Path(server["state"])
         self.clock, self.thread = WorkClock(), ThreadState()
-        self.card, self.loaded, self.host_buffers = None, False, 0
+        self.card, self.loaded, self.host_buffers, self.marked_busy = None, False, 0, -1.0
 
     def init(self):
         time.sleep(self.server.get("init_seconds", 0))
@@ -135,7 +135,9 @@ class Cuda:
         return self.cards[getattr(device, "index", device)]
 
     def timestamp(self):
-        (self.state / f"busy-{self.card['index']}").touch()
+        if (now := time.monotonic()) - self.marked_busy > 0.1:
+            self.marked_busy = now
+            (self.state / f"busy-{self.card['index']}").touch()
         if "strikes_in" not in self.card:
             self.show_faults_under_load()
         return self.clock.read()
@@ -154,8 +156,8 @@ class Cuda:
                 log.write(f"4,900,5000000000,-;{line}\n")
 
     def count_bytes_sent(self):
-        """For NVML's NVLink counter."""
-        if len(self.thread.streams) == 2 and self.thread.copied:
+        """For NVML's NVLink counter, which is in KiB."""
+        if len(self.thread.streams) == 2 and self.thread.copied >= 1024:
             with (self.state / f"sent-{self.thread.streams[-1]['index']}").open("a") as sent:
                 print(self.thread.copied, file=sent)
         self.thread.copied = 0
