@@ -48,8 +48,7 @@ def _lines(before: Run, after: Run, found: Comparison) -> Iterator[str]:
 
 def _matched(one: Matched) -> str:
     if not (one.before and one.after):
-        card = one.before or one.after
-        assert card
+        (card,) = filter(None, (one.before, one.after))
         return f"{card.label}, {_identity(card)}: {'gone' if one.before else 'new'}"
     by = _MATCHED_BY.get(one.by, one.by)
     if one.replaced:

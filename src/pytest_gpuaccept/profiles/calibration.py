@@ -61,9 +61,8 @@ def _calibrate_metric(base: Profile, metric: Metric, by_when: Mapping[When, list
         ]
         limit = _limit(metric, [point.value for point in kept], when)
         old = next((one for one in inherited if one.when.covers(when.model_copy(update={"level": base.level}))), None)
-        seen = (
-            f"{when.method}: " * bool(when.method) + f"{len(kept)} values, median {format_quantity(usual, metric.unit)}"
-        )
+        method = f"{when.method}: " if when.method else ""
+        seen = f"{method}{len(kept)} values, median {format_quantity(usual, metric.unit)}"
         if old and old.severity == "fail" and _is_tighter(old, limit, metric):
             limits.append(old.model_copy(update={"when": limit.when}))
             remarks.append(f"{seen}; the inherited limit is tighter, and stays")
@@ -72,11 +71,8 @@ def _calibrate_metric(base: Profile, metric: Metric, by_when: Mapping[When, list
             other = "max" if metric.better == "higher" else "min"
             side = {other: getattr(old, other)} if old and old.severity == "fail" else {}
             limits.append(limit.model_copy(update=side))
-            remarks.append(
-                f"{seen}; the limit is {abs(100 * (limit.min or limit.max or 0) / usual - 100):.0f}% off it"
-                if usual
-                else seen
-            )
+            distance = usual and abs(100 * (limit.min or limit.max or 0) / usual - 100)
+            remarks.append(f"{seen}; the limit is {distance:.0f}% off it" if usual else seen)
     limits += [old for old in inherited if not any(new.when.covers(old.when) for new in limits)]
     return Calibrated(metric, limits, remarks, outliers)
 
@@ -96,11 +92,8 @@ def _limit(metric: Metric, values: list[float], when: When) -> Limit:
     scatter = min(_SIGMAS * deviation, 2 * margin * middle)
     room = max(margin * middle, scatter, abs(worst - middle) + margin / 2 * middle)
     source = f"{len(values)} known-good values of {format_span(values, metric.unit)}"
-    bound = (
-        {"min": _three_digits(max(0.0, middle - room), math.floor)}
-        if metric.better == "higher"
-        else {"max": _three_digits(middle + room, math.ceil)}
-    )
+    low, high = _three_digits(max(0.0, middle - room), math.floor), _three_digits(middle + room, math.ceil)
+    bound = {"min": low} if metric.better == "higher" else {"max": high}
     return Limit.model_validate(bound | {"source": source, "when": when, "provisional": len(values) < _FEWEST_VALUES})
 
 

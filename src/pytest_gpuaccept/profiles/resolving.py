@@ -19,21 +19,14 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def resolve(layers: Layers, name: str) -> Profile:
-    table = layers.table | {"name": name, "peak": {}, "limits": {}}
-    unlimited = _validate(Profile, table, layers, ())
+    unlimited = _validate(Profile, layers.table | {"name": name, "peak": {}, "limits": {}}, layers, ())
     catalogue = unlimited.catalogue
     for waiver in unlimited.waivers:
         _check_waiver(layers, waiver, catalogue)
-    peaks = {
-        metric: _peak(layers, catalogue[metric], typed)
-        for metric, typed in layers.table["peak"].items()
-        if typed is not False
-    }
-    limits = {
-        metric: _limits(layers, catalogue[metric], typed, peaks.get(metric))
-        for metric, typed in layers.table["limits"].items()
-    }
-    return Profile.model_validate(table | {"peak": peaks, "limits": limits})
+    typed_peaks, typed_limits = layers.table["peak"].items(), layers.table["limits"].items()
+    peaks = {key: _peak(layers, catalogue[key], typed) for key, typed in typed_peaks if typed is not False}
+    limits = {key: _limits(layers, catalogue[key], typed, peaks.get(key)) for key, typed in typed_limits}
+    return unlimited.model_copy(update={"peak": peaks, "limits": limits})
 
 
 def _check_waiver(layers: Layers, waiver: Waiver, catalogue: dict[str, Metric]) -> None:
@@ -49,11 +42,10 @@ def _check_waiver(layers: Layers, waiver: Waiver, catalogue: dict[str, Metric]) 
 
 def _peak(layers: Layers, metric: Metric, typed: Any) -> float:
     try:
-        peak = parse_quantity(typed, metric.unit)
+        if (peak := parse_quantity(typed, metric.unit)) <= 0:
+            raise ValueError("must be above zero")
     except ValueError as error:
         raise layers.error(("peak", metric.name), str(error)) from None
-    if peak <= 0:
-        raise layers.error(("peak", metric.name), "must be above zero")
     return peak
 
 
@@ -69,9 +61,8 @@ def _limits(layers: Layers, metric: Metric, typed: Any, peak: float | None) -> l
         raise layers.error(key, "is an empty list; write false to remove a limit")
     limits = [_limit(layers, metric, one, peak) for one in (typed if isinstance(typed, list) else [typed])]
     for position, limit in enumerate(limits):
-        for earlier in limits[:position]:
-            if earlier.when.covers(limit.when):
-                raise layers.error(key, f"is given twice: an earlier entry always matches before entry {position + 1}")
+        if any(earlier.when.covers(limit.when) for earlier in limits[:position]):
+            raise layers.error(key, f"is given twice: an earlier entry always matches before entry {position + 1}")
     return limits
 
 
