@@ -12,6 +12,7 @@ import pytest
 from running import ROOT, Acceptance, user_environment
 
 VENDORS_TORCH = "Metadata-Version: 2.1\nName: torch\nVersion: 2.1.0a0+das.opt1.dtk2404\n"
+OPTIONS = ("--hw-profile=cpu", "-k", "test_processors", "--hw-lang=zh")
 
 
 def run(*command, **how):
@@ -23,6 +24,14 @@ def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheelhouse")
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, ROOT)
     return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def ids(tmp_path_factory, preloaded):
+    """As the checkout gives them."""
+    in_checkout = Acceptance(tmp_path_factory.mktemp("checkout"), *OPTIONS, env=preloaded).wait()
+    assert in_checkout.verdict == "PARTIAL"
+    return [case["id"] for case in in_checkout.record["cases"]]
 
 
 @pytest.fixture
@@ -52,7 +61,7 @@ def git_url(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "wheelhouse", "git"])
-def test_it_installs_beside_a_vendors_torch_with_the_same_ids(source, wheel, vendors_image, tmp_path, dock):
+def test_it_installs_beside_a_vendors_torch_with_the_same_ids(source, wheel, ids, vendors_image, tmp_path, dock):
     python, packages = vendors_image
     wanted = {"wheel": [wheel], "wheelhouse": ["--find-links", wheel.parent, "pytest-gpuaccept"]}.get(source)
     run(
@@ -66,20 +75,19 @@ def test_it_installs_beside_a_vendors_torch_with_the_same_ids(source, wheel, ven
         *wanted or ["--no-build-isolation", git_url(tmp_path)],
     )
 
-    options = ("--hw-profile=cpu", "-k", "test_processors", "--hw-lang=zh")
-    installed, in_checkout = Acceptance(dock, *options, python=python), Acceptance(tmp_path / "other", *options)
-    assert (installed.wait().verdict, in_checkout.wait().verdict) == ("PARTIAL", "PARTIAL")
+    installed = Acceptance(dock, *OPTIONS, python=python).wait()
+    assert installed.verdict == "PARTIAL"
     assert installed.record["software"]["torch"] == "2.1.0a0+das.opt1.dtk2404"
     assert [path.name for path in packages.glob("torch*")] == ["torch-2.1.0a0.dist-info"]
-    assert (packages / "pytest_gpuaccept/checks/__pycache__").is_dir()
+    assert (packages / "pytest_gpuaccept/groups/host/__pycache__").is_dir()
     # This image's torch cannot run a workload, so the files that only workers import are looked for.
     sources = (path for path in (ROOT / "src").rglob("*.*") if path.is_file() and "__pycache__" not in path.parts)
     assert [path for path in sources if not (packages / path.relative_to(ROOT / "src")).is_file()] == []
-    assert [case["id"] for case in installed.record["cases"]] == [case["id"] for case in in_checkout.record["cases"]]
+    assert [case["id"] for case in installed.record["cases"]] == ids
     run(python.with_name("gpuaccept"), "profiles", "z100", stdout=subprocess.DEVNULL)
 
 
-def test_a_user_who_is_not_root_is_told_what_needed_it(server, accept, tmp_path):
+def test_a_user_who_is_not_root_learns_what_needed_it(server, accept, tmp_path):
     """Root without its capabilities is refused these files as any user is, and can still read the checkout."""
     for name in ("sys/class/dmi/id/chassis_serial", "dev/kmsg"):
         (server.root / name).chmod(0)

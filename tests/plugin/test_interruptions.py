@@ -15,7 +15,7 @@ from standins.server import PROFILE
 LONG_BURN = ("--hw-gpus=2,3", "-k", "test_idle or test_stress", "--hw-set=workload.stress.duration=600")
 
 
-def hear_ctrl_c():
+def restore_ctrl_c():
     # A shell's background jobs inherit it ignored.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
@@ -30,7 +30,7 @@ def results_so_far(run):
 def test_a_signal_in_mid_burn(server, start, dock, tmp_path, number, exit_code):
     server.card(3)["plant"] = "hang"
     (dock / "results.xml").write_text("<testsuites/>")
-    run = start(server, *LONG_BURN, "--junitxml=results.xml", before_exec=hear_ctrl_c, own_processes=True)
+    run = start(server, *LONG_BURN, "--junitxml=results.xml", before_exec=restore_ctrl_c, own_processes=True)
     wait_until(lambda: len(list(tmp_path.glob("server/state/busy-*"))) == 2)
     wait_until(lambda: (run.latest / "telemetry.csv").read_text().count("test_stress") > 200)
     workers = run.workers()
@@ -53,7 +53,7 @@ def test_a_signal_in_mid_burn(server, start, dock, tmp_path, number, exit_code):
 @needs_torch
 def test_a_wrong_product_found_before_ctrl_c_still_rejects(server, start):
     server.card(3)["plant"] = "flip_in_one_product"
-    run = start(server, *LONG_BURN, before_exec=hear_ctrl_c, own_processes=True)
+    run = start(server, *LONG_BURN, before_exec=restore_ctrl_c)
     wait_until(lambda: results_so_far(run).endswith("\n"))
     assert json.loads(results_so_far(run))["gpu"] == "gpu3"
     run.process.send_signal(signal.SIGINT)

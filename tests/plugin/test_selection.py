@@ -21,16 +21,16 @@ def test_with_no_gpu_compute_runs_on_the_cpu_and_says_so(bare_server, accept, do
     skipped = {case.get("name"): case.find("skipped") for case in run.junit_cases()}
     assert skipped["test_gemm[cpu0-fp8]"].get("message") == "does not apply: cpu has no fp8 arithmetic"
     assert "] gpuaccept/test_compute.py:" in run.output
-    assert "running.py" not in (run.latest / "report.html").read_text()
+    assert "outcomes.py" not in (run.latest / "report.html").read_text()
     assert {path.name for path in dock.iterdir()} == {"gpuaccept-reports", ".pytest_cache"}
 
     (saved,) = dock.glob("gpuaccept-reports/benchmarks/*/*first.json")
     timed = {entry["name"]: entry["stats"] for entry in json.loads(saved.read_text())["benchmarks"]}
     rate = run.measured("gemm.fp32", "cpu0")[0]["value"]
     assert 2 * 256**3 / timed["test_gemm[cpu0-fp32]"]["mean"] / 1e12 == pytest.approx(rate)
-    again = accept(bare_server, "gpuaccept/test_compute.py::test_gemm[cpu0-fp32]", "--benchmark-compare", profile=None)
-    assert "(0001_first)" in again.output
-    assert [case.get("name") for case in again.junit_cases()] == ["test_gemm[cpu0-fp32]"]
+    second = accept(bare_server, "gpuaccept/test_compute.py::test_gemm[cpu0-fp32]", "--benchmark-compare", profile=None)
+    assert "(0001_first)" in second.output
+    assert [case.get("name") for case in second.junit_cases()] == ["test_gemm[cpu0-fp32]"]
 
 
 @pytest.mark.parametrize(
@@ -131,19 +131,33 @@ def test_bad_input_exits_4_and_leaves_no_green_junit(server, accept, dock, optio
     assert list(run.failures(dock / "results.xml")) == ["test_whole_run"]
 
 
-def test_an_unrelated_project_gets_only_the_options(dock):
+def test_an_unrelated_project_gets_only_the_options(dock, preloaded):
     (dock / "test_own.py").write_text(
         "import sys\n"
         "def test_own(pytestconfig):\n"
-        "    assert not {'torch', 'pynvml', 'pydantic'} & set(sys.modules)\n"
+        "    assert not {'torch', 'pynvml', 'pydantic', 'msgspec', 'charset_normalizer'} & set(sys.modules)\n"
         "    assert not [line for line in pytestconfig.getini('markers') if line.startswith('compute')]\n"
     )
     run = Acceptance(dock, "-m", "not compute").wait()
     assert (run.exit_code, "1 passed" in run.output) == (0, True)
     assert not (dock / "gpuaccept-reports").exists()
 
-    refused = Acceptance(dock, "--hw-strict").wait()
+    refused = Acceptance(dock, "--hw-strict", env=preloaded).wait()
     assert (refused.exit_code, "give --hw-profile" in refused.output) == (4, True)
+
+
+def test_a_module_that_another_plugin_empties_is_listed_as_left_out(bare_server, accept, dock):
+    hides = (
+        "import pytest\n@pytest.hookimpl(tryfirst=True)\ndef pytest_make_collect_report(collector):\n"
+        "    if collector.nodeid == 'gpuaccept/test_nccl.py':\n"
+        "        return pytest.CollectReport(collector.nodeid, 'passed', None, [])\n"
+    )
+    (dock / "hides.py").write_text(hides)
+    run = accept(bare_server, "-p", "hides", "-k", "test_processors", profile="cpu")
+
+    assert run.verdict == "PARTIAL"
+    whole_modules = [(case["id"], case["group"]) for case in run.record["cases"] if case["id"].endswith("::all")]
+    assert whole_modules == [("gpuaccept/test_nccl.py::all", "nccl")]
 
 
 def test_last_failed_runs_only_the_case_that_failed(server, accept, dock):
@@ -154,10 +168,11 @@ def test_last_failed_runs_only_the_case_that_failed(server, accept, dock):
     assert [case.get("name") for case in run.junit_cases()] == ["test_idle[gpu3]"]
 
 
-def test_the_checkout_collects_the_checks_and_listing_writes_nothing(bare_server, tmp_path):
+def test_the_checkout_collects_the_checks_and_listing_writes_nothing(bare_server, tmp_path, preloaded):
     options = ("--collect-only", "-q", f"--hw-sysroot={bare_server.root}", f"--hw-report-dir={tmp_path / 'reports'}")
-    run = Acceptance(ROOT, *options, standin=bare_server.save()).wait()
+    run = Acceptance(ROOT, *options, standin=bare_server.save(), env=preloaded).wait()
     assert "gpuaccept/test_compute.py::test_gemm[cpu1-bf16]" in run.output.splitlines()
+    assert "test_between_hosts" not in run.output
     assert not list(tmp_path.glob("reports/*/run.json"))
 
 

@@ -1,15 +1,19 @@
 """Each shipped profile against the published results of its card."""
 
 from datetime import datetime
+from functools import cache
 
 import pytest
 
-from pytest_gpuaccept.evaluation.limits import judge_measurement
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.record import Measurement, Run
+from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import match_profiles
+
+shipped = cache(load_profile)
 
 
 def gemm(**rates):
@@ -67,9 +71,9 @@ PUBLISHED = {
 def outcome(name, metric, value, count=8):
     method = "nccl-tests" if metric.startswith("nccl") else "cublaslt"
     cards = [Card(f"gpu{index}", index, "nvidia") for index in range(count)]
-    run = Run(host="h", started=datetime.now(), level="standard", profile=load_profile(name), cards=cards)
-    measured = Measurement(metric=metric, subject="gpu0", value=value, unit="", check="", method=method)
-    return judge_measurement(run, measured)[0].outcome
+    run = Run(host="h", started=datetime.now(), level="standard", profile=shipped(name), cards=cards)
+    measured = Measurement(metric=metric, subject=Subject("gpu0"), value=value, unit="", check="", method=method)
+    return evaluate_measurement(run, measured)[0].outcome
 
 
 def test_every_card_profile_is_held_against_something():

@@ -7,10 +7,8 @@ import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from pytest_gpuaccept.model.catalogue import METRICS
 from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.profile import Expect, Limit, Site
-from pytest_gpuaccept.core.settings import Workload
+from pytest_gpuaccept.core.profile import Expect, Limit, Site, Workload, complete
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 
@@ -44,9 +42,9 @@ paths = some.one_of(
         [(key,) for key in ("format", "level", "require", "device", "notes", "match", "waivers", "extends")]
     ),
     some.sampled_from([(key,) for key in ("limits", "peak", "metrics", "expect", "site", "workload")]),
-    some.tuples(some.just("expect"), some.sampled_from(list(Expect.model_fields))),
-    some.tuples(some.just("site"), some.sampled_from(list(Site.model_fields))),
-    some.sampled_from(list(below(Workload().model_dump(by_alias=True), ("workload",)))),
+    some.tuples(some.just("expect"), some.sampled_from(list(complete(Expect).model_fields))),
+    some.tuples(some.just("site"), some.sampled_from(list(complete(Site).model_fields))),
+    some.sampled_from(list(below(complete(Workload)().model_dump(by_alias=True), ("workload",)))),
     some.tuples(some.sampled_from(["limits", "peak", "metrics"]), metrics),
 )
 
@@ -81,7 +79,7 @@ def test_any_key_and_value_loads_or_is_refused_by_name_and_then_prints_as_it_is(
     assert all(
         limit.max == 0
         for name, limits in profile.limits.items()
-        if name in METRICS and METRICS[name].built_in == "always-zero"
+        if profile.catalogue[name].built_in == "always-zero"
         for limit in limits
     )
 

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 from pytest_gpuaccept.core.device import Card
@@ -75,6 +77,13 @@ def test_files_as_editors_save_them(load, encoding, newline):
         ("[limits]\ngemm.bf16 = [{ min = 1 }, { min = 2, when = { level = 'quick' } }]", "given twice"),
         ("[limits]\ngemm_wrong.bf16 = false", "no profile can change that"),
         ("[limits]\ngemm_wrong.bf16 = { max = 5 }", "no profile can change that"),
+        ("[limits]\ninventory.memory = { min = 80 }", "limits.inventory.memory: is set by expect.memory"),
+        ("[limits]\ninventory.gpu_count = false", "is set by expect.gpu_count"),
+        ("[expect]\nrdma_rte = 400", "expect.rdma_rte: unknown key; did you mean 'rdma_rate'"),
+        ("[workload.gem]\nduration = 5", "workload.gem: unknown key; did you mean 'gemm'"),
+        ("[site.tools.hpgc]\npath = 'x'", "site.tools.hpgc: 'hpgc' is not valid here; did you mean 'hpcg'"),
+        ("[site.tools.hpcg]\npth = 'x'", "site.tools.hpcg.pth: unknown key; did you mean 'path'"),
+        ("[match]\nmodel = 'x'\nvendor = 'nvdia'", "did you mean 'nvidia'"),
         ("[limits]\ncustom.x = { max = 5 }", "declare it under"),
         ("limits = 5", "must be a table"),
         ("[metrics.mine]\nunit = 'W'", "named like custom.name"),
@@ -84,9 +93,9 @@ def test_files_as_editors_save_them(load, encoding, newline):
         ("format = '1'", "without quotes"),
         ("format = 2", "newer than this version"),
         ("[limits]\ngemm.bf16 = { min = 600 TFLOPS }", "line 2: not valid TOML"),
-        ("", "holds no settings"),
+        ("", "has no settings"),
         ("#" * 2**20 + "\n", "over 1 MiB"),
-        (b"description = '\xff\xff'", "save it as UTF-8"),
+        (b"description = '\x81\xff'", "save it as UTF-8"),
     ],
     ids=lambda value: repr(value[:50]),
 )
@@ -94,6 +103,19 @@ def test_a_wrong_profile_names_the_file_and_the_cause(load, text, says):
     with pytest.raises(BadInput, match=says) as error:
         load(text)
     assert "mine.toml" in str(error.value)
+
+
+def test_a_file_in_latin_1(load):
+    text = "Prüfstände bei Müller, 85 °C"
+    assert load(f"description = '{text}'".encode("latin-1")).description == text
+
+
+def test_a_profile_pickles_with_the_keys_that_groups_add(load):
+    profile = load(f"{H100}site.values.rack = 7\nsite.rdma_peer = 'node08'\nworkload.gemm.duration = 9")
+    assert "gemm.bf16" in profile.catalogue
+    copy = pickle.loads(pickle.dumps(profile))
+    assert copy == profile
+    assert (copy.site.values, copy.site.rdma_peer, copy.workload.gemm.duration.quick) == ({"rack": 7}, "node08", 9)
 
 
 def test_no_break_spaces_from_a_web_page(load):

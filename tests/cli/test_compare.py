@@ -3,10 +3,11 @@ from dataclasses import replace
 import pytest
 
 from pytest_gpuaccept.cli.main import main
-from pytest_gpuaccept.evaluation.comparison import compare, match_cards
-from pytest_gpuaccept.evaluation.verdict import judge_run
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.record import Measurement
+from pytest_gpuaccept.core.record_file import decode_run, encode_run
+from pytest_gpuaccept.evaluation.comparison import compare, match_cards
+from pytest_gpuaccept.evaluation.verdict import evaluate
 from records import accepted_run, set_value
 
 
@@ -14,7 +15,7 @@ from records import accepted_run, set_value
 def printed(tmp_path, capsys):
     def printed(*runs):
         for number, run in enumerate(runs):
-            (tmp_path / f"{number}.json").write_text(judge_run(run).model_dump_json(by_alias=True))
+            (tmp_path / f"{number}.json").write_bytes(encode_run(evaluate(run)))
         assert main(["compare", str(tmp_path / "0.json"), str(tmp_path / "1.json")]) == 0
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 
@@ -56,9 +57,19 @@ def test_a_repair_shows_and_noise_does_not(printed):
     assert not any(line.startswith("Warning") for line in lines)
 
 
+def test_a_subtest_of_an_outside_tool_is_named(printed):
+    before, after = accepted_run(), accepted_run()
+    for run, value in ((before, 0.0), (after, 1.0)):
+        case = next(case for case in run.cases if case.check == "test_dcgm" and case.cards == ["gpu0"])
+        case.selected, case.finished, case.unavailable, case.problems = True, True, None, []
+        subtest = {"metric": "dcgm.failed", "subject": case.subject, "card": "gpu0", "method": "memory", "unit": ""}
+        run.measurements.append(Measurement(**subtest, value=value, check=case.id))
+    assert "gpu0 dcgm.failed in memory 0 1 worse passed -> failed" in printed(before, after)
+
+
 def test_a_card_that_was_renumbered_is_compared_with_itself():
     before = accepted_run()
-    after = Run.model_validate_json(before.model_dump_json(by_alias=True).replace("gpu0", "gpu5"))
+    after = decode_run(encode_run(before).decode().replace("gpu0", "gpu5"))
     found = compare(before, after)
     assert (found.changes, found.unchanged) == ([], len(before.measurements))
 
@@ -66,10 +77,8 @@ def test_a_card_that_was_renumbered_is_compared_with_itself():
 def test_what_else_differs_is_warned_of(printed):
     before = accepted_run()
     shape = next(m.detail for m in before.measurements if m.metric == "gemm.bf16")
-    text = (
-        before.model_dump_json(by_alias=True).replace(shape, "64x64x64 nt").replace(before.versions["driver"], "600.1")
-    )
-    lines = printed(before, Run.model_validate_json(text).model_copy(update={"level": "standard"}))
+    text = encode_run(before).decode().replace(shape, "64x64x64 nt").replace(before.versions["driver"], "600.1")
+    lines = printed(before, decode_run(text).replace(level="standard"))
     assert "the level was quick, and is standard" in lines
     assert f"the shape of test_gemm[bf16] was {shape}, and is 64x64x64 nt" in lines
     assert f"driver was {before.versions['driver']}, and is 600.1" in lines

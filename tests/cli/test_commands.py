@@ -25,6 +25,15 @@ def test_prints_a_profile_resolved(capsys):
     assert '[limits."gemm.fp32"]\nmin = 6.48' in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    "tool", ["hy-smi", "rocm-smi", "amd-smi", "kernel-log", "nccl-tests", "hpcg", "perftest", "ibping", "dcgmi"]
+)
+def test_each_released_tool_is_parsed_and_empty_output_is_no_pass(capsys, tmp_path, tool):
+    (tmp_path / "empty").touch()
+    assert main(["parse", tool, str(tmp_path / "empty")]) == 1
+    assert json.loads(capsys.readouterr().out)
+
+
 def test_bad_input_exits_4(capsys, tmp_path):
     assert main(["profiles", "z10"]) == 4
     assert "did you mean 'z100'" in capsys.readouterr().err

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from pytest_gpuaccept.cli.main import main
-from pytest_gpuaccept.evaluation.verdict import judge_run
-from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.evaluation.verdict import evaluate
+from pytest_gpuaccept.profiles.loading import load_profile
 from running import TESTS
 
 REAL_RUN = TESTS / "data/format-1-run.json"
@@ -31,7 +31,7 @@ def saved(tmp_path):
 
 
 def verdict_under(profile, path):
-    return judge_run(load_run(path).model_copy(update={"profile": profile, "card_profiles": {}})).verdict
+    return evaluate(load_run(path).replace(profile=profile, card_profiles={})).verdict
 
 
 def test_the_profile_passes_a_like_run_and_rejects_a_slower_one(saved, tmp_path, capsys):
