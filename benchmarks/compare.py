@@ -1,4 +1,4 @@
-"""Measure the product beside its peers and baselines: one NVIDIA card, one run. See docs/benchmarks.md."""
+"""Measure the product beside its peers and baselines: one NVIDIA card, one run. See docs/design/benchmarks.md."""
 
 import argparse
 import math

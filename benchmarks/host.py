@@ -1,4 +1,4 @@
-"""Measure the product's STREAM beside stream.c, in turns. Needs no GPU. See docs/benchmarks.md."""
+"""Measure the product's STREAM beside stream.c, in turns. Needs no GPU. See docs/design/benchmarks.md."""
 
 import argparse
 import os

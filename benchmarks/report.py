@@ -1,4 +1,4 @@
-"""Time the reports of an eight-card run with a day's telemetry. Needs no GPU. See docs/benchmarks.md."""
+"""Time the reports of an eight-card run with a day's telemetry. Needs no GPU. See docs/design/benchmarks.md."""
 
 import argparse
 import random
