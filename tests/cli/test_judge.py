@@ -4,13 +4,15 @@ from xml.etree import ElementTree
 
 import pytest
 
+from equivalence import judged_under
 from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.core.profile import CustomMetric
 from pytest_gpuaccept.core.record import Measurement
 from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.core.subjects import HOST
+from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.reports.checksums import changed_files, listing
-from records import accepted_run, profile_like, save, set_value
+from records import accepted_run, profile_like, released_run, save, set_value
 from running import TESTS
 
 
@@ -92,10 +94,20 @@ def test_settings_that_only_a_new_run_would_use_are_named(judge):
     ]
 
 
+@pytest.mark.parametrize(
+    ("more", "fails"),
+    [('site.tools.dcgmi.args = ["-p", "x"]', {"test_dcgm"}), ('site.tools.dcgmi.path = "/opt/dcgmi"', set())],
+)
+def test_a_tools_arguments_need_a_new_run_though_the_run_did_not_name_the_tool(more, fails, tmp_path):
+    saved = released_run("healthy")
+    profile = load_profile(profile_like(saved, tmp_path, more).partition("=")[2])
+    assert {case.check for case in judged_under(saved, profile).cases if case.outcome == "failed"} == fails
+
+
 def test_a_card_that_passed_the_new_abort_temperature_is_rejected(judge):
     assert judge("workload.abort_temperature = 110")[1].verdict == "ACCEPTED"
     _, run = judge("workload.abort_temperature = 45")
-    assert (run.verdict, {cause.code for cause in run.causes}) == ("REJECTED", {"heat"})
+    assert (run.verdict, [cause.code for cause in run.causes]) == ("REJECTED", ["heat"])
 
 
 def test_judging_twice_does_not_forget_what_ran(judge):

@@ -100,9 +100,7 @@ def _of_another_profile(evidence: Evidence, settings: list[Message]) -> Iterator
         if m.metric in ("load.temp_edge_peak", "load.temp_junction_peak"):
             abort = run.profile_of(m.card).workload.abort_temperature
             if abort and abort != run.workload_of(m.card).abort_temperature and (m.value or 0) > abort:
-                message = msg(
-                    "the card reached {value} °C, past the abort temperature of {max} °C", value=m.value, max=abort
-                )
+                message = msg("the card ran hotter than the abort temperature of {max} °C", max=abort)
                 yield Problem("hardware", "heat", message, CHECK_COOLING, m.subject)
 
 

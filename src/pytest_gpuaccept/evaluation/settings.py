@@ -34,9 +34,12 @@ def changed_settings(run: Run, card: str) -> dict[str, tuple[str, str]]:
     """By key, the value with which the card ran, and the profile's. A contract need not repeat the site's keys."""
     profile = run.profile_of(card)
     changed = dict(differences("workload", run.workload_of(card), profile.workload, run.level))
-    if run.rejudged and run.rejudged.site:
-        of_site = differences("site", run.rejudged.site, profile.site, run.level)
-        changed |= {key: values for key, values in of_site if values[1] and values[1] is not _UNSET}
+    if run.rejudged and (site := run.rejudged.site) and site != profile.site:
+        # A tool that the run did not name differs as a whole, and from the defaults with which it ran.
+        with_defaults = site.model_copy(update={"tools": {name: site.tool(name) for name in profile.site.tools}})
+        for ran in (site, with_defaults):
+            of_site = differences("site", ran, profile.site, run.level)
+            changed |= {key: values for key, values in of_site if values[1] and values[1] is not _UNSET}
     return changed
 
 
