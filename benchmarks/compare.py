@@ -7,6 +7,7 @@ import os
 import re
 import statistics
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -18,7 +19,7 @@ from product import run_product
 from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.groups.compute.spec import Gemm
 from pytest_gpuaccept.profiles.matching import profile_name
-from pytest_gpuaccept.runtime.sampler import Sampler
+from pytest_gpuaccept.runtime.sensors import Sensors
 from pytest_gpuaccept.vendors.nvidia import nvml
 from pytest_gpuaccept.vendors.nvidia.monitor import NvmlMonitor
 from rows import Row, ceiling, print_table, ratio
@@ -158,16 +159,17 @@ def _plain_loop(side: int, seconds: float) -> float:
 
 def sampler(given: argparse.Namespace) -> Iterator[Row]:
     """A plain loop with the product's sampler at its fastest, and without; in the order on, off, off, on."""
-    monitor, period = NvmlMonitor(given.gpu, 15, None), Workload().sample_period.quick
+    monitor = NvmlMonitor(given.gpu, 15, None)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool, closing(monitor):
         pool.submit(_plain_loop, 8192, 4).result()
         for side, turns, seconds in ((8192, 16, 1.5), (2048, 12, 1.0)):
             rates, samples = {True: [], False: []}, []
             for turn in range(turns):
-                sampling = Sampler(monitor, period, samples.append, sys.exit) if turn % 4 in (0, 3) else None
-                rates[bool(sampling)].append(pool.submit(_plain_loop, side, seconds).result())
-                if sampling:
-                    sampling.stop()
+                sensors = Sensors(monitor, Workload(), Path(tempfile.gettempdir()), sys.exit)
+                if sampling := turn % 4 in (0, 3):
+                    sensors.start("quick", samples.append)
+                rates[sampling].append(pool.submit(_plain_loop, side, seconds).result())
+                sensors.stop()
             on, off = statistics.fmean(rates[True]), statistics.fmean(rates[False])
             error = 100 * math.hypot(*(statistics.stdev(one) / math.sqrt(len(one)) for one in rates.values())) / off
             what = f"bf16 at {side}³ lost to the sampler ({len(samples)} samples; standard error {error:.2f}), %"

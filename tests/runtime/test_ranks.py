@@ -48,7 +48,7 @@ def test_two_cpu_workers_run_it_all_and_listen_on_loopback_only(bare_server, sta
 @pytest.mark.parametrize(
     ("plant", "verdict", "says"),
     [
-        ("rank_dies_once", "INCOMPLETE", "its worker was ended by signal 9"),
+        ("rank_dies_once", "INCOMPLETE", "the worker was ended by signal 9"),
         ("rank_freezes_once", "REJECTED", "its rank hung during test_collective[all_reduce] (no progress for 6 s)"),
     ],
 )

@@ -11,9 +11,9 @@ from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import profiles_for
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.machine import Machine
 from pytest_gpuaccept.runtime.readings import Reading
 from pytest_gpuaccept.runtime.session import Session
+from pytest_gpuaccept.runtime.vendor import Machine
 
 
 @pytest.fixture
@@ -61,6 +61,6 @@ def test_a_broken_card_is_recorded_at_the_end_unless_a_case_has_its_problem(sess
     # The case is never evaluated, so it has no findings to go by.
     recorder.add_problem(problem)
     recorder.case = recorder.whole
-    session.stop()
+    session.node.stop()
     session.finish()
     assert [(one.subject, one.cause) for one in recorder.whole.problems] == [("cpu1", "hung")]

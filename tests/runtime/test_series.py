@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_gpuaccept.core.device import Card, Sample
-from pytest_gpuaccept.groups.stress.power_curve import power_curve
+from pytest_gpuaccept.groups.stress.test_stress import _power_curve
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.series import Series, summarise
@@ -51,7 +51,7 @@ def test_a_recorded_burn(series, model, hottest):
         steady=(burn[0] + 6, burn[1]), rest_before=(idle[0], burn[0] - 0.01), pulsed=None, rest_after=after
     )
     load = Load(SimpleNamespace(sensors=SimpleNamespace(series=series)), result=result, span=(idle[0], after[1]))
-    curve = power_curve(load)
+    curve = _power_curve(load)
 
     assert load.steady.mean("power") == pytest.approx(697, abs=5)
     assert load.whole.highest("temp_edge") == hottest

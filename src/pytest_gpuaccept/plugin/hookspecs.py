@@ -12,9 +12,9 @@ import pytest
 
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case
-from pytest_gpuaccept.runtime.machine import Machine
 from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.recorder import Recorder
+from pytest_gpuaccept.runtime.vendor import Machine
 
 MARKERS = {
     "needs_cards": "not collected on a machine with no card, as is implied by gpu, gpus and gpu_pair",

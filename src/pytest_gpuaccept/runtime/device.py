@@ -2,48 +2,53 @@
 
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from pytest_gpuaccept.core.device import Card, Health, TorchDevice, TorchView
+from pytest_gpuaccept.core.device import Card, Health, Link, TorchDevice, TorchView
 from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import Action, Message, advise, msg
-from pytest_gpuaccept.core.names import Kind
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.runtime.monitor import Monitor
 from pytest_gpuaccept.runtime.sensors import Sensors
-from pytest_gpuaccept.runtime.torch_errors import known_problem, problem_of_the_card, why_torch_sees_no_card
+from pytest_gpuaccept.runtime.torch_errors import is_fatal, known_problem, problem_of_the_card, why_torch_sees_no_card
 from pytest_gpuaccept.runtime.vendor import vendor_of
 from pytest_gpuaccept.system.pci import PciBus
-from pytest_gpuaccept.workers.call import Call, RemoteModule
-from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Listeners, Worker, WorkerDied, WorkerHung, WorkerRaised
+from pytest_gpuaccept.workers.call import Call, R, RemoteModule
+from pytest_gpuaccept.workers.worker import (
+    SHORTEST_START_UP,
+    Listeners,
+    Worker,
+    WorkerDied,
+    WorkerError,
+    WorkerHung,
+    WorkerRaised,
+)
 
 if TYPE_CHECKING:
-    from pytest_gpuaccept.workloads import opening
+    from pytest_gpuaccept.workloads import opening as opening
 else:
     opening = RemoteModule("pytest_gpuaccept.workloads.opening")
 
-R = TypeVar("R")
 _START_UP = msg("its start-up")
-# After these, the process that holds the card is of no more use.
-_FATAL_CAUSES = ("crash", "memory", "torch_mismatch", "fabric_manager")
 AFTER_A_HANG = advise(
-    Action.RESET, "Look for Xids in the kernel log. Reset the card, and replace it if it hangs again."
+    Action.RESET, "Look for driver errors in the kernel log. Reset the card, and replace it if it hangs again."
 )
 
 
 class Device:
     def __init__(self, card: Card, profile: Profile, monitor: Monitor | None, bus: PciBus, evidence: Path) -> None:
         self.card, self.name, self.vendor, self.profile, self._bus = card, card.name, vendor_of(card), profile, bus
-        self.sensors = Sensors(card, profile.workload, monitor, bus, evidence, self.fail)
+        self.sensors = Sensors(monitor, profile.workload, evidence, self.fail)
         self._log = evidence / f"worker-{card.name}.log"
         # Once set, the card is not loaded again.
         self.broken: Problem | None = card.problem
         self.after_a_crash = advise(
             Action.INSPECT,
-            "Look at evidence/{log}, and in the kernel log for the OOM killer or an Xid.",
+            "Look at evidence/{log}, and in the kernel log for the OOM killer or a driver error.",
             log=self._log.name,
         )
         self.on_own_numa_node = False
@@ -63,6 +68,14 @@ class Device:
         self._raise_if_broken()
         unexplained = Problem("evidence", "no_sensors", msg("no evidence: the card has no sensors"))
         raise Fault(self.card.no_sensors or unexplained)
+
+    def links(self) -> list[Link]:
+        """The card's own link, then each bridge's up to the root."""
+        if not self.card.is_gpu:
+            return []
+        own, *bridges = self._bus.links(self.card.bus_id) if self.card.bus_id else [Link("", None, None)]
+        reported = self.sensors.read(lambda monitor: monitor.link()) or own
+        return [Link(own.bus_id, reported.generation or own.generation, reported.width or own.width), *bridges]
 
     def start_worker(self) -> None:
         """Import torch in the background, while the checks that need none run."""
@@ -112,21 +125,13 @@ class Device:
         """Work of this card alone, so that whatever goes wrong is attributed to it."""
         try:
             return self.attempt(call, timeout, listeners)
-        except WorkerHung as error:
-            kind: Kind = "evidence" if phase == _START_UP else "hardware"
-            message = msg(
-                "the worker hung during {phase} ({why}); the card was not loaded again", phase=phase, why=error.reason
-            )
-            raise self._broke(Problem(kind, "hung", message, AFTER_A_HANG)) from None
-        except WorkerDied as error:
+        except WorkerError as error:
             self._raise_if_unsupported(error)
-            message = msg(
-                "the worker {ended} during {phase}; the card was not loaded again", ended=error.reason, phase=phase
-            )
-            raise self._broke(Problem("evidence", "crash", message, self.after_a_crash)) from None
-        except WorkerRaised as error:
-            self._raise_if_unsupported(error)
-            raise self._explain(error, phase) from None
+            if isinstance(error, WorkerRaised):
+                raise self._explain(error, phase) from None
+            problem = self.lost_worker(error, phase)
+            message = msg("{problem}; the card was not loaded again", problem=problem.message)
+            raise self._broke(replace(problem, message=message)) from None
 
     def attempt(self, call: Call[R], timeout: float, listeners: Listeners | None = None) -> R:
         """Raises the worker's own errors, and leaves the blame to the caller."""
@@ -140,6 +145,14 @@ class Device:
         except WorkerRaised as error:
             self._log_line(error.trace)
             raise
+
+    def lost_worker(self, error: WorkerError, phase: str) -> Problem:
+        """For one that hung or died."""
+        if isinstance(error, WorkerHung):
+            message = msg("the worker hung during {phase} ({why})", phase=phase, why=error.reason)
+            return Problem("evidence" if phase == _START_UP else "hardware", "hung", message, AFTER_A_HANG)
+        message = msg("the worker {ended} during {phase}", ended=error.reason, phase=phase)
+        return Problem("evidence", "crash", message, self.after_a_crash)
 
     def release_memory(self) -> None:
         """torch keeps what it has freed, where no other process can have it."""
@@ -182,7 +195,7 @@ class Device:
         with suppress(OSError), self._log.open("a") as log:
             log.write(text)
 
-    def _raise_if_unsupported(self, error: WorkerDied | WorkerRaised) -> None:
+    def _raise_if_unsupported(self, error: WorkerError) -> None:
         """An operation that this torch lacks can crash the process, or corrupt its context, on a healthy card."""
         if not (self._worker and self._view and (operation := self._worker.trying)) or self.broken or self.stopped:
             return
@@ -201,10 +214,9 @@ class Device:
         text = "\n".join([str(error), *error.trace.rstrip().splitlines()[-12:]])
         if error.kind == "AssertionError" and phase != _START_UP:
             return Fault(Problem("hardware", "assertion", Message(text)))
-        problem = known_problem(str(error)) or Problem(
-            "evidence", "error", msg("the worker raised {error}", error=text)
-        )
-        return self._broke(problem) if problem.cause in _FATAL_CAUSES or phase == _START_UP else Fault(problem)
+        unknown = Problem("evidence", "error", msg("the worker raised {error}", error=text))
+        problem = known_problem(str(error)) or unknown
+        return self._broke(problem) if is_fatal(problem) or phase == _START_UP else Fault(problem)
 
     def _broke(self, problem: Problem) -> Fault:
         """The first problem stands: a worker killed for a hot card did not crash."""

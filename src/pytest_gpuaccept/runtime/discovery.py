@@ -3,25 +3,19 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pytest_gpuaccept.core.device import Card, normal_bus_id
 from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.profile import Profile
-from pytest_gpuaccept.runtime.evidence import EvidenceLog
-from pytest_gpuaccept.runtime.machine import Machine, Search
+from pytest_gpuaccept.runtime.device import opening
+from pytest_gpuaccept.runtime.recorder import EvidenceLog
 from pytest_gpuaccept.runtime.torch_errors import HIDING_FROM_TORCH, RESEAT
-from pytest_gpuaccept.runtime.vendor import vendor_of, vendors
+from pytest_gpuaccept.runtime.vendor import Machine, Search, vendor_of, vendors
 from pytest_gpuaccept.system.pci import PciBus
-from pytest_gpuaccept.workers.call import Call, RemoteModule
+from pytest_gpuaccept.workers.call import Call
 from pytest_gpuaccept.workers.worker import Worker, WorkerError
-
-if TYPE_CHECKING:
-    from pytest_gpuaccept.workloads import opening
-else:
-    opening = RemoteModule("pytest_gpuaccept.workloads.opening")
 
 
 def discover(bus: PciBus, profile: Profile, log: EvidenceLog | None = None, *, or_cpu: bool = False) -> Machine:
@@ -68,18 +62,14 @@ def _find_gpus(search: Search) -> Machine:
         machine.add(maker.discover(replace(search, on_bus=on_bus, first_index=first_index)))
     for card in machine.cards:
         if card.bus_id:
-            _place(card, card.bus_id, search.bus)
+            best, node = search.bus.best_link(card.bus_id), search.bus.numa_node(card.bus_id)
+            card.slot, card.numa_node = search.bus.slot(card.bus_id), card.numa_node if node is None else node
+            card.max_pcie_generation = card.max_pcie_generation or best.generation
+            card.max_pcie_width = card.max_pcie_width or best.width
     _ask_torch(machine, search)
     hiding = {name: os.environ[name] for name in HIDING_FROM_TORCH if name in os.environ}
     search.keep_evidence("discovery.log", f"Variables that hide cards: {hiding or 'none'}\n")
     return machine
-
-
-def _place(card: Card, bus_id: str, bus: PciBus) -> None:
-    best, node = bus.best_link(bus_id), bus.numa_node(bus_id)
-    card.slot, card.numa_node = bus.slot(bus_id), card.numa_node if node is None else node
-    card.max_pcie_generation = card.max_pcie_generation or best.generation
-    card.max_pcie_width = card.max_pcie_width or best.width
 
 
 def _ask_torch(machine: Machine, search: Search) -> None:
@@ -87,7 +77,7 @@ def _ask_torch(machine: Machine, search: Search) -> None:
     usable = [card for card in machine.cards if card.problem is None and card.selection == "selected"]
     environment = os.environ | search.profile.site.env
     hiding = {name: environment[name] for name in HIDING_FROM_TORCH if name in environment}
-    if not any(hiding or not card.memory_bytes or card.name in machine.ask_torch for card in usable):
+    if not any(hiding or not (card.memory_bytes and card.architecture) for card in usable):
         return
     worker = Worker(search.worker_log, search.profile.site.env)
     try:

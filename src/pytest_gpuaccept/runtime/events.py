@@ -9,8 +9,7 @@ from typing import Any
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.runtime.vendor import vendors
-from pytest_gpuaccept.system.kernel_log import AER, FAULTS, Event, LogParser
-from pytest_gpuaccept.system.kmsg import MOST_LINES_KEPT, KernelLog
+from pytest_gpuaccept.system.kernel_log import AER, FAULTS, MOST_LINES_KEPT, Event, KernelLog, LogParser
 from pytest_gpuaccept.system.pci import PciBus
 
 _NOT_PRINTED = ("component", "label")

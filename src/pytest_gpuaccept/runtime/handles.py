@@ -4,19 +4,14 @@ import inspect
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_gpuaccept.core.device import Sample
 from pytest_gpuaccept.core.subjects import Subject
-from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.device import Device, opening
 from pytest_gpuaccept.runtime.loads import Loads
 from pytest_gpuaccept.runtime.series import Summary, summarise
-from pytest_gpuaccept.workers.call import Call, RemoteModule, Target
-
-if TYPE_CHECKING:
-    from pytest_gpuaccept.workloads import opening
-else:
-    opening = RemoteModule("pytest_gpuaccept.workloads.opening")
+from pytest_gpuaccept.workers.call import Call, Target
 
 
 class Gpu:

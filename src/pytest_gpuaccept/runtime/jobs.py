@@ -1,17 +1,22 @@
-"""Work that runs on some cards at once, and the simplest such job: one call in each card's worker."""
+"""Run one job on many cards at once, and note what happened to each card meanwhile."""
 
 import threading
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from typing import Generic, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from pytest_gpuaccept.core.device import Link
 from pytest_gpuaccept.core.errors import Fault
+from pytest_gpuaccept.core.subjects import HOST
+from pytest_gpuaccept.core.units import format_span
 from pytest_gpuaccept.runtime.device import Device
-from pytest_gpuaccept.runtime.load import Load, R
-from pytest_gpuaccept.workers.call import Call
+from pytest_gpuaccept.runtime.load import Load
+from pytest_gpuaccept.runtime.node import IDLE, Node
+from pytest_gpuaccept.workers.call import Call, R
 from pytest_gpuaccept.workers.worker import Listeners
+
+_PROGRESS_SECONDS = 10
 
 
 class Barrier:
@@ -21,6 +26,7 @@ class Barrier:
         self._awaited = set(names)
         self._changed = threading.Condition()
         self._opened = 0.0
+        self._turns: list[str] = []
 
     def leave(self, name: str) -> None:
         with self._changed:
@@ -34,72 +40,146 @@ class Barrier:
         with self._changed:
             return self._changed.wait_for(lambda: self._opened)
 
-
-class Turns:
-    """Once all are ready, each card has the machine to itself; none goes on until the last has had it."""
-
-    def __init__(self) -> None:
-        self._queue: list[str] = []
-        self._changed = threading.Condition()
-
-    def take(self, name: str, barrier: Barrier) -> None:
+    def take_turn(self, name: str) -> None:
+        """Once all are ready, each card has the machine to itself."""
         with self._changed:
-            self._queue.append(name)
-        barrier.wait(name)
-        with self._changed:
-            self._changed.wait_for(lambda: self._queue[0] == name)
+            self._turns.append(name)
+            self.wait(name)
+            self._changed.wait_for(lambda: self._turns[0] == name)
 
-    def release(self, name: str) -> None:
+    def end_turn(self, name: str) -> None:
+        """None goes on until the last has had its turn."""
         with self._changed:
-            if name in self._queue:
-                self._queue.remove(name)
+            if name in self._turns:
+                self._turns.remove(name)
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: not self._queue)
+                self._changed.wait_for(lambda: not self._turns)
 
 
 class Job(Protocol[R]):
     """A group may define its own. Each method is called once for each card, in that card's own thread."""
 
     # Then only the processes that were on a card beforehand are foreign.
-    starts_programs: bool
+    starts_programs: bool = False
 
     def prepare(self, device: Device) -> set[int]:
         """Returns the process ids of any workers that it put on the card."""
+        return device.open()
 
     def perform(self, load: Load[R], barrier: Barrier) -> R: ...
 
 
 @dataclass
-class CardJob(Generic[R]):
+class CardJob(Job[R]):
+    """One call in each card's worker."""
+
     call_for: Callable[[Device], Call[R]]
     timeout: float | None = None
     watch_link: bool = False
-    turns: Turns = field(default_factory=Turns)
-    starts_programs = False
-
-    def prepare(self, device: Device) -> set[int]:
-        return device.open()
 
     def perform(self, load: Load[R], barrier: Barrier) -> R:
         device, timeout = load.device, self.timeout or load.device.profile.workload.deadline
 
         def read_links() -> None:
-            load.links = _best(load.links, device.sensors.links())
+            # A link rests between transfers, so the best state seen during the load is its state under load.
+            load.links = max(device.links(), load.links, key=_lanes_and_speed)
 
         def take_turn() -> None:
             load.took_turns = True
-            self.turns.take(device.name, barrier)
+            barrier.take_turn(device.name)
 
         listeners = Listeners(
             heartbeat=read_links if self.watch_link else None,
             rendezvous=lambda: barrier.wait(device.name),
             turn=take_turn,
-            turn_over=lambda: self.turns.release(device.name),
+            turn_over=lambda: barrier.end_turn(device.name),
         )
         try:
             return device.call(load.phase, self.call_for(device), timeout, listeners)
         finally:
-            self.turns.release(device.name)
+            barrier.end_turn(device.name)
+
+
+class JobRunner:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.on_progress: Callable[[str], None] = lambda text: None
+        # The latest loads, and any earlier ones that no case has recorded.
+        self._loads: list[Load[Any]] = []
+        self._own_pids: set[int] = set()
+
+    def run(self, phase: str, job: Job[R], devices: Sequence[Device]) -> list[Load[R]]:
+        loads: list[Load[R]] = [Load(device, phase) for device in devices]
+        self._loads = [*self.unrecorded(), *loads]
+        barrier, began = Barrier(device.name for device in devices), time.monotonic()
+        # Daemons, so that Ctrl-C need not wait for them.
+        threads = [threading.Thread(target=self._run_one, args=(job, load, barrier), daemon=True) for load in loads]
+        self._node.phase = phase
+        try:
+            for load, thread in zip(loads, threads, strict=True):
+                load.concurrent = loads
+                thread.start()
+            for thread in threads:
+                thread.join(_PROGRESS_SECONDS)
+                while thread.is_alive():
+                    self.on_progress(_progress(phase, time.monotonic() - began, loads))
+                    thread.join(_PROGRESS_SECONDS)
+        finally:
+            self._node.phase = IDLE
+        return loads
+
+    def unrecorded(self) -> list[Load[Any]]:
+        return [load for load in self._loads if not load.recorded]
+
+    def changes_since_the_last_load(self) -> list[Load[Any]]:
+        loads: dict[Device, Load[Any]] = {device: Load(device) for device in self._node.devices.values()}
+        now = time.time()
+        self._node.on_each_device(lambda device: device.sensors.read(lambda monitor: monitor.catch_up(now)))
+        self._node.on_each_device(lambda device: self._take_changes(loads[device]))
+        return list(loads.values())
+
+    def _run_one(self, job: Job[R], load: Load[R], barrier: Barrier) -> None:
+        device, began, before = load.device, 0.0, set[int]()
+        try:
+            self._own_pids |= job.prepare(device)
+            began = time.time()
+            before, load.ready = device.sensors.pids_now(), True
+            load.result = job.perform(load, barrier)
+        except Exception as error:
+            load.error = error
+        barrier.leave(device.name)
+        if not load.ready or device.stopped:
+            return
+        during = device.sensors.take_pids()
+        pids = (before if job.starts_programs else during) - self._own_pids
+        if device.sensors.latest and device.sensors.latest.pids is not None:
+            load.other_processes = {pid: self._node.host.process_name(pid) for pid in sorted(pids)}
+        load.span = (began, time.time())
+        self._take_changes(load)
+        if device.broken:
+            load.error = Fault(device.broken)
+        self._node.log.keep_result(load.phase, device.card, load.result if load.error is None else repr(load.error))
+
+    def _take_changes(self, load: Load[R]) -> None:
+        device, events = load.device, self._node.events
+        load.growth = device.sensors.take_growth()
+        if device.card.is_gpu:
+            load.events = events.take(device.name, device.sensors.read(lambda monitor: monitor.new_events()))
+            load.driver_events_only = bool(events.closed_because)
+            load.host_events = events.take(HOST) or []
+
+
+def _progress(phase: str, seconds: float, loads: list[Load[R]]) -> str:
+    samples = [sample for load in loads if (sample := load.device.sensors.latest)]
+    parts = [f"{phase}: {seconds:.0f} s"]
+    temperature = "temp_edge" if any(sample.temp_edge for sample in samples) else "temp_junction"
+    for reading, unit in (("power", "W"), (temperature, "°C"), ("clock", "MHz")):
+        if values := [value for sample in samples if (value := getattr(sample, reading)) is not None]:
+            parts.append(format_span([round(value) for value in values], unit))
+    for load in loads:
+        if isinstance(load.error, Fault) or load.wrong:
+            parts.append(f"{load.device.name} FAILED: {load.error or 'wrong results'}".splitlines()[0])
+    return ", ".join(parts)
 
 
 def raise_any_error(loads: Iterable[Load[R]]) -> None:
@@ -116,10 +196,5 @@ def raise_if_absent(loads: Iterable[Load[R]]) -> None:
     raise_any_error(load for load in loads if not load.ready)
 
 
-def _best(earlier: list[Link], now: list[Link]) -> list[Link]:
-    """A link rests between transfers, so the best state seen during the load is its state under load."""
-
-    def rank(links: list[Link]) -> tuple[int, int]:
-        return sum(link.width or 0 for link in links), sum(link.generation or 0 for link in links)
-
-    return max(now, earlier, key=rank)
+def _lanes_and_speed(links: list[Link]) -> tuple[int, int]:
+    return sum(link.width or 0 for link in links), sum(link.generation or 0 for link in links)

@@ -45,15 +45,9 @@ class Judge:
     ) -> None:
         """A figure of one card's load, recorded beside that of like cards under the same load."""
         peers = [value for peer in load.peers if (value := figure(peer)) is not None]
-        self._recorder.measure(
-            metric,
-            figure(load),
-            load.device.name,
-            method=load.result.method,
-            detail=load.result.detail,
-            others=(min(peers), max(peers)) if peers else None,
-            measured_once=measured_once,
-        )
+        fields = {"method": load.result.method, "detail": load.result.detail, "measured_once": measured_once}
+        others = (min(peers), max(peers)) if peers else None
+        self._recorder.measure(metric, figure(load), load.device.name, others=others, **fields)
 
     def wrong_results(self, metric: str, load: Load[WorkloadResult]) -> None:
         result = load.result

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar, cast
+from typing import Generic, cast
 
 from pytest_gpuaccept.core.device import Link, Sample
 from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.series import Summary, summarise
 from pytest_gpuaccept.system.kernel_log import Event
+from pytest_gpuaccept.workers.call import R
 
-R = TypeVar("R")
 Span = tuple[float, float]
 
 

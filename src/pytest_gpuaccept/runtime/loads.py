@@ -15,12 +15,12 @@ from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.core.profile import Section
 from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.runtime.device import Device
-from pytest_gpuaccept.runtime.jobs import CardJob, Job, raise_any_error
-from pytest_gpuaccept.runtime.load import Load, R
+from pytest_gpuaccept.runtime.jobs import CardJob, Job, JobRunner, raise_any_error
+from pytest_gpuaccept.runtime.load import Load
+from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.readings import around_load, changes
 from pytest_gpuaccept.runtime.recorder import Recorder
-from pytest_gpuaccept.runtime.runner import JobRunner
-from pytest_gpuaccept.workers.call import Call
+from pytest_gpuaccept.workers.call import Call, R
 
 Args = TypeVarTuple("Args")
 WorkloadResult = TypeVar("WorkloadResult", bound=Result)
@@ -60,8 +60,8 @@ class Loads:
     A case claims a load to have its sensor readings recorded. Each load is recorded once.
     """
 
-    def __init__(self, runner: JobRunner, recorder: Recorder) -> None:
-        self._runner, self._node, self._recorder = runner, runner.node, recorder
+    def __init__(self, node: Node, recorder: Recorder) -> None:
+        self.node, self.runner, self._recorder = node, JobRunner(node), recorder
         self._done: dict[object, dict[str, Load[Any]]] = {}
         self._claimed: dict[str, list[Load[Any]]] = {}
         self.on_result: Callable[[Result], None] = lambda result: None
@@ -79,14 +79,13 @@ class Loads:
 
         An error-free load for which `retry_if` holds is tried again after a rest, and the last try counts.
         """
-        case, level = self._recorder.case, self._node.level
+        case, level = self._recorder.case, self.node.level
         siblings = (c for c in self._recorder.run.cases if c.selected and not c.site and c.phase == case.phase)
         wanted = {card for sibling in (case, *siblings) for card in sibling.cards}
         done = self._done.setdefault((workload, *args), {})
         job = CardJob(lambda on: Call(workload, on.profile.workload.of(settings), level, *args), watch_link=watch_link)
-        if devices := [
-            d for name, d in self._node.devices.items() if name not in done and (all_cards or name in wanted)
-        ]:
+        due = (self.node.devices.keys() if all_cards else wanted) - done.keys()
+        if devices := [device for name, device in self.node.devices.items() if name in due]:
             done |= self._run_with_retries(job, devices, retry_if, retry_all=all_cards)
             self._compare_with_peers(list(done.values()))
         return Runs(self, done)
@@ -95,13 +94,13 @@ class Loads:
         """One function on one card, now."""
         self._recorder.save_if_due()
         job = CardJob(lambda device: call, timeout, watch_link)
-        (load,) = self._runner.run(self._recorder.case.phase, job, [self._node.devices[str(gpu)]])
+        (load,) = self.runner.run(self._recorder.case.phase, job, [self.node.devices[str(gpu)]])
         return self.claim_result(load)
 
     def run_job(self, job: Job[R], devices: Sequence[Device]) -> list[Load[R]]:
         """Saves the record first, since a load can take the host down. The loads have yet to be claimed."""
         self._recorder.save()
-        return self._runner.run(self._recorder.case.phase, job, devices)
+        return self.runner.run(self._recorder.case.phase, job, devices)
 
     def claim_result(self, load: Load[R]) -> Load[R]:
         self._claim(load)
@@ -114,8 +113,8 @@ class Loads:
         for load in loads:
             self._claim(load)
         # A card that has been given up explains whatever the others suffered with it.
-        for device in (load.device for load in loads if any(one.error for one in loads)):
-            if device.broken:
+        for device in (load.device for load in loads):
+            if device.broken and any(load.error for load in loads):
                 raise Fault(replace(device.broken, subject=device.card.subject))
         raise_any_error(loads)
 
@@ -138,14 +137,14 @@ class Loads:
 
     def record_leftovers(self) -> None:
         """What no case has recorded must still reach the verdict, even from a run that was cut short."""
-        loads = [*self._runner.changes_since_the_last_load(), *self._runner.unrecorded()]
+        loads = [*self.runner.changes_since_the_last_load(), *self.runner.unrecorded()]
         for number, load in enumerate(_with_host_events_on_one(loads)):
             method = f"{load.phase} ({number})" if load.phase else N_("after the last load")
             self._recorder.take((reading for reading in changes(load) if reading.value), method)
             self._record_wrong_results(load)
         cases = self._recorder.run.cases
         recorded = {(problem.subject or case.subject, problem.cause) for case in cases for problem in case.problems}
-        for device in self._node.devices.values():
+        for device in self.node.devices.values():
             if device.broken and (device.card.subject, device.broken.cause) not in recorded:
                 self._recorder.add_problem(replace(device.broken, subject=device.card.subject))
 
@@ -162,7 +161,7 @@ class Loads:
             healthy = [load for load in loads.values() if not (load.error or load.wrong)]
             if not (short := list(filter(retry_if, healthy))):
                 break
-            time.sleep(self._node.profile.workload.retry_rest)
+            time.sleep(self.node.profile.workload.retry_rest)
             for later in self.run_job(job, [load.device for load in (healthy if retry_all else short)]):
                 later.supersede(loads[later.device.name])
                 loads[later.device.name] = later

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pytest_gpuaccept.core.device import Card, Sample
 from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.events import Events
-from pytest_gpuaccept.runtime.evidence import EvidenceLog
-from pytest_gpuaccept.runtime.machine import Machine
+from pytest_gpuaccept.runtime.recorder import EvidenceLog
+from pytest_gpuaccept.runtime.vendor import Machine
 from pytest_gpuaccept.system.host import Host
 from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.system.processors import Processors
@@ -23,7 +22,7 @@ class Node:
     def __init__(self, machine: Machine, profiles: Profiles, level: Level, sysroot: Path, log: EvidenceLog) -> None:
         self.cards, self.ports, self.profile, self.level = machine.cards, machine.ports, profiles.host, level
         self.host, self.bus, self.processors = Host(sysroot), PciBus(sysroot), Processors(sysroot)
-        self.evidence, self.keep_evidence, self._log = log.evidence, log.keep_evidence, log
+        self.evidence, self.keep_evidence, self.log = log.evidence, log.keep_evidence, log
         self.events = Events(self.bus, machine.cards)
         # The selected cards only.
         self.devices = {
@@ -36,7 +35,7 @@ class Node:
         self._on_stop: list[Callable[[], None]] = []
         for name in machine.monitors.keys() - self.devices.keys():
             machine.monitors[name].close()
-        self.on_each_device(lambda device: device.sensors.start(level, self._keep_sample))
+        self.on_each_device(self._start_sampling)
         healths = {name: device.sensors.health for name, device in self.devices.items()}
         self.interconnects = {name: own.interconnect for name, own in healths.items() if own and own.interconnect}
         self.topology = Topology(self.bus, machine.cards, self.interconnects)
@@ -64,5 +63,5 @@ class Node:
         self.on_each_device(Device.close)
         self.events.close()
 
-    def _keep_sample(self, card: Card, sample: Sample) -> None:
-        self._log.keep_sample(self.phase, card, sample)
+    def _start_sampling(self, device: Device) -> None:
+        device.sensors.start(self.level, lambda sample: self.log.keep_sample(self.phase, device.card, sample))

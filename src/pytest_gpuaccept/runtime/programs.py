@@ -14,16 +14,15 @@ from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.jobs import Barrier, raise_if_absent
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.worker_pool import ON_THIS_HOST, WorkerPool
+from pytest_gpuaccept.runtime.ranks import ON_THIS_HOST, Ranks
 from pytest_gpuaccept.system.program import Output, Runner
 
 _POLL_SECONDS = 0.1
 
 
 class Programs:
-    def __init__(self, node: Node, pool: WorkerPool, loads: Loads) -> None:
-        self._node, self._pool, self._loads = node, pool, loads
+    def __init__(self, loads: Loads, ranks: Ranks) -> None:
+        self._node, self._loads, self._ranks = loads.node, loads, ranks
         self._help: dict[str, str] = {}
         self._hung: dict[str, Problem] = {}
 
@@ -41,8 +40,8 @@ class Programs:
 
     def free_cards(self) -> None:
         """Ends our own workers. The next load gets fresh ones."""
-        self._pool.reset()
-        for device in self._pool.devices:
+        self._ranks.reset()
+        for device in self._ranks.devices:
             device.retire_worker()
 
     def run(

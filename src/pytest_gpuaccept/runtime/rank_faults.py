@@ -3,7 +3,8 @@
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from pytest_gpuaccept.core.errors import Fault
 from pytest_gpuaccept.core.findings import Problem
@@ -20,8 +21,7 @@ LOOK_AT_NCCL = advise(
 _OF_COMMUNICATION = re.compile(r"gloo|[NR]CCL|^Dist\w+Error|Connection (closed|reset)|Broken pipe", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Pulse:
+class Pulse(NamedTuple):
     received: float
     progress: Progress
 
@@ -60,17 +60,11 @@ def problem_of(phase: str, device: Device, error: Exception) -> Problem:
         return device.broken
     if isinstance(error, Fault):
         return error.problem
-    if isinstance(error, WorkerHung):
-        message = msg("its worker hung during {phase} ({why})", phase=phase, why=error.reason)
-        return Problem("hardware", "hung", message, AFTER_A_HANG)
-    if isinstance(error, WorkerDied):
-        message = msg("its worker {ended} during {phase}", ended=error.reason, phase=phase)
-        return Problem("evidence", "crash", message, device.after_a_crash)
+    if isinstance(error, WorkerHung | WorkerDied):
+        return device.lost_worker(error, phase)
     text = "; ".join(str(error).strip().splitlines()[:3])[:500]
-    if known := problem_of_the_card(str(error)):
-        return known
-    if isinstance(error, WorkerRaised) and _OF_COMMUNICATION.search(str(error)):
+    if isinstance(error, WorkerRaised) and _OF_COMMUNICATION.search(str(error)) and not problem_of_the_card(str(error)):
         message = msg("the ranks could not communicate ({error})", error=text)
         return Problem("evidence", "communication", message, LOOK_AT_NCCL)
-    message = msg("its worker raised {error}", error=text)
+    message = msg("the worker raised {error}", error=text)
     return known_problem(str(error)) or Problem("evidence", "error", message, device.after_a_crash)

@@ -4,8 +4,10 @@ import math
 import time
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
+from pytest_gpuaccept.core.device import Card, Sample
 from pytest_gpuaccept.core.errors import nearest_hint
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import Message, msg
@@ -16,11 +18,23 @@ from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.evaluation.cases import evaluate_case
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 from pytest_gpuaccept.evaluation.verdict import evaluate
-from pytest_gpuaccept.runtime.evidence import EvidenceLog
 from pytest_gpuaccept.runtime.readings import Reading
 
 # measurements.csv takes each value at once; run.json, which is rewritten whole, waits this long or for the next load.
 _SAVE_SECONDS = 1.0
+
+
+class EvidenceLog(Protocol):
+    """Where a run writes whatever it has, the moment that it has it."""
+
+    # The folder for the output of workers and tools.
+    evidence: Path
+
+    def keep_evidence(self, name: str, text: str) -> None: ...
+    def keep_sample(self, phase: str, card: Card, sample: Sample) -> None: ...
+    def keep_result(self, phase: str, card: Card, result: object) -> None: ...
+    def keep_measurement(self, measured: Measurement) -> None: ...
+    def save_record(self, run: Run) -> None: ...
 
 
 class Recorder:

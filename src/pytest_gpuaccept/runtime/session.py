@@ -5,27 +5,22 @@ from pathlib import Path
 from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.record import Case, Run
 from pytest_gpuaccept.profiles.matching import Profiles
-from pytest_gpuaccept.runtime.evidence import EvidenceLog
 from pytest_gpuaccept.runtime.handles import Gpu
 from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.machine import Machine
 from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.programs import Programs
 from pytest_gpuaccept.runtime.ranks import Ranks
-from pytest_gpuaccept.runtime.recorder import Recorder
-from pytest_gpuaccept.runtime.runner import JobRunner
-from pytest_gpuaccept.runtime.worker_pool import WorkerPool
+from pytest_gpuaccept.runtime.recorder import EvidenceLog, Recorder
+from pytest_gpuaccept.runtime.vendor import Machine
 
 
 class Session:
     def __init__(self, run: Run, machine: Machine, profiles: Profiles, sysroot: Path, log: EvidenceLog) -> None:
         self.profiles, self.recorder = profiles, Recorder(run, log)
         self.node = Node(machine, profiles, run.level, sysroot, log)
-        self.runner = JobRunner(self.node, log)
-        self.loads = Loads(self.runner, self.recorder)
-        self._pool = WorkerPool(list(self.node.devices.values()), profiles.host)
-        self.ranks = Ranks(self.node, self._pool, self.loads)
-        self.programs = Programs(self.node, self._pool, self.loads)
+        self.loads = Loads(self.node, self.recorder)
+        self.ranks = Ranks(self.loads)
+        self.programs = Programs(self.loads, self.ranks)
 
     def gpu(self, name: str) -> Gpu:
         return Gpu(self.node.devices[name], self.loads)
@@ -35,11 +30,8 @@ class Session:
         self.recorder.case.finished = True
         return self.recorder.evaluate_case()
 
-    def stop(self) -> None:
-        self.node.stop()
-
     def finish(self) -> None:
-        """After `stop`: records what belongs to no case, and closes."""
+        """After `node.stop`: records what belongs to no case, and closes."""
         self.loads.record_leftovers()
         events = self.node.events
         for file, lines in (("kernel-events.log", events.lines), ("kernel-driver.log", events.driver_lines)):
@@ -47,7 +39,7 @@ class Session:
                 self.node.keep_evidence(file, "".join(f"{line}\n" for line in lines))
         sensor_warnings: dict[Message, list[str]] = {}
         for device in self.node.devices.values():
-            for warning in device.sensors.warnings():
+            for warning in device.sensors.read(lambda monitor: monitor.warnings()) or ():
                 sensor_warnings.setdefault(warning, []).append(device.name)
         for warning, cards in sensor_warnings.items():
             self.recorder.note(msg("{cards}: {warning}.", cards=cards, warning=warning))
@@ -56,4 +48,4 @@ class Session:
 
     def close(self) -> None:
         self.node.close()
-        self._pool.reset()
+        self.ranks.reset()

@@ -22,30 +22,20 @@ _INSTALL_TORCH = advise(
     Action.FIX_SETUP,
     "Install a torch build for this card whose CUDA or ROCm version the driver supports, or a newer driver.",
 )
-_SEE_LOG = advise(Action.INSPECT, "Look for Xids in the kernel log, and at the worker's log under evidence/.")
+_SEE_LOG = advise(Action.INSPECT, "Look for driver errors in the kernel log, and at the worker's log under evidence/.")
+_FREE_MEMORY = advise(Action.FIX_SETUP, "Free the memory, or make the load smaller under [workload].")
+_FREE_CARD = advise(Action.FIX_SETUP, "Stop the process that holds the card, and look at its compute mode.")
 
+_WRONG_BUILD = (
+    r"driver .* too old|driver version is insufficient|unsupported display driver|forward compatibility"
+    r"|no kernel image|invalid device function|not compiled with CUDA|No module named 'torch'"
+)
 _MEANINGS: tuple[tuple[str, Kind, str, Remedy], ...] = (
     (r"uncorrectable ECC", "hardware", "memory", advise(Action.REPLACE, "Replace the card.")),
     (r"uncorrectable NVLink|hardware stack error", "hardware", "crash", _SEE_LOG),
-    (
-        r"out of memory|^MemoryError|ALLOC_FAILED|can't allocate memory",
-        "evidence",
-        "out_of_memory",
-        advise(Action.FIX_SETUP, "Free the memory, or make the load smaller under [workload]."),
-    ),
-    (
-        r"driver .* too old|driver version is insufficient|unsupported display driver|forward compatibility"
-        r"|no kernel image|invalid device function|not compiled with CUDA|No module named 'torch'",
-        "evidence",
-        "torch_mismatch",
-        _INSTALL_TORCH,
-    ),
-    (
-        r"busy or unavailable",
-        "evidence",
-        "other_process",
-        advise(Action.FIX_SETUP, "Stop the process that holds the card, and look at its compute mode."),
-    ),
+    (r"out of memory|^MemoryError|ALLOC_FAILED|can't allocate memory", "evidence", "out_of_memory", _FREE_MEMORY),
+    (_WRONG_BUILD, "evidence", "torch_mismatch", _INSTALL_TORCH),
+    (r"busy or unavailable", "evidence", "other_process", _FREE_CARD),
     (r"(CUDA|HIP) error|(CU|HIP)BLAS_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR)", "evidence", "crash", _SEE_LOG),
 )
 
@@ -68,6 +58,12 @@ def known_problem(error: str) -> Problem | None:
     return None
 
 
+def is_fatal(problem: Problem) -> bool:
+    """Whether the process that met it is of no more use."""
+    of_a_vendor = any(problem in vendor.torch_errors.values() for vendor in vendors())
+    return of_a_vendor or problem.cause in ("crash", "memory", "torch_mismatch")
+
+
 def problem_of_the_card(error: str) -> Problem | None:
     """One that stands whatever software met it."""
     known = known_problem(error)
@@ -85,7 +81,8 @@ def why_torch_sees_no_card(view: TorchView) -> Problem:
     if view.runtime is None:
         message = msg("torch {version} was built without GPU support", version=view.version)
         return Problem("evidence", "torch_mismatch", message, _INSTALL_TORCH)
-    if closed := _closed_device_files():
+    files = {file for vendor in vendors() for pattern in vendor.device_files for file in Path("/dev").glob(pattern)}
+    if closed := sorted(str(f) for f in files if f.is_char_device() and not os.access(f, os.R_OK | os.W_OK)):
         return no_device_access(closed)
     message = msg(
         "torch {version} (runtime {runtime}) does not see the card", version=view.version, runtime=view.runtime
@@ -95,8 +92,3 @@ def why_torch_sees_no_card(view: TorchView) -> Problem:
     hiding = [f"{name}={os.environ[name]!r}" for name in HIDING_FROM_TORCH if name in os.environ]
     remedy = advise(Action.FIX_SETUP, "Look at {variables:and}.", variables=hiding) if hiding else _INSTALL_TORCH
     return known_problem(view.error) or Problem("evidence", "torch_mismatch", message, remedy)
-
-
-def _closed_device_files() -> list[str]:
-    files = {file for vendor in vendors() for pattern in vendor.device_files for file in Path("/dev").glob(pattern)}
-    return sorted(str(file) for file in files if file.is_char_device() and not os.access(file, os.R_OK | os.W_OK))

@@ -4,18 +4,71 @@ Every profile load imports this module and each `vendor.py`, so they leave disco
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from pytest_gpuaccept.core.device import Card, TorchDevice
 from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, Remedy, advise
+from pytest_gpuaccept.core.messages import Action, Message, Remedy, advise
+from pytest_gpuaccept.core.ports import Port
 from pytest_gpuaccept.core.registry import VendorSpec, registry
 from pytest_gpuaccept.system.kernel_log import LogRules
-from pytest_gpuaccept.system.pci import PciMatch
+from pytest_gpuaccept.system.pci import PciBus, PciMatch
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.core.group import Parser
-    from pytest_gpuaccept.runtime.machine import Machine, Search
+    from pytest_gpuaccept.core.profile import Profile
+    from pytest_gpuaccept.runtime.monitor import Monitor
+    from pytest_gpuaccept.runtime.recorder import EvidenceLog
+
+
+@dataclass(frozen=True)
+class Search:
+    """What a vendor's discovery is given."""
+
+    bus: PciBus
+    profile: "Profile"
+    # None where the run saves nothing.
+    log: "EvidenceLog | None" = None
+    # The compute cards that the PCI bus shows, of every vendor and not yet named.
+    on_bus: Sequence[Card] = ()
+    # The first that earlier vendors left free.
+    first_index: int = 0
+
+    def cards_of(self, vendor: str) -> list[Card]:
+        return [card for card in self.on_bus if card.vendor == vendor]
+
+    @property
+    def worker_log(self) -> Path | None:
+        return self.log.evidence / "discovery.log" if self.log else None
+
+    def keep_evidence(self, name: str, text: str) -> None:
+        if self.log:
+            self.log.keep_evidence(name, text)
+
+
+@dataclass
+class Machine:
+    cards: list[Card]
+    # By card. A card with no sensors has none.
+    monitors: "dict[str, Monitor]" = field(default_factory=dict)
+    # Closes what several monitors share.
+    on_close: list[Callable[[], None]] = field(default_factory=list)
+    ports: list[Port] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
+
+    def add(self, other: "Machine") -> None:
+        self.cards += other.cards
+        self.monitors |= other.monitors
+        self.on_close += other.on_close
+        self.notes += other.notes
+
+    def close(self) -> None:
+        for close in self.on_close:
+            close()
+        for monitor in self.monitors.values():
+            monitor.close()
 
 
 class Vendor(VendorSpec, Protocol):
@@ -28,7 +81,7 @@ class Vendor(VendorSpec, Protocol):
     # Patterns of the files under /dev that a user must be able to open.
     device_files: tuple[str, ...] = ()
     log_rules: type[LogRules] = LogRules
-    # By a pattern of the error that torch raises.
+    # By a pattern of the error that torch raises. After one of these, the card is not loaded again.
     torch_errors: Mapping[str, Problem] = {}
     # Its build of nccl-tests, and perftest's option for its memory.
     collective_tests: str | None = None
@@ -37,7 +90,7 @@ class Vendor(VendorSpec, Protocol):
     # Whether a card has the same model name under every driver and tool, so that a profile may expect it.
     stable_model_name: bool = False
 
-    def discover(self, search: "Search") -> "Machine":
+    def discover(self, search: Search) -> Machine:
         """Its cards, numbered from `search.first_index`, with their monitors."""
 
     def make(self, card: Card) -> str | None:

@@ -1,14 +1,35 @@
 """The host's identity, and the parts of its set-up that GPU work depends on."""
 
+import fcntl
 import os
 import re
+import socket
+import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_gpuaccept.core.units import GIB
 from pytest_gpuaccept.system.pci import read_text
+from pytest_gpuaccept.system.processors import Processors
 
 _CAP_IPC_LOCK = 1 << 14
+_SIOCGIFADDR = 0x8915
+
+
+def interface_towards(address: str) -> str | None:
+    """By the kernel's own choice of route; nothing is sent."""
+    with suppress(OSError, UnicodeError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((address, 9))
+        own = probe.getsockname()[0]
+        if own.startswith("127."):
+            return "lo"
+        for _, name in socket.if_nameindex():
+            with suppress(OSError):
+                request = struct.pack("256s", name.encode())
+                if socket.inet_ntoa(fcntl.ioctl(probe, _SIOCGIFADDR, request)[20:24]) == own:
+                    return name
+    return None
 
 
 @dataclass(frozen=True)
@@ -40,16 +61,11 @@ class Host:
         limit = self._proc("self/limits", r"Max locked memory\s+(\S+)")
         capabilities = int(self._proc("self/status", r"CapEff:\s+(\w+)") or "0", 16)
         if limit == "unlimited" or capabilities & _CAP_IPC_LOCK:
-            total = self._proc("meminfo", r"MemTotal:\s+(\d+)")
-            return int(total) * 1024 / GIB if total else None
+            return total / GIB if (total := Processors(self.sysroot).memory_bytes()) else None
         return int(limit) / GIB if limit else None
 
     def process_name(self, pid: int) -> str | None:
         return read_text(self.sysroot / f"proc/{pid}/comm")
-
-    def uptime(self) -> float | None:
-        seconds = self._proc("uptime", r"^([\d.]+)")
-        return float(seconds) if seconds else None
 
     def _proc(self, file: str, pattern: str) -> str | None:
         match = re.search(pattern, read_text(self.sysroot / "proc" / file) or "")

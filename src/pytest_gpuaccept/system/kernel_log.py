@@ -1,13 +1,18 @@
 """Find PCIe errors and the vendors' events in kernel log text: /dev/kmsg, dmesg, syslog or the journal."""
 
+import os
 import re
+import time
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from pytest_gpuaccept.core.device import Card, normal_bus_id
 from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
-from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.system.pci import PciBus, read_text
 
 # Each is the last segment of a metric's name.
 Severity = Literal[
@@ -15,6 +20,7 @@ Severity = Literal[
 ]
 FAULTS: tuple[Severity, ...] = ("xid_hardware", "xid_driver", "sxid_fatal", "aer_uncorrected")
 AER = "AER"
+MOST_LINES_KEPT = 10_000
 ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?"
 
 # The colours of dmesg, and the NULs that a crash leaves in a syslog file.
@@ -92,6 +98,64 @@ class LogParser:
         uuid = next((rules.uuids[event.bus_id] for rules in self.rules if event.bus_id in rules.uuids), None)
         when = date and (date[1] or date[0])
         return replace(event, uuid=uuid, seconds_since_boot=seconds, date=when, line=line.strip())
+
+
+class KernelLog:
+    """The live log, followed through /dev/kmsg."""
+
+    def __init__(self, sysroot: Path, parser: LogParser) -> None:
+        self._parser = parser
+        self._descriptor: int | None = None
+        self.driver_lines: deque[str] = deque(maxlen=MOST_LINES_KEPT)
+        uptime = re.match(r"[\d.]+", read_text(sysroot / "proc/uptime") or "")
+        self._booted = time.time() - float(uptime[0]) if uptime else None
+        self.closed_because = NO_MESSAGE
+        path = sysroot / "dev/kmsg"
+        try:
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            self.closed_because = msg(
+                "the kernel log cannot be read ({path}: {error})", path=path, error=error.strerror
+            )
+        text = self._read()
+        if not text and not self.closed_because:
+            # Containers put /dev/null there; no real log is empty.
+            self.closed_because = msg("the kernel log cannot be read ({path} is empty)", path=path)
+        self.history = self._events(text)
+
+    def new_events(self) -> list[Event]:
+        return self._events(self._read())
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _read(self) -> str:
+        records = []
+        while self._descriptor is not None:
+            try:
+                record = os.read(self._descriptor, 2**16)
+            except BrokenPipeError:
+                # The ring buffer overtook us; the next read gives its oldest record.
+                continue
+            except OSError:
+                break
+            if not record:
+                break
+            records.append(record)
+        return b"".join(records).decode(errors="replace")
+
+    def _events(self, text: str) -> list[Event]:
+        patterns = [rules.driver_lines for rules in self._parser.rules if rules.driver_lines]
+        self.driver_lines.extend(line for line in text.splitlines() if any(one.search(line) for one in patterns))
+        return [self._dated(event) for event in self._parser.feed(text)]
+
+    def _dated(self, event: Event) -> Event:
+        if event.date or event.seconds_since_boot is None or self._booted is None:
+            return event
+        when = datetime.fromtimestamp(self._booted + event.seconds_since_boot)
+        return replace(event, date=f"{when:%Y-%m-%d %H:%M:%S}")
 
 
 def _aer_event(line: str, reported: bool) -> Event | None:

@@ -27,6 +27,11 @@ def read_text(path: Path) -> str | None:
         return None
 
 
+def read_int(path: Path, pattern: str = r"^(\d+)$") -> int | None:
+    found = re.search(pattern, read_text(path) or "", re.MULTILINE)
+    return int(found[1]) if found else None
+
+
 def cpu_list(text: str | None) -> set[int]:
     spans = re.findall(r"(\d+)(?:-(\d+))?", text or "")
     return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
@@ -57,16 +62,14 @@ class PciBus:
                     yield device.name, f"{match.vendor_id}:{product}"
 
     def numa_node(self, bus_id: str) -> int | None:
-        node = read_text(self.folder(bus_id) / "numa_node") or ""
-        return int(node) if node.isdigit() else None
+        return read_int(self.folder(bus_id) / "numa_node")
 
     def local_cpus(self, bus_id: str) -> set[int]:
         return cpu_list(read_text(self.folder(bus_id) / "local_cpulist"))
 
     def socket(self, bus_id: str) -> int | None:
         cpu = min(self.local_cpus(bus_id), default=None)
-        package = read_text(self.sysroot / f"sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id") or ""
-        return int(package) if package.isdigit() else None
+        return read_int(self.sysroot / f"sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id")
 
     def iommu(self, bus_id: str) -> str | None:
         group = self.folder(bus_id) / "iommu_group"
@@ -126,8 +129,8 @@ class PciBus:
 
     def _link(self, bus_id: str, which: str) -> Link:
         speed = re.match(r"\d+(\.\d+)?", read_text(self.folder(bus_id) / f"{which}_link_speed") or "")
-        width = read_text(self.folder(bus_id) / f"{which}_link_width") or ""
-        lanes = int(width) if width.isdigit() and 0 < int(width) <= 32 else None
+        width = read_int(self.folder(bus_id) / f"{which}_link_width")
+        lanes = width if width and width <= 32 else None
         return Link(bus_id, PCIE_GENERATIONS.get(float(speed[0])) if speed else None, lanes)
 
     def _config(self, bus_id: str, count: int) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuaccept.system.pci import cpu_list, read_text
+from pytest_gpuaccept.system.pci import cpu_list, read_int, read_text
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ class Processors:
         """All the caches of the two outer levels, since the last need not hold what the one before does."""
         caches = {}
         for folder in (folder for cpu in cpus for folder in self._cpus.glob(f"cpu{cpu}/cache/index*")):
-            level, size = read_text(folder / "level"), re.fullmatch(r"(\d+)K", read_text(folder / "size") or "")
-            if size and level != "1":
-                caches[level, read_text(folder / "shared_cpu_list")] = int(size[1]) * 1024
+            level, kibibytes = read_text(folder / "level"), read_int(folder / "size", r"^(\d+)K$")
+            if kibibytes and level != "1":
+                caches[level, read_text(folder / "shared_cpu_list")] = kibibytes * 1024
         return sum(caches.values())
 
     @property
@@ -70,11 +70,11 @@ class Allowance:
         room = [_kibibytes(self.root / "proc/meminfo", "MemAvailable")]
         for folder in self._groups("memory"):
             # Page cache counts as used, but gives way.
-            cached = re.search(r"^(?:total_cache|file) (\d+)", read_text(folder / "memory.stat") or "", re.MULTILINE)
+            cached = read_int(folder / "memory.stat", r"^(?:total_cache|file) (\d+)") or 0
             for names in (("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes")):
-                limit, used = (read_text(folder / name) or "" for name in names)
-                if limit.isdigit() and used.isdigit():
-                    room.append(int(limit) - int(used) + (int(cached[1]) if cached else 0))
+                limit, used = (read_int(folder / name) for name in names)
+                if limit is not None and used is not None:
+                    room.append(limit - used + cached)
         return min((one for one in room if one is not None), default=None)
 
     def cpus(self) -> int | None:
@@ -96,5 +96,5 @@ class Allowance:
 
 
 def _kibibytes(file: Path, name: str) -> int | None:
-    found = re.search(rf"\b{name}:\s+(\d+)", read_text(file) or "")
-    return int(found[1]) * 1024 if found else None
+    kibibytes = read_int(file, rf"\b{name}:\s+(\d+)")
+    return kibibytes and kibibytes * 1024

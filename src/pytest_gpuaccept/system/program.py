@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence, Set
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -121,16 +122,13 @@ class Runner:
                 worker.kill()
 
 
-class Background:
+class Background(AbstractContextManager["Background"]):
     """A program that runs beside the caller, and no longer than its `with` block."""
 
     def __init__(self, tool: Tool, command: Sequence[str], deadline: float, cpus: Set[int] = frozenset()) -> None:
         self.deadline, self._runner, pool = deadline, Runner(tool), ThreadPoolExecutor(1)
         self._output = pool.submit(self._runner.run, command, deadline, None, cpus)
         pool.shutdown(wait=False)
-
-    def __enter__(self) -> "Background":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._runner.close()

@@ -41,9 +41,8 @@ class Topology:
 
     def redirecting_bridges(self, a: Card, b: Card) -> list[str] | None:
         """The switch ports whose ACS sends a's traffic for b up to the processor; None if that cannot be read."""
-        ports = {
-            hop: self._bus.redirects_peers(hop) for hop in sorted(self._hops(a) - self._hops(b) - {a.bus_id or ""})
-        }
+        above_a_alone = sorted(self._hops(a) - self._hops(b) - {a.bus_id or ""})
+        ports = {hop: self._bus.redirects_peers(hop) for hop in above_a_alone}
         found = [hop for hop, redirects in ports.items() if redirects]
         return None if None in ports.values() and not found else found
 
@@ -53,20 +52,15 @@ class Topology:
         if own is None:
             return []
         direct = [link.rate for link in own.active if link.far_end and link.far_end == b.bus_id]
-        switched = [
-            link.rate
-            for link in own.active
-            if link.far_end == SWITCH or (own.kind == "nvlink" and link.far_end not in self._addresses)
-        ]
-        return direct or switched
+        not_cards = {link.far_end for link in own.active if own.kind == "nvlink"} - self._addresses
+        return direct or [link.rate for link in own.active if link.far_end in {SWITCH, *not_cards}]
 
     def _route(self, a: Card, b: Card, hops: set[str], sockets: set[str]) -> Route:
         links = [(card.max_pcie_generation, card.max_pcie_width) for card in (a, b)]
         links += [(link.generation, link.width) for link in map(self._bus.best_link, hops)]
         rates = [link_rate(generation, width) for generation, width in links if generation and width]
-        return Route(
-            self._over_pcie(a, b), min(filter(None, rates), default=None), frozenset({a.name, b.name, *hops, *sockets})
-        )
+        narrowest = min(filter(None, rates), default=None)
+        return Route(self._over_pcie(a, b), narrowest, frozenset({a.name, b.name, *hops, *sockets}))
 
     def _over_pcie(self, a: Card, b: Card) -> LinkType:
         if not (self._hops(a) and self._hops(b)):

@@ -1,20 +1,24 @@
-"""A typed call of a function in another process, whose module this process need not import."""
+"""A typed call of a function whose module this process need not import, and how it crosses to a worker."""
 
+import gc
 import importlib
 import importlib.util
+import io
+import pickle
+import socket
+import struct
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from pytest_gpuaccept.workers.child import uncollected
-
 P = ParamSpec("P")
 R = TypeVar("R")
+_LENGTH = struct.Struct("!Q")
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,16 @@ class Call(Generic[R]):
         return self.function(*self.args, **self.kwargs)
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For importing torch, which makes a million objects and no garbage: collecting takes a third of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 @cache
 def _module_from_file(name: str, file: str) -> ModuleType:
     with suppress(ImportError):
@@ -73,3 +87,36 @@ def _module_from_file(name: str, file: str) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+class _WithoutTorch(pickle.Pickler):
+    """Unpickling anything of torch's would import torch into pytest."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if any(kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__):
+            plain = value.tolist()
+            return type(plain), (plain,)
+        if type(value).__module__.partition(".")[0] == "torch" and not callable(value):
+            return (tuple, (list(value),)) if isinstance(value, tuple) else (str, (str(value),))
+        return NotImplemented
+
+
+def encode(message: object) -> bytes:
+    """A length and a pickle, for a plain socket, whose timeout bounds every exchange."""
+    buffer = io.BytesIO()
+    _WithoutTorch(buffer).dump(message)
+    return _LENGTH.pack(buffer.tell()) + buffer.getvalue()
+
+
+def receive(connection: socket.socket) -> bytes:
+    (length,) = _LENGTH.unpack(_read(connection, _LENGTH.size))
+    return _read(connection, length)
+
+
+def _read(connection: socket.socket, count: int) -> bytes:
+    data = bytearray()
+    while len(data) < count:
+        if not (part := connection.recv(min(count - len(data), 2**20))):
+            raise EOFError
+        data += part
+    return bytes(data)

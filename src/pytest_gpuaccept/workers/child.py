@@ -1,7 +1,6 @@
 """The worker's side: serve calls, and die with the parent."""
 
 import fcntl
-import gc
 import os
 import pickle
 import signal
@@ -14,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from pytest_gpuaccept.core.errors import Fault, Skip
-from pytest_gpuaccept.workers.wire import encode, receive
+from pytest_gpuaccept.workers.call import encode, receive
 
 _HEARTBEAT_SECONDS = 0.2
 _parent: socket.socket | None = None
@@ -27,7 +26,7 @@ def heartbeat() -> None:
     global _last_heartbeat
     if time.monotonic() - _last_heartbeat >= _HEARTBEAT_SECONDS:
         _last_heartbeat = time.monotonic()
-        _notify("heartbeat")
+        _send("heartbeat")
 
 
 def rendezvous() -> float:
@@ -43,16 +42,6 @@ def alone() -> Iterator[None]:
     _ask("turn_over")
 
 
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """For importing torch, which makes a million objects and no garbage: collecting takes a third of its time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 def checkpoint() -> None:
     """Wait while the parent reads the cards' counters."""
     _ask("checkpoint")
@@ -60,15 +49,15 @@ def checkpoint() -> None:
 
 def pulse(progress: object) -> None:
     """Report that this process is alive, and how far it has come. Safe from any thread during a call."""
-    _notify("pulse", progress)
+    _send("pulse", progress)
 
 
 @contextmanager
 def trying(operation: str) -> Iterator[None]:
     """If this raises or crashes, the parent blames the software, and starts a fresh worker."""
-    _notify("trying", operation)
+    _send("trying", operation)
     yield
-    _notify("trying", "")
+    _send("trying", "")
 
 
 def main(connection_fd: int, lifeline_fd: int) -> None:
@@ -82,29 +71,22 @@ def main(connection_fd: int, lifeline_fd: int) -> None:
         except (EOFError, OSError):
             os._exit(0)
         _last_heartbeat = 0.0
-        _send(_answer(request))
-
-
-def _answer(request: bytes) -> bytes:
-    try:
-        return encode(("returned", pickle.loads(request)()))
-    except (Fault, Skip) as expected:
-        return encode(("ended", expected))
-    except BaseException as error:
-        return encode(("raised", type(error).__name__, str(error), traceback.format_exc()))
-
-
-def _notify(*event: object) -> None:
-    _send(encode(event))
+        try:
+            _send("returned", pickle.loads(request)())
+        except (Fault, Skip) as expected:
+            _send("ended", expected)
+        except BaseException as error:
+            _send("raised", type(error).__name__, str(error), traceback.format_exc())
 
 
 def _ask(question: str) -> Any:
-    _notify(question)
+    _send(question)
     return _parent and pickle.loads(receive(_parent))
 
 
-def _send(data: bytes) -> None:
+def _send(*event: object) -> None:
     if _parent is not None:
+        data = encode(event)
         with _sending:
             _parent.sendall(data)
 

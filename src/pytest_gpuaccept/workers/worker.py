@@ -11,14 +11,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from pytest_gpuaccept.core.messages import Message, msg
-from pytest_gpuaccept.workers.call import Call
+from pytest_gpuaccept.workers.call import Call, R, encode, receive
 from pytest_gpuaccept.workers.membership import Progress
-from pytest_gpuaccept.workers.wire import encode, receive
-
-R = TypeVar("R")
 
 # A process asleep in a driver can outlive SIGKILL, so even that wait is bounded.
 _REAP_SECONDS = 3
@@ -62,7 +59,7 @@ class WorkerDied(WorkerError):
 class WorkerRaised(WorkerError):
     def __init__(self, kind: str, message: str, trace: str) -> None:
         super().__init__(Message(f"{kind}: {message}"))
-        self.kind, self.message, self.trace = kind, message, trace
+        self.kind, self.trace = kind, trace
 
 
 def _end_session(leader: int) -> None:

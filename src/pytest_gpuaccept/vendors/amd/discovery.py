@@ -11,9 +11,8 @@ from pytest_gpuaccept.core.errors import BadInput, Fault
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, join, msg
 from pytest_gpuaccept.runtime.discovery import mark_if_lost
-from pytest_gpuaccept.runtime.machine import Machine, Search
 from pytest_gpuaccept.runtime.torch_errors import NOT_IN_DRIVER
-from pytest_gpuaccept.runtime.vendor import run_command
+from pytest_gpuaccept.runtime.vendor import Machine, Search, run_command
 from pytest_gpuaccept.system.host import Host
 from pytest_gpuaccept.system.pci import PciBus, PciMatch, read_text
 from pytest_gpuaccept.system.program import find_program
@@ -42,7 +41,6 @@ _GIVE_IT_A_TOOL = advise(
 class _Found:
     card: Card
     monitor: AmdgpuMonitor
-    kfd: KfdNode | None
     values: Values
     tool_index: int | None = None
 
@@ -78,8 +76,6 @@ def find_cards(vendor: Amd, on_bus: list[Card], tools: Sequence[SmiTool], search
         if not one.values and any(other.values for other in found):
             card.problem = card.problem or NOT_IN_DRIVER
         mark_if_lost(card, search.bus)
-        if not card.architecture:
-            machine.ask_torch.append(card.name)
         if one.tool_index is not None or one.values.keys() & set(READINGS):
             machine.monitors[card.name] = one.monitor
         else:
@@ -132,11 +128,10 @@ def _read_sysfs(card: Card, kfd: KfdNode | None, search: Search) -> _Found:
     if folder:
         search.keep_evidence("pci.jsonl", json.dumps(search.bus.raw_path(folder.name)) + "\n")
     try:
-        monitor.keep_layout()
-        return _Found(card, monitor, kfd, monitor.sysfs_values())
+        return _Found(card, monitor, monitor.survey())
     except Fault as fault:
         card.problem = fault.problem
-        return _Found(card, monitor, kfd, {})
+        return _Found(card, monitor, {})
 
 
 def _match(found: Sequence[_Found], smi: SmiSource, notes: list[Message]) -> Message:
@@ -173,9 +168,9 @@ def _describe(one: _Found, driver: str | None) -> None:
     for name in one.values.keys() & set(_CARD_FIELDS):
         setattr(card, name, one.values[name])
     card.driver = driver or card.driver
-    if one.kfd:
-        card.architecture = one.kfd.architecture or card.architecture
-        card.memory_peak = memory_peak(*one.kfd.memory_bus)
+    if kfd := one.monitor.kfd:
+        card.architecture = kfd.architecture or card.architecture
+        card.memory_peak = memory_peak(*kfd.memory_bus)
     if (partition := one.values.get("partition", "SPX")) in _PARTITIONED:
         message = msg("the card is partitioned ({mode}), so the whole of it cannot be tested", mode=partition)
         remedy = run_command(f"amd-smi set --gpu {card.index} --compute-partition SPX")

@@ -4,14 +4,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuaccept.system.pci import read_text
+from pytest_gpuaccept.system.pci import read_int, read_text
 
 _XGMI, _ONE_XGMI_HOP = 11, 15
 
 
 @dataclass(frozen=True)
 class KfdNode:
-    root: Path
     folder: Path
 
     @property
@@ -36,17 +35,14 @@ class KfdNode:
     def xgmi_peers(self) -> list[tuple[str | None, float | None]]:
         """The bus id and GB/s of each card that a link of its own reaches."""
         return [
-            (
-                KfdNode(self.root, self.folder.with_name(str(link["node_to"]))).bus_id,
-                link.get("max_bandwidth", 0) / 1e3 or None,
-            )
+            (KfdNode(self.folder.with_name(str(link["node_to"]))).bus_id, link.get("max_bandwidth", 0) / 1e3 or None)
             for link in map(self._properties, self._link_files())
             if link.get("type") == _XGMI and "node_to" in link and link.get("weight", 0) <= _ONE_XGMI_HOP
         ]
 
     def memory_by_process(self) -> dict[int, int]:
-        files = (self.root / "proc").glob(f"[0-9]*/vram_{read_text(self.folder / 'gpu_id')}")
-        return {int(file.parent.name): int(held) for file in files if (held := read_text(file) or "").isdigit()}
+        files = (self.folder.parents[2] / "proc").glob(f"[0-9]*/vram_{read_text(self.folder / 'gpu_id')}")
+        return {int(file.parent.name): held for file in files if (held := read_int(file)) is not None}
 
     def raw(self) -> dict[str, str | None]:
         names = ["name", "properties", "mem_banks/0/properties", *self._link_files()]
@@ -61,6 +57,5 @@ class KfdNode:
 
 
 def kfd_nodes(sysroot: Path) -> dict[str, KfdNode]:
-    root = sysroot / "sys/class/kfd/kfd"
-    nodes = (KfdNode(root, folder) for folder in root.glob("topology/nodes/*"))
+    nodes = map(KfdNode, sysroot.glob("sys/class/kfd/kfd/topology/nodes/*"))
     return {bus_id: node for node in nodes if (bus_id := node.bus_id)}

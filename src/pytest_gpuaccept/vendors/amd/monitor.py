@@ -8,12 +8,13 @@ from typing import Any
 
 from pytest_gpuaccept.core.device import READINGS, SENSORS, UNNAMED_PROCESS, Health, Link, Sample
 from pytest_gpuaccept.core.interconnect import CardLink, Interconnect
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
+from pytest_gpuaccept.core.messages import N_, Action, Message, advise, msg
 from pytest_gpuaccept.core.plausibility import implausible
-from pytest_gpuaccept.runtime.machine import Search
 from pytest_gpuaccept.runtime.monitor import DriverWorker, Monitor
+from pytest_gpuaccept.runtime.vendor import Search
 from pytest_gpuaccept.vendors.amd.deduplicate import Deduplicator
 from pytest_gpuaccept.vendors.amd.kfd import KfdNode
+from pytest_gpuaccept.vendors.amd.smi import SmiReport
 from pytest_gpuaccept.vendors.amd.smi_labels import Values
 from pytest_gpuaccept.vendors.amd.smi_source import Feed, Poll, SmiSource
 from pytest_gpuaccept.vendors.amd.sysfs import ALL_FILES, COUNTER_FILES, SENSOR_FILES, list_files, read_files, values_in
@@ -36,6 +37,7 @@ _SLOWDOWNS = {
     "growth.thermal_slowdown": ("socket_thermal_ticks", "vr_thermal_ticks", "hbm_thermal_ticks"),
     "growth.power_brake": ("prochot_ticks",),
 }
+_DISCARDED = N_("{source} gave {value:g} for {reading}, which no working card does, so that reading counts as missing")
 _IF_IT_HANGS = advise(Action.INSPECT, "See whether the vendor's tool hangs too, and look for resets in the kernel log.")
 
 
@@ -44,7 +46,7 @@ class AmdgpuMonitor(Monitor):
 
     def __init__(self, folder: Path | None, kfd: KfdNode | None, search: Search) -> None:
         self.deadline = search.profile.workload.sensor_deadline
-        self._folder, self._kfd, self._keep = folder, kfd, search.keep_evidence
+        self._folder, self.kfd, self._keep = folder, kfd, search.keep_evidence
         self._worker = DriverWorker("sysfs", _IF_IT_HANGS, search.worker_log) if folder else None
         self._seen = {SENSOR_FILES: Deduplicator(), COUNTER_FILES: Deduplicator()}
         self._smi: SmiSource | None = None
@@ -55,14 +57,13 @@ class AmdgpuMonitor(Monitor):
         self._counted: Poll | None = None
         self._slowed: dict[str, float] = {}
 
-    def sysfs_values(self) -> Values:
-        return self._read(ALL_FILES)
-
-    def keep_layout(self) -> None:
+    def survey(self) -> Values:
+        """All that sysfs has. Its layout is kept as evidence."""
         if self._worker and self._folder:
             self._record(listing=self._worker.call(Call(list_files, self._folder), self.deadline))
-        if self._kfd:
-            self._record(kfd=self._kfd.raw())
+        if self.kfd:
+            self._record(kfd=self.kfd.raw())
+        return self._read(ALL_FILES)
 
     def attach(self, smi: SmiSource, index: int) -> None:
         self._smi, self._index = smi, index
@@ -72,8 +73,8 @@ class AmdgpuMonitor(Monitor):
         values: Values = {}
         if smi := self._smi:
             for report in (smi.identity, smi.sensors.first.report, smi.counters.first.report):
-                values |= self._plausible(smi.of_card(report, self._index), smi.name)
-        values |= self.sysfs_values()
+                values |= self._plausible(self._reported(report), smi.name)
+        values |= self._read(ALL_FILES)
         self._holders = self._find_holders(values)
         thresholds = {f"stress.temp_{sensor}": values.get(f"slowdown_temp_{sensor}") for sensor in SENSORS}
         return Health(
@@ -90,17 +91,17 @@ class AmdgpuMonitor(Monitor):
         own = self._read(SENSOR_FILES)
         if self._smi and (poll := self._poll_for(self._smi.sensors, READINGS, own)) is not self._delivered:
             self._delivered = poll
-            reported = self._plausible(self._smi.of_card(poll.report, self._index), self._smi.name)
+            reported = self._plausible(self._reported(poll.report), self._smi.name)
             if reported.keys() & set(READINGS) - own.keys():
-                return self._sample(reported | own, took=time.time() - poll.started)
+                return self._sample(reported | own, took=time.time() - poll.output.started)
         return self._sample(own)
 
     def counters(self) -> dict[str, float | None]:
         values = self._read(COUNTER_FILES)
         if self._smi:
             poll = self._poll_for(self._smi.counters, (*_COUNTERS, "throttle_ticks"), values)
-            self._count_slowdowns(self._smi, poll)
-            values = self._smi.of_card(poll.report, self._index) | values
+            self._count_slowdowns(poll)
+            values = self._reported(poll.report) | values
         totals = {f"growth.{name}": values.get(name) for name in _COUNTERS} | dict(self._slowed)
         totals |= {f"growth.nvlink_{name}": values.get(theirs) for name, theirs in _LINK_ERRORS.items()}
         return totals | ({"growth.nvlink_lost": -values["xgmi_links"]} if "xgmi_links" in values else {})
@@ -110,9 +111,7 @@ class AmdgpuMonitor(Monitor):
         if self._smi is None or (self._folder and (self._folder / "current_link_width").exists()):
             return Link("", None, None)
         report = self._poll_for(self._smi.sensors, ("pcie_width",), {}).report
-        reported = self._smi.of_card(self._smi.counters.latest.report, self._index) | self._smi.of_card(
-            report, self._index
-        )
+        reported = self._reported(self._smi.counters.latest.report) | self._reported(report)
         return Link("", reported.get("pcie_generation"), reported.get("pcie_width"))
 
     def catch_up(self, since: float) -> None:
@@ -121,12 +120,7 @@ class AmdgpuMonitor(Monitor):
 
     def warnings(self) -> list[Message]:
         found = [
-            msg(
-                "{source} gave {value:g} for {reading}, which no working card does, so that reading counts as missing",
-                source=source,
-                value=value,
-                reading=name,
-            )
+            msg(_DISCARDED, source=source, value=value, reading=name)
             for (source, name), value in list(self._discarded.items())
         ]
         if self._smi and self._smi.failure:
@@ -136,6 +130,9 @@ class AmdgpuMonitor(Monitor):
     def close(self) -> None:
         if self._worker:
             self._worker.close()
+
+    def _reported(self, report: SmiReport) -> Values:
+        return self._smi.of_card(report, self._index) if self._smi else {}
 
     def _read(self, patterns: tuple[str, ...]) -> Values:
         if self._worker is None or self._folder is None:
@@ -160,28 +157,29 @@ class AmdgpuMonitor(Monitor):
 
     def _poll_for(self, feed: Feed, wanted: Sequence[str], own: Values) -> Poll:
         """The tool is polled only if it has something that sysfs lacks."""
-        assert self._smi is not None
-        if self._smi.of_card(feed.first.report, self._index).keys() & set(wanted) - own.keys():
+        if self._reported(feed.first.report).keys() & set(wanted) - own.keys():
             feed.follow()
         return feed.latest
 
-    def _count_slowdowns(self, smi: SmiSource, poll: Poll) -> None:
+    def _count_slowdowns(self, poll: Poll) -> None:
         """amd-smi counts the firmware's ticks; their share of all ticks is a share of the time."""
         earlier, self._counted = self._counted or poll, poll
-        before, now = (smi.of_card(one.report, self._index) for one in (earlier, poll))
+        before, now = (self._reported(one.report) for one in (earlier, poll))
         grown = {name: now[name] - before[name] for name in now.keys() & before.keys() if name.endswith("_ticks")}
         for metric, names in _SLOWDOWNS.items():
             if "throttle_ticks" in grown and (slowed := [grown[name] for name in names if name in grown]):
                 share = min(1.0, max(0, *slowed) / max(1, grown["throttle_ticks"]))
-                self._slowed[metric] = self._slowed.get(metric, 0.0) + share * (poll.ended - earlier.ended)
+                self._slowed[metric] = self._slowed.get(metric, 0.0) + share * (
+                    poll.output.ended - earlier.output.ended
+                )
 
     def _interconnect(self, values: Values) -> Interconnect | None:
         """The compute driver's map is drawn once, at boot, so a count of live links overrules it."""
-        peers = self._kfd.xgmi_peers() if self._kfd else []
+        peers = self.kfd.xgmi_peers() if self.kfd else []
         if not peers and self._smi:
             cards, reported = self._smi.identity.cards, values.get("links", {})
             peers = [(cards.get(index, {}).get("bus_id"), None) for index, kind in reported.items() if kind == "XGMI"]
-        if not (peers or self._kfd or "xgmi_links" in values):
+        if not (peers or self.kfd or "xgmi_links" in values):
             return None
         up = values.get("xgmi_links", len(peers))
         # With fewer links up than the map has peers, nothing shows which is down.
@@ -197,7 +195,7 @@ class AmdgpuMonitor(Monitor):
         percent = 100 * used / total if total and used is not None else values.get("memory_used_percent", 0)
         if percent <= _HELD_PERCENT:
             return frozenset()
-        held = self._kfd.memory_by_process() if self._kfd else {}
+        held = self.kfd.memory_by_process() if self.kfd else {}
         # Any process that has so much as listed the cards holds a few pages of each.
         largest = max(held.values(), default=0)
         return frozenset({pid for pid, size in held.items() if size > largest / 10} or {UNNAMED_PROCESS})

@@ -1,5 +1,9 @@
 """Read the output of hy-smi, rocm-smi or amd-smi. They borrow each other's layouts, so one reader takes all."""
 
+import csv
+import json
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,8 +11,22 @@ from pytest_gpuaccept.core.device import READINGS
 from pytest_gpuaccept.core.plausibility import implausible
 from pytest_gpuaccept.core.text import without_colours
 from pytest_gpuaccept.vendors.amd.smi_labels import Values, values_of
-from pytest_gpuaccept.vendors.amd.smi_layouts import DAMAGE, LAYOUTS, LINK_TO
 
+# A card (None for the system as a whole), a label, and its text.
+Entry = tuple[int | None, str, str]
+# The label of an entry whose text says why the output is not whole.
+_DAMAGE = "damage"
+_LINK_TO = "link to "
+
+_CARD = "(?:GPU|DCU|HCU)"
+_STRING = r'"((?:[^"\\\n]|\\.)*)"'
+_JSON_TOKEN = re.compile(rf'{_STRING}\s*:\s*(?:{_STRING}|(-?[\d.]+)(?=\s*[,}}"])|(\{{))|(\}})')
+_LINK_TYPE = re.compile(r"Link type between DRM devices (\d+) and (\d+)")
+_HEADING = re.compile(rf"\s*(?:{_CARD}|Device)\s.*\b(?:Temp|AvgPwr|POWER|GPU_T|GPU_TEMP)\b", re.IGNORECASE)
+# What holds a space, yet is one cell.
+_INSIDE_A_CELL = re.compile(
+    r"(?<=,)\s+|\s+(?=[(:])|(?<=[:/])\s+|(?<=\d) (?=(?:W|\W?C|%|MHz|[MG]i?B|[GM]b/s)(?:\s|$))", re.IGNORECASE
+)
 _BUSY_PERCENT = 10
 _SHOWS_A_FAULT = {
     "ecc_uncorrected": "uncorrected errors",
@@ -30,14 +48,14 @@ class SmiReport:
 
 def read_smi(text: str) -> SmiReport:
     report, text = SmiReport(), without_colours(text)
-    for index, label, value in (entry for layout in LAYOUTS for entry in layout(text)):
-        if index is None and label == DAMAGE:
+    for index, label, value in (entry for layout in _LAYOUTS for entry in layout(text)):
+        if index is None and label == _DAMAGE:
             report.damage.append(value)
         elif index is None:
             report.system |= values_of(label, value)
-        elif label.startswith(LINK_TO) and label.removeprefix(LINK_TO).isdecimal():
+        elif label.startswith(_LINK_TO) and label.removeprefix(_LINK_TO).isdecimal():
             links = report.cards.setdefault(index, {}).setdefault("links", {})
-            links[int(label.removeprefix(LINK_TO))] = value.upper()
+            links[int(label.removeprefix(_LINK_TO))] = value.upper()
         elif values := values_of(label, value):
             report.cards.setdefault(index, {}).update(values)
     for card in report.cards.values():
@@ -57,3 +75,142 @@ def summarise(text: str) -> tuple[dict[str, Any], bool]:
         cards.append(card | ({"implausible": discarded} if discarded else {}))
         problems += [f"card {index} shows {what}" for name, what in _SHOWS_A_FAULT.items() if values.get(name)]
     return {"driver": report.system.get("driver"), "cards": cards, "problems": problems}, not problems
+
+
+def _labelled_lines(text: str) -> Iterator[Entry]:
+    for card, rest in re.findall(rf"^\s*{_CARD}\[(\d+)\][ \t]*:(.*)", text, re.MULTILINE):
+        # hy-smi's PCIe line has no colon after its label.
+        if parts := re.match(r"\s*(pcie clock level) (.*)", rest) or re.match(r"([^:]+):(.*)", rest):
+            yield int(card), parts[1], parts[2]
+    for version in re.findall(r"^\s*Driver version\s*:(.*)", text, re.MULTILINE | re.IGNORECASE):
+        yield None, "driver.version", version
+
+
+def _card_objects(text: str) -> Iterator[Entry]:
+    """Pair by pair, since hy-smi leaves commas out and repeats keys."""
+    if not re.search(r'"(card\d+|system)"\s*:\s*\{', text):
+        return
+    inside, closed = "", True
+    # The topology covers the whole host, even where only some cards were asked for.
+    listed = re.findall(r'"card(\d+)"', text)
+    for key, string, number, opens, closes in _JSON_TOKEN.findall(text):
+        if opens or closes:
+            inside, closed = key, bool(closes) and not inside
+        elif card := re.fullmatch(r"card(\d+)", inside):
+            yield int(card[1]), key, string or number
+        elif pair := _LINK_TYPE.search(key):
+            yield from ((int(pair[a]), _LINK_TO + pair[b], string) for a, b in ((1, 2), (2, 1)) if pair[a] in listed)
+        elif key.lower() == "driver version":
+            yield None, "driver.version", string
+    if not closed:
+        yield None, _DAMAGE, "the JSON is cut off"
+
+
+def _comma_separated(text: str) -> Iterator[Entry]:
+    heading: list[str] = []
+    for line in text.splitlines():
+        if not re.match(r'\s*"?(device|card\d+)"?,', line):
+            continue
+        first, *cells = next(csv.reader([line.strip()[:100_000]]))
+        if first == "device":
+            heading = cells
+        elif len(cells) == len(heading) and first[4:].isdigit():
+            yield from ((int(first[4:]), *cell) for cell in zip(heading, cells, strict=True))
+        else:
+            yield None, _DAMAGE, f"the row of {first} does not fit its heading"
+
+
+def _tables(text: str) -> Iterator[Entry]:
+    heading: list[str] = []
+    for line in text.splitlines():
+        cells = _INSIDE_A_CELL.sub("", line.strip()).split()
+        if _HEADING.match(line):
+            heading = cells
+        elif "Temp" in heading and (sensor := re.search(r"\((Edge|Junction|Memory)\)", line)):
+            heading[heading.index("Temp")] += sensor[0]
+        elif heading and cells and cells[0].isascii() and cells[0].isdigit():
+            # A cell read under its neighbour's heading would be worse than none.
+            if len(cells) == len(heading):
+                yield from ((int(cells[0]), *cell) for cell in zip(heading[1:], cells[1:], strict=True))
+            else:
+                yield None, _DAMAGE, f"the row of card {cells[0]} does not fit its heading"
+
+
+def _link_matrix(text: str) -> Iterator[Entry]:
+    for block in re.findall(rf"Link Type between.*\n((?:\s*{_CARD}\[?\d.*\n?)+)", text, re.IGNORECASE):
+        heading, *rows = (line.split() for line in block.splitlines() if line.strip())
+        for row in (row for row in rows if len(row) == len(heading) + 1):
+            card, *peers = (re.sub(r"\D", "", name) or "0" for name in (row[0], *heading))
+            kinds = zip(peers, row[1:], strict=True)
+            yield from ((int(card), _LINK_TO + peer, kind) for peer, kind in kinds if peer != card)
+
+
+def _ras_tables(text: str) -> Iterator[Entry]:
+    _, *parts = re.split(rf"{_CARD}\[(\d+)\]\s*:\s*RAS INFO", text)
+    for card, table in zip(parts[::2], parts[1::2], strict=True):
+        if rows := re.findall(r"^\s*\w+\s+ENABLED\s+(\d+)\s+(\d+)\s*$", table, re.MULTILINE):
+            for label, counts in zip(("ecc.correctable", "ecc.uncorrectable"), zip(*rows, strict=True), strict=True):
+                yield int(card), label, str(sum(map(int, counts)))
+
+
+def _xgmi_tables(text: str) -> Iterator[Entry]:
+    address = r"([0-9a-fA-F:]{10}\.\d)"
+    rates = rf"^\s*GPU(\d+)\s+{address}\s+(\S+ Gb/s)\s+(\S+ Gb/s)\s+XGMI\s+Read(.*)"
+    up = {}
+    for card, bus_id, lane, link, traffic in re.findall(rates, text, re.MULTILINE):
+        up[card] = len(re.findall(r"\d \w?B", traffic))
+        for label, value in (("bdf", bus_id), ("xgmi bit rate", lane), ("xgmi max bandwidth", link)):
+            yield int(card), label, value
+    # Up, down or disabled, port by port.
+    for card, bus_id, states in re.findall(rf"^\s*GPU(\d+)\s+{address}((?: +[UDX]\b)+) *$", text, re.MULTILINE):
+        up[card] = states.count("U")
+        yield from ((int(card), "bdf", bus_id), (int(card), "xgmi links down", str(states.count("D"))))
+    yield from ((int(card), "xgmi links", str(count)) for card, count in up.items())
+
+
+def _indented(text: str) -> Iterator[Entry]:
+    card, above = None, list[tuple[int, str]]()
+    for indent, key, value in re.findall(r"^([ \t]*)(\w[\w ]*):(.*)", text, re.MULTILINE):
+        depth = len(indent.expandtabs())
+        if key in ("GPU", "CPU", "CORE") and value.strip().isdecimal():
+            card, above = int(value) if key == "GPU" else None, []
+        elif card is not None:
+            above = [*(level for level in above if level[0] < depth), (depth, key)]
+            yield card, ".".join(name for _, name in above), value
+
+
+def _gpu_list(text: str) -> Iterator[Entry]:
+    """amd-smi's JSON: a list in older versions, and under "gpu_data" in newer."""
+    if not (re.search(r'"(gpu|gpu_data)"\s*:', text) and (start := re.search(r'(\[\s*)?\{\s*"', text))):
+        return
+    try:
+        data = json.JSONDecoder().raw_decode(text, start.start())[0]
+    except (ValueError, RecursionError):
+        yield None, _DAMAGE, "the JSON is cut off, or not valid"
+        return
+    cards = data.get("gpu_data", [data]) if isinstance(data, dict) else data
+    for card in cards if isinstance(cards, list) else []:
+        if isinstance(card, dict) and isinstance(card.get("gpu"), int):
+            yield from ((card["gpu"], label, value) for label, value in _leaves(card, ""))
+
+
+def _leaves(table: dict[str, Any], above: str) -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if not isinstance(value, dict):
+            yield above + key, str(value)
+        elif "value" in value:
+            yield above + key, f"{value['value']} {value.get('unit', '')}"
+        else:
+            yield from _leaves(value, f"{above}{key}.")
+
+
+def _banners(text: str) -> Iterator[Entry]:
+    """Only rocm-smi is known to close every output."""
+    if "ROCm System Management Interface" in text and "End of ROCm SMI Log" not in text:
+        yield None, _DAMAGE, "the output stops before its closing line"
+
+
+_LAYOUTS: tuple[Callable[[str], Iterator[Entry]], ...] = (
+    _labelled_lines, _card_objects, _comma_separated, _tables, _link_matrix, _ras_tables, _xgmi_tables, _indented,
+    _gpu_list, _banners,
+)  # fmt: skip

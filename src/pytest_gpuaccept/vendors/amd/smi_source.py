@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 from pytest_gpuaccept.core.messages import NO_MESSAGE, msg
-from pytest_gpuaccept.runtime.machine import Search
+from pytest_gpuaccept.runtime.vendor import Search
 from pytest_gpuaccept.system.program import Output, Runner
 from pytest_gpuaccept.vendors.amd.deduplicate import Deduplicator
 from pytest_gpuaccept.vendors.amd.smi import SmiReport, read_smi
@@ -18,19 +19,17 @@ _MOST_HANGS = 3
 _COUNTERS_SLOWER_BY = 4
 
 
-@dataclass(frozen=True)
-class Poll:
-    started: float
-    ended: float
+class Poll(NamedTuple):
+    output: Output
     report: SmiReport
 
 
 class Feed:
     """The latest answer to one query. It is asked again only once someone has called `follow`."""
 
-    def __init__(self, ask: Callable[[], Poll | None], first: Poll, period: float, stopped: threading.Event) -> None:
+    def __init__(self, source: "SmiSource", query: Query, first: Poll, period: float) -> None:
         self.first = self.latest = first
-        self._ask, self._period, self._stopped = ask, period, stopped
+        self._source, self._query, self._period, self._seen = source, query, period, Deduplicator()
         self._followed = threading.Lock()
         self._asking = threading.Lock()
 
@@ -40,14 +39,15 @@ class Feed:
 
     def catch_up(self, since: float) -> None:
         with self._asking:
-            if self._followed.locked() and self.latest.started < since:
-                self.latest = self._ask() or self.latest
+            if self._followed.locked() and self.latest.output.started < since:
+                poll = self._source.ask(self._query, self._seen)
+                self.latest = poll if poll.report.cards else self.latest
 
     def _poll(self) -> None:
-        while not self._stopped.is_set():
+        while not self._source.stopped.is_set():
             began = time.time()
             self.catch_up(began)
-            self._stopped.wait(began + self._period - time.time())
+            self._source.stopped.wait(began + self._period - time.time())
 
 
 class SmiSource:
@@ -55,19 +55,19 @@ class SmiSource:
         site, settings = search.profile.site.tool(tool.name), search.profile.workload
         self.name, self._tool, self._start = tool.name, tool, [path, *site.args]
         self._deadline, self._keep = settings.sensor_deadline, search.keep_evidence
-        self._runner, self._stopped = Runner(site), threading.Event()
+        self._runner, self.stopped = Runner(site), threading.Event()
         self._hangs = 0
-        self._help: dict[tuple[str, ...], str] = {}
+        self._help_of = cache(lambda subcommand: self.ask(Query(("--help",), subcommand)).output.stdout)
         # Why it reports nothing, or no longer does.
         self.failure = NO_MESSAGE
 
-        self.identity = self._list_cards()
+        listing = self.ask(tool.listing)
+        self.identity = self._identify(listing)
         (sensors, first), (counters, counted) = map(self._negotiate, (tool.sensors, tool.counters))
-        if not _has_more_than_addresses(first.report):
-            sensors, first = tool.listing, self._listing
-        period = settings.tool_period
-        self.sensors = Feed(self._repeater(sensors), first, period, self._stopped)
-        self.counters = Feed(self._repeater(counters), counted, period * _COUNTERS_SLOWER_BY, self._stopped)
+        if all(values.keys() <= {"bus_id"} for values in first.report.cards.values()):
+            sensors, first = tool.listing, listing
+        self.sensors = Feed(self, sensors, first, settings.tool_period)
+        self.counters = Feed(self, counters, counted, settings.tool_period * _COUNTERS_SLOWER_BY)
 
     def of_card(self, report: SmiReport, index: int) -> Values:
         """The values of the card that had `index` at the start, or none where that is not certain."""
@@ -77,70 +77,47 @@ class SmiSource:
             return list(report.cards.values())[addresses.index(bus_id)] if addresses.count(bus_id) == 1 else {}
         return report.cards[index] if report.cards.keys() == self.identity.cards.keys() else {}
 
-    def close(self) -> None:
-        self._stopped.set()
-        self._runner.close()
-
-    def _list_cards(self) -> SmiReport:
-        output, self._listing = self._ask(self._tool.listing)
-        identity = SmiReport()
-        for report in (self._listing.report, *(self._negotiate(query)[1].report for query in self._tool.identity)):
-            # Each command numbers the cards afresh.
-            if report.cards and (not identity.cards or report.cards.keys() == identity.cards.keys()):
-                identity.cards = {n: identity.cards.get(n, {}) | values for n, values in report.cards.items()}
-            identity.system |= report.system
-        if not identity.cards:
-            self.failure = self.failure or msg(
-                "{tool} {ending} and listed no GPU ({output})",
-                tool=self.name,
-                ending=output.ending,
-                output=output.last_line,
-            )
-            self._stopped.set()
-        return identity
-
-    def _negotiate(self, query: Query) -> tuple[Query, Poll]:
-        """The query less the flags that this version refuses, and its first answer."""
-        wanted = dict.fromkeys(filter(None, (self._tool.address, *query.flags) if query.flags else ()))
-        listed = self._help_of(query) if wanted else ""
-        known = tuple(flag for flag in wanted if flag.split()[0] in listed) or tuple(wanted)
-        output, poll = self._ask(query := replace(query, flags=known))
-        if output.status and not poll.report.cards and len(known) > 1:
-            taken = tuple(flag for flag in known if self._ask(replace(query, flags=(flag,)))[0].status == 0)
-            if taken:
-                poll = self._ask(query := replace(query, flags=taken))[1]
-        return query, poll
-
-    def _help_of(self, query: Query) -> str:
-        if query.before not in self._help:
-            self._help[query.before] = self._ask(Query(("--help",), query.before))[0].stdout
-        return self._help[query.before]
-
-    def _repeater(self, query: Query) -> Callable[[], Poll | None]:
-        seen = Deduplicator()
-
-        def ask() -> Poll | None:
-            poll = self._ask(query, seen)[1]
-            return poll if poll.report.cards else None
-
-        return ask
-
-    def _ask(self, query: Query, seen: Deduplicator | None = None) -> tuple[Output, Poll]:
-        if self._stopped.is_set():
-            return Output((), 0, 0), Poll(0, 0, SmiReport())
+    def ask(self, query: Query, seen: Deduplicator | None = None) -> Poll:
+        if self.stopped.is_set():
+            return Poll(Output((), 0, 0), SmiReport())
         output = self._runner.run([*self._start, *query.arguments], self._deadline)
         # Output that was cut may end in the middle of a number.
         report = read_smi(output.stdout if output.status is not None and output.status >= 0 else "")
         values = {f"{n}.{name}": value for n, card in report.cards.items() for name, value in card.items()}
-        if not self._stopped.is_set() and (seen is None or output.timed_out or seen.should_keep(values)):
+        if not self.stopped.is_set() and (seen is None or output.timed_out or seen.should_keep(values)):
             self._keep(f"{self.name}.txt", output.transcript())
         self._hangs = self._hangs + 1 if output.timed_out else 0
         if output.timed_out:
             self.failure = msg("{tool} {ending}", tool=self.name, ending=output.ending)
         if self._hangs >= _MOST_HANGS:
-            self._stopped.set()
-        return output, Poll(output.started, output.ended, report)
+            self.stopped.set()
+        return Poll(output, report)
 
+    def close(self) -> None:
+        self.stopped.set()
+        self._runner.close()
 
-def _has_more_than_addresses(report: SmiReport) -> bool:
-    return any(values.keys() - {"bus_id"} for values in report.cards.values())
+    def _identify(self, listing: Poll) -> SmiReport:
+        identity = SmiReport()
+        for report in (listing.report, *(self._negotiate(query)[1].report for query in self._tool.identity)):
+            # Each command numbers the cards afresh.
+            if report.cards and (not identity.cards or report.cards.keys() == identity.cards.keys()):
+                identity.cards = {n: identity.cards.get(n, {}) | values for n, values in report.cards.items()}
+            identity.system |= report.system
+        if not identity.cards:
+            params = {"tool": self.name, "ending": listing.output.ending, "output": listing.output.last_line}
+            self.failure = self.failure or msg("{tool} {ending} and listed no GPU ({output})", **params)
+            self.stopped.set()
+        return identity
+
+    def _negotiate(self, query: Query) -> tuple[Query, Poll]:
+        """The query less the flags that this version refuses, and its first answer."""
+        wanted = dict.fromkeys(filter(None, (self._tool.address, *query.flags) if query.flags else ()))
+        listed = self._help_of(query.before) if wanted else ""
+        known = tuple(flag for flag in wanted if flag.split()[0] in listed) or tuple(wanted)
+        poll = self.ask(query := replace(query, flags=known))
+        if poll.output.status and not poll.report.cards and len(known) > 1:
+            taken = tuple(flag for flag in known if self.ask(replace(query, flags=(flag,))).output.status == 0)
+            if taken:
+                poll = self.ask(query := replace(query, flags=taken))
+        return query, poll

@@ -7,8 +7,7 @@ from typing import Any
 
 from pytest_gpuaccept.core.device import Card, TorchDevice
 from pytest_gpuaccept.core.messages import Action, Remedy, advise
-from pytest_gpuaccept.runtime.machine import Machine, Search
-from pytest_gpuaccept.runtime.vendor import Vendor, inspect_clocks, only_match, run_command
+from pytest_gpuaccept.runtime.vendor import Machine, Search, Vendor, inspect_clocks, only_match, run_command
 from pytest_gpuaccept.system.pci import PciMatch, read_text
 from pytest_gpuaccept.vendors.amd.log_rules import AmdgpuRules
 from pytest_gpuaccept.vendors.amd.smi_commands import AMD_SMI, ROCM_SMI, SmiTool
@@ -46,21 +45,18 @@ class Amd(Vendor):
 
     def remedy(self, code: str, card: Card, params: Mapping[str, Any]) -> Remedy | None:
         tool = f"{self.settings_tool} -d {card.index}"
-        match code:
-            case "power_cap":
-                return run_command(f"{tool} --resetpoweroverdrive")
-            case "performance_level":
-                command = f"{tool} --setperflevel auto"
-                return advise(Action.FIX_SETUP, "Set it with the vendor's tool, as in `{command}`.", command=command)
-            case "ecc_mode":
-                return advise(Action.FIX_SETUP, "Have the vendor turn memory ECC on.")
-            case "low_clock":
-                return inspect_clocks(f"{tool} --showperflevel")
-            case "xid":
-                return advise(
-                    Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs."
-                )
-        return None
+        automatic = f"{tool} --setperflevel auto"
+        return {
+            "power_cap": run_command(f"{tool} --resetpoweroverdrive"),
+            "performance_level": advise(
+                Action.FIX_SETUP, "Set it with the vendor's tool, as in `{command}`.", command=automatic
+            ),
+            "ecc_mode": advise(Action.FIX_SETUP, "Have the vendor turn memory ECC on."),
+            "low_clock": inspect_clocks(f"{tool} --showperflevel"),
+            "xid": advise(
+                Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs."
+            ),
+        }.get(code)
 
     def software(self) -> dict[str, str | None]:
         """The DTK or ROCm that this process sees, which in a container is not the host's."""

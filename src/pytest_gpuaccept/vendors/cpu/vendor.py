@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.runtime.machine import Machine, Search
-from pytest_gpuaccept.runtime.vendor import Vendor
+from pytest_gpuaccept.runtime.vendor import Machine, Search, Vendor
 
 
 class Cpu(Vendor):

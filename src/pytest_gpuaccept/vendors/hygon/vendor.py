@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
-from pytest_gpuaccept.runtime.machine import Machine, Search
+from pytest_gpuaccept.runtime.vendor import Machine, Search
 from pytest_gpuaccept.system.kernel_log import Event, Severity
 from pytest_gpuaccept.system.pci import PciBus, PciMatch
 from pytest_gpuaccept.vendors.amd.log_rules import NUMBERED, AmdgpuRules, address_in, drives_any, read_message

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_gpuaccept.core.device import Card, Health, Link, Sample
-from pytest_gpuaccept.core.errors import Fault, Unavailable
+from pytest_gpuaccept.core.errors import Fault
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.interconnect import Counter
-from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core.messages import Action, advise
 from pytest_gpuaccept.runtime.discovery import mark_if_lost
-from pytest_gpuaccept.runtime.machine import Machine, Search
 from pytest_gpuaccept.runtime.monitor import DriverWorker, Monitor
 from pytest_gpuaccept.runtime.torch_errors import NOT_IN_DRIVER
+from pytest_gpuaccept.runtime.vendor import Machine, Search
 from pytest_gpuaccept.system.kernel_log import Event
 from pytest_gpuaccept.vendors.nvidia.log_rules import xid_event
 from pytest_gpuaccept.workers.call import Call, RemoteModule
@@ -91,19 +91,14 @@ def find_cards(on_bus: list[Card], search: Search) -> Machine:
 
 
 def _ask_nvml(deadline: float, log: Path | None) -> tuple[Machine, Problem | None]:
-    first = NvmlMonitor(0, deadline, log)
-    count, problem = 0, None
+    first, count, problem = NvmlMonitor(0, deadline, log), 0, None
     try:
         count = first.count_cards()
-    except Unavailable as absent:
-        message = msg("the NVIDIA driver is not loaded ({error})", error=absent.reason)
-        problem = Problem("evidence", "no_driver", message, advise(Action.FIX_SETUP, "Install or load the driver."))
     except Fault as fault:
         problem = fault.problem
     if not count:
         first.close()
         return Machine([]), problem
-
     monitors = [first, *(NvmlMonitor(index, deadline, log) for index in range(1, count))]
 
     def read(index: int) -> Card:

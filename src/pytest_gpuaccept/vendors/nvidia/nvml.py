@@ -7,9 +7,9 @@ from typing import Any
 import pynvml
 
 from pytest_gpuaccept.core.device import Card, Health, Link, Sample, memory_peak, normal_bus_id
-from pytest_gpuaccept.core.errors import Unavailable, missing_evidence
+from pytest_gpuaccept.core.errors import missing_evidence
 from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
+from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.plausibility import implausible
 from pytest_gpuaccept.runtime.vendor import run_command
 from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, no_access, start, text
@@ -38,7 +38,9 @@ def count_cards() -> int:
         return int(pynvml.nvmlDeviceGetCount())
     except pynvml.NVMLError as error:
         if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
-            raise Unavailable(Message(f"NVML: {error}")) from None
+            message = msg("the NVIDIA driver is not loaded ({error})", error=f"NVML: {error}")
+            remedy = advise(Action.FIX_SETUP, "Install or load the driver.")
+            raise missing_evidence("no_driver", message, remedy) from None
         if error.value == pynvml.NVML_ERROR_NO_PERMISSION:
             raise no_access() from None
         message = msg("the NVIDIA driver cannot be used (NVML: {error})", error=error)
@@ -52,6 +54,7 @@ def read_card(index: int) -> Card:
     card = handle(index)
     pci, memory = ask("nvmlDeviceGetPciInfo", card), ask("nvmlDeviceGetMemoryInfo", card)
     capability = ask("nvmlDeviceGetCudaComputeCapability", card)
+    memory_clock = ask("nvmlDeviceGetMaxClockInfo", card, pynvml.NVML_CLOCK_MEM)
     return Card(
         f"gpu{index}",
         index,
@@ -69,9 +72,7 @@ def read_card(index: int) -> Card:
         max_pcie_width=ask("nvmlDeviceGetMaxPcieLinkWidth", card),
         default_power_limit=_scaled(ask("nvmlDeviceGetPowerManagementDefaultLimit", card), 1e-3),
         architecture="sm{}{}".format(*capability) if capability else None,
-        memory_peak=memory_peak(
-            ask("nvmlDeviceGetMemoryBusWidth", card), ask("nvmlDeviceGetMaxClockInfo", card, pynvml.NVML_CLOCK_MEM)
-        ),
+        memory_peak=memory_peak(ask("nvmlDeviceGetMemoryBusWidth", card), memory_clock),
         problem=_why_not_loadable(index),
     )
 

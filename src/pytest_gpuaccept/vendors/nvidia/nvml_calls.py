@@ -1,6 +1,5 @@
 """Ask NVML. Any call can hang, so this and the modules built on it are imported only inside a monitor's worker."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -37,12 +36,9 @@ def ask(function: str, *args: Any) -> Any:
         return None
 
 
-def fields(card: Any, *names: str) -> list[Any]:
-    return scoped_fields(card, [(name, 0) for name in names])
-
-
-def scoped_fields(card: Any, wanted: Sequence[tuple[str, int]]) -> list[Any]:
-    """Each is a field's name and its scope, such as a link's number."""
+def fields(card: Any, *names: str | tuple[str, int]) -> list[Any]:
+    """Each is a field's name, or its name and its scope, such as a link's number."""
+    wanted = [(name, 0) if isinstance(name, str) else name for name in names]
     ids = {key: (known, key[1]) for key in wanted if (known := getattr(pynvml, f"NVML_FI_DEV_{key[0]}", None))}
     answers = (ids and ask("nvmlDeviceGetFieldValues", card, list(ids.values()))) or []
     values = {

@@ -9,7 +9,7 @@ import pynvml
 
 from pytest_gpuaccept.core.device import normal_bus_id
 from pytest_gpuaccept.core.interconnect import SWITCH, CardLink, Counter, Interconnect
-from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, scoped_fields, text
+from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, text
 
 FABRIC_UP = "completed"
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: FABRIC_UP}
@@ -33,7 +33,7 @@ _OLD_COUNTERS = (
 def read_interconnect(index: int) -> Interconnect:
     card, states = handle(index), _states(index, _numbers(index))
     (common,) = fields(card, "NVLINK_SPEED_MBPS_COMMON")
-    speeds = scoped_fields(card, [("NVLINK_GET_SPEED", number) for number in states])
+    speeds = fields(card, *[("NVLINK_GET_SPEED", number) for number in states])
     links = [
         CardLink(number, True, (speed or common or 0) / 1e3 or None, _far_end(card, number))
         if active
@@ -54,8 +54,7 @@ def link_counters(index: int) -> dict[str, float | None]:
 
 
 def bytes_sent(index: int) -> dict[str, Counter]:
-    wanted = [("PCIE_COUNT_TX_BYTES", 0), ("NVLINK_THROUGHPUT_DATA_TX", _ALL_LINKS)]
-    pcie, kibibytes = scoped_fields(handle(index), wanted)
+    pcie, kibibytes = fields(handle(index), "PCIE_COUNT_TX_BYTES", ("NVLINK_THROUGHPUT_DATA_TX", _ALL_LINKS))
     counters = {} if pcie is None else {"pcie": Counter(pcie, wraps_at=2**32)}
     return counters if kibibytes is None else counters | {"nvlink": Counter(kibibytes * 1024)}
 
@@ -79,7 +78,7 @@ def _numbers(index: int) -> Sequence[int]:
 def _states(index: int, numbers: Sequence[int]) -> dict[int, Any]:
     """Whether each link works; None for one of which the driver knows nothing."""
     card, states = handle(index), {}
-    reported = scoped_fields(card, [("NVLINK_GET_STATE", number) for number in numbers])
+    reported = fields(card, *[("NVLINK_GET_STATE", number) for number in numbers])
     for number, state in zip(numbers, reported, strict=True):
         state = ask("nvmlDeviceGetNvLinkState", card, number) if state is None else state
         states[number] = None if state is None else state in _WORKING_STATES
@@ -98,7 +97,7 @@ def _errors(index: int) -> list[float | None]:
     major = (ask("nvmlDeviceGetCudaComputeCapability", card) or [0])[0]
     totals = []
     for names, old in zip(_FROM_BLACKWELL if major >= _FIRST_BLACKWELL else _TO_HOPPER, _OLD_COUNTERS, strict=True):
-        total = _sum(scoped_fields(card, [(f"NVLINK_{name}", number) for name in names for number in numbers]))
+        total = _sum(fields(card, *[(f"NVLINK_{name}", number) for name in names for number in numbers]))
         if total is None:
             total = _sum(ask("nvmlDeviceGetNvLinkErrorCounter", card, n, kind) for n in numbers for kind in old)
         totals.append(total)

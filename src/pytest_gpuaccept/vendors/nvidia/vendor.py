@@ -6,8 +6,7 @@ from typing import Any
 from pytest_gpuaccept.core.device import Card, TorchDevice
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import Action, Remedy, advise, msg
-from pytest_gpuaccept.runtime.machine import Machine, Search
-from pytest_gpuaccept.runtime.vendor import Vendor, inspect_clocks, only_match, run_command
+from pytest_gpuaccept.runtime.vendor import Machine, Search, Vendor, inspect_clocks, only_match, run_command
 from pytest_gpuaccept.system.pci import PciMatch
 from pytest_gpuaccept.vendors.nvidia.log_rules import XidRules
 
@@ -41,18 +40,15 @@ class Nvidia(Vendor):
 
     def remedy(self, code: str, card: Card, params: Mapping[str, Any]) -> Remedy | None:
         tool = f"nvidia-smi -i {card.index}"
-        match code:
-            case "power_cap":
-                return run_command(f"{tool} -pl {params['default']:.0f}")
-            case "ecc_mode":
-                return advise(Action.FIX_SETUP, "Run `{command}` and reboot.", command=f"{tool} -e 1")
-            case "low_clock":
-                return inspect_clocks(f"{tool} -q -d PERFORMANCE")
-            case "xid":
-                return _LOOK_UP_XID
-            case "fabric":
-                return _START_FABRIC_MANAGER
-        return run_command(f"{tool} {_OPTIONS[code]}") if code in _OPTIONS else None
+        if code == "power_cap":
+            return run_command(f"{tool} -pl {params['default']:.0f}")
+        remedies = {code: run_command(f"{tool} {options}") for code, options in _OPTIONS.items()} | {
+            "ecc_mode": advise(Action.FIX_SETUP, "Run `{command}` and reboot.", command=f"{tool} -e 1"),
+            "low_clock": inspect_clocks(f"{tool} -q -d PERFORMANCE"),
+            "xid": _LOOK_UP_XID,
+            "fabric": _START_FABRIC_MANAGER,
+        }
+        return remedies.get(code)
 
     def find_in_torch(self, card: Card, devices: Sequence[TorchDevice]) -> TorchDevice | None:
         # Virtual machines can repeat a bus id, but never a UUID.
