@@ -30,6 +30,15 @@ def test_the_xids_of_a_released_record_keep_their_cause(name, cause):
     assert [one.code for one in evaluate(released_run(name)).causes] == [cause]
 
 
+def test_a_count_of_no_xids_that_breaks_a_minimum_is_not_diagnosed_as_an_xid():
+    saved = accepted_run()
+    run = judged_under(saved, changed(saved.profile, limits={"growth.xid_notice": [{"min": 1}]}))
+    findings = [finding for case in run.cases for finding in case.findings if finding.metric == "growth.xid_notice"]
+    assert findings
+    assert not any(finding.explanation for finding in findings)
+    assert not any("logged" in cause.text for cause in run.causes)
+
+
 def test_events_are_recovered_from_the_wording_of_a_released_record():
     run = accepted_run()
     count = next(m for m in run.measurements if m.metric == "growth.xid_hardware")

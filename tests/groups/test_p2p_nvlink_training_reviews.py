@@ -62,6 +62,21 @@ def test_a_released_record_that_expected_peer_access_is_rejected_by_a_profile_th
     assert [message.count("there is no peer access, in spite of nvlink") for message in messages] == [1] * 4
 
 
+@pytest.mark.parametrize(
+    ("stated", "failing"),
+    [
+        ({"gpu0>gpu2": "yes"}, {"gpu0>gpu1", "gpu1>gpu0", "gpu1>gpu2", "gpu2>gpu1"}),
+        ({"gpu0>gpu1": "no"}, {"gpu1>gpu2", "gpu2>gpu1"}),
+        ({"gpu0>gpu1": "no", "gpu2>gpu1": "no"}, set()),
+    ],
+)
+def test_a_table_of_peer_access_excuses_only_the_pairs_that_it_names(stated, failing):
+    saved = released_here("no-peer-access")
+    judged = judged_under(saved, changed(saved.profile, expect={"peer_access": stated}))
+    assert {case.subject for case in judged.cases if case.outcome == "failed"} == failing
+    assert judged.verdict == ("REJECTED" if failing else "PARTIAL")
+
+
 def test_lack_of_peer_access_can_be_waived():
     saved = released_here("no-peer-access")
     waiver = {"check": "test_peer_access", "reason": "R-17", "expires": "9999-01-01"}
@@ -85,6 +100,20 @@ def test_cards_with_no_links(three_cards, run_under):
     for saved, run in product([*live, released_here("no-links")], live):
         judged = judged_under(saved, run.profile)
         assert (summary(judged), values(judged, "nvlink.active")) == (summary(run), values(run, "nvlink.active"))
+
+
+def test_a_card_with_no_links_has_its_counters_judged_only_where_links_are_expected(three_cards, run_under):
+    three_cards.card(0).update(links_down=list(range(18)), link_errors=40)
+    limits = 'limits.nvlink.active = { min = 1, severity = "warn" }\nlimits.nvlink.errors = 10'
+    silent, expecting = live = [run_under(keys, "--hw-gpus=0", "-m", "nvlink") for keys in ("", limits)]
+    assert not [m for m in silent.measurements if m.metric.startswith("nvlink.")]
+    assert [m.metric for m in expecting.measurements if m.metric.startswith("nvlink.")] == [
+        f"nvlink.{name}" for name in ("active", "errors", "recoveries", "degraded")
+    ]
+    assert (expecting.verdict, values(expecting, "nvlink.errors")) == ("REJECTED", [("gpu0", 40, "failed")])
+    for saved, run in product(live, live):
+        judged = judged_under(saved, run.profile)
+        assert (summary(judged), values(judged, "nvlink.errors")) == (summary(run), values(run, "nvlink.errors"))
 
 
 def test_the_cpu_has_no_links_to_count():

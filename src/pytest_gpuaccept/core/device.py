@@ -52,6 +52,8 @@ class Card:
     # Why the card cannot be loaded, if that is known from the start.
     problem: Problem | None = None
     no_sensors: Problem | None = None
+    # By metric, for a card with no link to other cards up. Only a profile that expects links makes them measurements.
+    link_counts: dict[str, float | None] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

@@ -106,7 +106,8 @@ def _low_clock(seen: Symptoms) -> Diagnosis | None:
 
 
 def _xid(seen: Symptoms) -> Diagnosis | None:
-    if not (found := seen.failing("xid")):
+    # A count of 0 can break a minimum, and then there is no event to name.
+    if not (found := [count for count in seen.failing("xid") if count.value]):
         return None
     remedy = advise(Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs.")
     return Diagnosis(msg("{card} logged {events}", card=seen.card.name, events=found[0].detail), remedy)

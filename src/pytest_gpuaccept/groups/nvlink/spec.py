@@ -46,15 +46,16 @@ def _rule(rank: int, symptom: str, fault: Callable[[str], Message]) -> Rule:
 
 
 def _count_no_links(evidence: Evidence) -> None:
-    """A card with no links is skipped, unless the profile asks for some: then it has 0."""
+    """A card with no links is skipped, unless the profile asks for some: then it has 0, and its errors are judged too."""
     card = evidence.run.card(evidence.case.subject)
     if not (evidence.not_applicable and card and card.is_gpu):
         return
-    check = evidence.case.id
-    none = Measurement(metric="nvlink.active", subject=card.subject, card=card.name, value=0.0, unit="", check=check)
-    evidence.measurements = [measured for measured in evidence.measurements if measured.metric != none.metric]
-    if evaluate_measurement(evidence.run, none)[0].outcome in ("failed", "warned"):
-        evidence.measurements.insert(0, none.replace(detail=msg("no link is up")))
+    of_card = partial(Measurement, subject=card.subject, card=card.name, unit="", check=evidence.case.id)
+    active = of_card(metric="nvlink.active", value=0.0, detail=msg("no link is up"))
+    counts = [of_card(metric=metric, value=count) for metric, count in card.link_counts.items()]
+    evidence.measurements = [m for m in evidence.measurements if m.metric not in (active.metric, *card.link_counts)]
+    if evaluate_measurement(evidence.run, active)[0].outcome in ("failed", "warned"):
+        evidence.measurements = [active, *counts, *evidence.measurements]
         evidence.not_applicable = None
 
 

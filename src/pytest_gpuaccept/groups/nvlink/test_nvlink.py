@@ -4,10 +4,7 @@ from pytest_gpuaccept.core.errors import NotApplicable, Unavailable
 from pytest_gpuaccept.core.interconnect import SWITCH, Interconnect
 from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.groups.nvlink.spec import NO_LINKS
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.readings import Reading
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Node, Reading
 
 # Drivers round one speed in more than one way.
 _SAME_SPEED = 0.98
@@ -23,8 +20,9 @@ def test_links(gpu: Gpu, gpus: list[Gpu], node: Node, judge: Judge) -> None:
     judge.fact("fabric", own.fabric, on=gpu)
     like_cards = (other.name for other in gpus if other.card.make == gpu.card.make)
     alike = [node.interconnects[name].active for name in like_cards if name in node.interconnects]
-    # A card whose bridge is simply not fitted has no links up. One that should be on a switch has no such excuse.
+    # A card whose bridge is simply not fitted has no links up. One that belongs on a switch must have them.
     if not (own.active or any(link.far_end == SWITCH for links in alike for link in links)):
+        gpu.card.link_counts = {metric: None if count is None else float(count) for metric, count in own.counts.items()}
         raise NotApplicable(NO_LINKS)
     judge.readings([Reading("nvlink.active", gpu.name, len(own.active), _links_down(own), max(map(len, alike)))])
     if rates := {link.number: link.rate for link in own.active if link.rate}:

@@ -9,6 +9,7 @@ from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.record import Case, Run
 from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
 from pytest_gpuaccept.evaluation.attribution import put_down_to
+from pytest_gpuaccept.evaluation.expectations import evaluate_observation
 
 DIRECT_LINKS = ("nvlink", "xgmi")
 DISABLE_ACS = advise(Action.FIX_SETUP, "Turn PCIe ACS off in the BIOS, unless virtual machines need it.")
@@ -30,11 +31,11 @@ Pair = tuple[Subject, Subject]
 
 
 def require_peer_access(evidence: Evidence) -> None:
-    """Cards on NVLink or xGMI must have it, unless the profile says what to expect."""
-    seen = {observation.fact: observation.value for observation in evidence.observations}
-    lacking = seen.get("link_type") in DIRECT_LINKS and seen.get("peer_access") == "no"
-    if lacking and not evidence.run.profile.expect.peer_access:
-        message = msg("there is no peer access, in spite of {link_type}", link_type=seen["link_type"])
+    """Cards on NVLink or xGMI must have it, unless the profile says what to expect of this very pair."""
+    seen = {one.fact: evaluate_observation(evidence.run, one)[0] for one in evidence.observations}
+    link, access = seen.get("link_type"), seen.get("peer_access")
+    if link and link.value in DIRECT_LINKS and access and access.value == "no" and not access.expected:
+        message = msg("there is no peer access, in spite of {link_type}", link_type=link.value)
         evidence.problems.append(Problem("hardware", "peer_access", message, ENABLE_PEER_ACCESS))
 
 
@@ -46,7 +47,7 @@ def drop_derived_problems(run: Run) -> None:
 
 
 def explain_by_acs(run: Run, case: Case, finding: Finding) -> Finding:
-    """ACS, which is observed only where cards depend on a switch, is the set-up's fault and not theirs."""
+    """ACS, which is observed only where cards depend on a switch, is a fault of the set-up, not of the cards."""
     if finding.symptom not in SHARED_SPEED or finding.subject.is_card or case.check == "test_peer_staged":
         return finding
     if not any(seen.fact == "acs" and seen.value == "on" and seen.subject in case.cards for seen in run.observations):
