@@ -6,7 +6,7 @@ from pytest_gpuaccept.groups.compute import workload as gemm
 from pytest_gpuaccept.groups.compute import workload_elementwise as elementwise
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.workloads import device
-from pytest_gpuaccept.workloads.gemm_shapes import Dimensions
+from pytest_gpuaccept.workloads.gemm import Dimensions
 
 SETTINGS = load_profile("cpu").workload.elementwise
 

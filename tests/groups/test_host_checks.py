@@ -3,7 +3,7 @@ import pytest
 from equivalence import changed, judged_under
 from pytest_gpuaccept.core.errors import Fault
 from pytest_gpuaccept.core.record_file import load_run
-from pytest_gpuaccept.groups.host.memory_worker import array_bytes
+from pytest_gpuaccept.groups.host.plugin import array_bytes
 from pytest_gpuaccept.system.processors import Allowance, Processors
 from running import Acceptance
 

@@ -5,7 +5,7 @@ torch = pytest.importorskip("torch")
 from pytest_gpuaccept.groups.memory import workload as memory  # noqa: E402
 from pytest_gpuaccept.profiles.loading import load_profile  # noqa: E402
 from pytest_gpuaccept.workloads import device  # noqa: E402
-from pytest_gpuaccept.workloads.patterns import ROW_WORDS, Pattern, TorchSweeper  # noqa: E402
+from pytest_gpuaccept.workloads.patterns import ROW_WORDS, Pattern, Sweeper  # noqa: E402
 
 SETTINGS = load_profile("cpu").workload.memory
 
@@ -38,9 +38,9 @@ def test_own_address_finds_two_blocks_that_are_one(monkeypatch):
 
 
 def test_a_sweeper_that_misses_a_flip_is_not_trusted(cpu):
-    class Blind(TorchSweeper):
+    class Blind(Sweeper):
         def _check(self, *_):
             pass
 
-    assert memory.proves_itself(TorchSweeper(1, cpu.where))
-    assert not memory.proves_itself(Blind(1, cpu.where))
+    assert memory.passes_self_test(Sweeper(1, cpu.where))
+    assert not memory.passes_self_test(Blind(1, cpu.where))

@@ -1,5 +1,7 @@
 """nccl-tests as the source of results, and what a saved run is evidence for."""
 
+import re
+
 import pytest
 
 from equivalence import changed, judged_under
@@ -76,6 +78,11 @@ def test_the_built_in_is_no_evidence_where_only_nccl_tests_counts(server, accept
     assert run.verdict == "INCOMPLETE"
     assert "counts only nccl-tests as evidence, and torch.distributed ran" in run.record["causes"][0]["text"]
     assert "site.tools.nccl-tests.path" in run.record["notes"][0]
+
+
+def test_the_overlap_names_the_shape_of_its_products(server, accept):
+    (rate,) = accept(server, "--hw-gpus=0,1", "-k", "test_overlap").measured("nccl_overlap.gemm")
+    assert re.fullmatch(r"[\d.]+ MiB beside \d+ of \w+ \d+x\d+x\d+ nt", rate["detail"])
 
 
 def test_the_overlap_needs_a_new_run_under_another_stress_dtype():

@@ -5,9 +5,12 @@ import torch
 
 from pytest_gpuaccept.core.errors import Fault, NotApplicable
 from pytest_gpuaccept.workloads import device
+from pytest_gpuaccept.workloads.gemm import (
+    Dimensions,
+    candidate_shapes,
+    format_of,
+)
 from pytest_gpuaccept.workloads.gemm_checking import Reference, check_exact_answer
-from pytest_gpuaccept.workloads.gemm_formats import format_of, plain_multiply, poisoned_product, random_operands
-from pytest_gpuaccept.workloads.gemm_shapes import Dimensions, candidate_shapes
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Pattern, compare
 
 SIZE = Dimensions(48, 64, 512)
@@ -23,7 +26,7 @@ def cpu():
 @pytest.mark.parametrize("dtype", CPU_DTYPES)
 def test_the_exact_check_finds_one_element_off_by_one_and_unwritten_ones(dtype):
     form = format_of(dtype)
-    multiply = plain_multiply(form, SIZE)[1]
+    multiply = form.plain_multiply(SIZE)[1]
 
     def off_by_one(a, b, out):
         multiply(a, b, out)
@@ -39,8 +42,8 @@ def test_the_exact_check_finds_one_element_off_by_one_and_unwritten_ones(dtype):
 @pytest.mark.parametrize(("dtype", "error"), [("fp64", 1e-9), ("fp32", 0.01), ("fp16", 0.25), ("bf16", 1), ("int8", 1)])
 def test_the_reference_finds_a_small_error_on_random_data(dtype, error):
     form = format_of(dtype)
-    (a, b), product = random_operands(form, SIZE), poisoned_product(form, SIZE)
-    plain_multiply(form, SIZE)[1](a, b, product)
+    (a, b), product = form.random_operands(SIZE), form.poisoned_product(SIZE)
+    form.plain_multiply(SIZE)[1](a, b, product)
     reference = Reference(form, a, b)
     assert reference.check(product).count == 0
     product[1, 2] += error
@@ -49,7 +52,7 @@ def test_the_reference_finds_a_small_error_on_random_data(dtype, error):
 
 def test_a_reference_that_the_card_got_wrong_is_caught_by_the_cpu(monkeypatch):
     form = format_of("bf16")
-    a, b = random_operands(form, SIZE)
+    a, b = form.random_operands(SIZE)
     product, matmul = a @ b, torch.Tensor.__matmul__
     monkeypatch.setattr(torch.Tensor, "__matmul__", lambda x, y: matmul(x, y) + 1e-3 * (y.shape == b.shape))
     assert "the CPU makes it" in Reference(form, a, b).check(product).detail
@@ -58,7 +61,7 @@ def test_a_reference_that_the_card_got_wrong_is_caught_by_the_cpu(monkeypatch):
 def test_tf32_that_ran_as_fp32_is_a_fault_of_the_set_up(cpu):
     cpu.architecture = "sm90"
     form = format_of("tf32")
-    a, b = random_operands(form, SIZE)
+    a, b = form.random_operands(SIZE)
     with pytest.raises(Fault, match="tf32 ran as fp32"):
         Reference(form, a, b).check(a @ b)
 

@@ -1,1 +1,1 @@
-"""All that imports torch. Named by string, and imported only inside workers."""
+"""The torch code that groups share. It is imported only inside workers."""

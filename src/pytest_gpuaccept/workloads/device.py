@@ -4,18 +4,27 @@ import copy
 import gc
 import os
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol
+from typing import Any, TypeVar
 
 import torch
 
+T = TypeVar("T")
 
-class Mark(Protocol):
-    """A point in the device's queue of work, as torch.cuda.Event is."""
 
-    def synchronize(self) -> None: ...
-    def elapsed_time(self, end_event: "Mark") -> float: ...
+class Mark:
+    """A point in the device's queue of work. On a GPU, a torch.cuda.Event takes its place."""
+
+    def __init__(self) -> None:
+        self.at = time.perf_counter()
+
+    def synchronize(self) -> None:
+        pass
+
+    def elapsed_time(self, end_event: "Mark") -> float:
+        return (end_event.at - self.at) * 1e3
 
 
 def seconds_between(start: Mark, end: Mark) -> float:
@@ -28,18 +37,6 @@ def architecture_of(properties: Any) -> str:
     if torch.version.hip:
         return str(getattr(properties, "gcnArchName", "gfx")).partition(":")[0]
     return f"sm{properties.major}{properties.minor}"
-
-
-class _Instant:
-    def __init__(self) -> None:
-        self.at = time.perf_counter()
-
-    def synchronize(self) -> None:
-        pass
-
-    def elapsed_time(self, end_event: Mark) -> float:
-        assert isinstance(end_event, _Instant)
-        return (end_event.at - self.at) * 1e3
 
 
 class WorkerDevice:
@@ -55,7 +52,7 @@ class WorkerDevice:
         torch.set_num_threads(1)
 
     def mark(self) -> Mark:
-        return _Instant()
+        return Mark()
 
     def free_and_total_memory(self) -> tuple[int, int]:
         return self._budget, self._budget
@@ -170,3 +167,18 @@ def current() -> WorkerDevice:
     if _current is None:
         raise RuntimeError("no device is open in this process")
     return _current
+
+
+def with_triton(build: Callable[[], T], self_test: Callable[[T], bool]) -> T | None:
+    """A Triton path, once it has passed its self-test; the worker's log keeps the reason for None."""
+    # DTK's Triton miscomputes.
+    if not current().architecture.startswith("sm"):
+        return None
+    try:
+        if self_test(built := build()):
+            return built
+        print(f"{built} failed its self-test; using plain torch")
+    except Exception:
+        # A missing compiler alone shows as any of several exceptions.
+        traceback.print_exc()
+    return None

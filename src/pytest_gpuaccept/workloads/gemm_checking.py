@@ -1,4 +1,4 @@
-"""Is a product right? The CPU has the last word, so that no card vouches for itself."""
+"""Check a matrix product. The CPU confirms the reference, so that no card vouches for itself."""
 
 import math
 from dataclasses import dataclass
@@ -9,8 +9,7 @@ from pytest_gpuaccept.core.errors import Unavailable, missing_evidence
 from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, msg
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current
-from pytest_gpuaccept.workloads.gemm_formats import Format, Multiply, laid_out, poisoned_product, random_operands
-from pytest_gpuaccept.workloads.gemm_shapes import Dimensions
+from pytest_gpuaccept.workloads.gemm import Dimensions, Format, Multiply
 
 _ROWS_RECOMPUTED = 32
 _ELEMENTS_AT_ONCE = 2**21
@@ -24,13 +23,14 @@ class Wrong:
     detail: Message = NO_MESSAGE
 
     def __add__(self, other: "Wrong") -> "Wrong":
-        return Wrong(self.count + other.count, self.detail or other.detail)
+        """With the detail of the first that counted anything."""
+        return Wrong(self.count + other.count, next((one.detail for one in (self, other) if one.count), NO_MESSAGE))
 
 
 def check_exact_answer(form: Format, size: Dimensions, multiply: Multiply) -> Wrong:
     """Multiply integers whose product every format holds exactly."""
     if form.operand == torch.int8:
-        a, b = random_operands(form, size, seed=2)
+        a, b = form.random_operands(size, seed=2)
     else:
         # Sparse enough that sums stay within 256, the last integer that bf16 counts to, by 8 sigma.
         density = min(2 / 3, 32 / math.sqrt(size.k))
@@ -40,8 +40,8 @@ def check_exact_answer(form: Format, size: Dimensions, multiply: Multiply) -> Wr
             draw = torch.rand(shape, device=current().where, generator=generator)
             return (draw < density / 2).to(torch.int8) - (draw > 1 - density / 2).to(torch.int8)
 
-        a, b = laid_out(size, ternary)
-    product = poisoned_product(form, size)
+        a, b = size.laid_out(ternary)
+    product = form.poisoned_product(size)
     multiply(a.float().to(form.operand), b.float().to(form.operand), product)
     return _confirm_on_cpu(a, b, product, tolerance=0)
 
@@ -56,7 +56,7 @@ class Reference:
         if form.operand == torch.int8:
             return
         wide_a, wide_b = (x if x.dtype == torch.float64 else x.float().double() for x in (a, b))
-        self._value = _beyond_fp64(a, b) if form.name == "fp64" else wide_a @ wide_b
+        self._value = _extended_product(a, b) if form.name == "fp64" else wide_a @ wide_b
         # Sent in their own width where the CPU can read it, since the transfer is most of the cost.
         sent_a, sent_b = (x.half() if form.name == "fp8" else x for x in (a, b))
         self._unconfirmed = _confirm_on_cpu(sent_a, sent_b, self._value, tolerance=1e-9 * self._typical)
@@ -66,7 +66,7 @@ class Reference:
             return _confirm_on_cpu(self._a, self._b, product, tolerance=0)
         error = (product.double() - self._value).abs_()
         if not self._unconfirmed.count:
-            self._refuse_the_other_fp32(error)
+            self._check_precision(error)
         # A whole unit in the last place, since some hardware truncates.
         allowed = self._value.abs().mul_(torch.finfo(product.dtype).eps)
         allowed += self._form.noise * self._typical * max(1, self._a.shape[-1] / 16384)
@@ -78,7 +78,7 @@ class Reference:
         detail = msg("element {at} is {found}, not {right}", at=str(list(first)), found=found, right=right)
         return Wrong(count, detail) + self._unconfirmed
 
-    def _refuse_the_other_fp32(self, error: torch.Tensor) -> None:
+    def _check_precision(self, error: torch.Tensor) -> None:
         if self._form.name not in ("fp32", "tf32"):
             return
         median = error.flatten()[:: max(1, error.numel() // 65521)].median().item() / self._typical
@@ -98,7 +98,7 @@ def _shown(element: torch.Tensor) -> str:
     return f"{element.item():.8g}"
 
 
-def _beyond_fp64(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+def _extended_product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     """Split off 17 leading bits, whose product fp64 holds exactly; only the small remainder is rounded."""
     head_a, head_b = (x.mul(2**14).round_().div_(2**14) for x in (a, b))
     return head_a @ head_b + (head_a @ (b - head_b) + (a - head_a) @ b)
@@ -108,7 +108,7 @@ def _confirm_on_cpu(a: torch.Tensor, b: torch.Tensor, product: torch.Tensor, tol
     """Freivalds' test, row by row; the first bad rows are then recomputed to find the elements."""
     if a.dim() == 3:
         return sum((_confirm_on_cpu(a[i], b[i], product[i], tolerance) for i in range(len(a))), Wrong())
-    # This way torch lends pinned buffers that it keeps, where fresh pages would cost more than the test.
+    # Non-blocking, so that torch reuses its pinned buffers: fresh pages would cost more than the test.
     a, b, product = (matrix.to("cpu", non_blocking=True) for matrix in (a, b, product))
     current().synchronize()
     weights = torch.randint(1, 64, (b.shape[1], 1), generator=torch.Generator().manual_seed(3)).double()

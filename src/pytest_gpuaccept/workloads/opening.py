@@ -71,9 +71,8 @@ def _describe(index: int) -> TorchDevice:
         bus_id = _bus_id_from_runtime(index)
     others = (other for other in range(torch.cuda.device_count()) if other != index)
     peers = frozenset(other for other in others if torch.cuda.can_device_access_peer(index, other))
-    return TorchDevice(
-        index, found.name, found.total_memory, uuid, bus_id, device.architecture_of(found), str(found), peers
-    )
+    architecture = device.architecture_of(found)
+    return TorchDevice(index, found.name, found.total_memory, uuid, bus_id, architecture, str(found), peers)
 
 
 def loaded_library(*names: str) -> ctypes.CDLL | None:

@@ -60,7 +60,7 @@ class Mismatches:
         )
 
 
-class TorchSweeper:
+class Sweeper:
     name = "torch"
 
     def __init__(self, scratch_rows: int, where: torch.device) -> None:
@@ -95,16 +95,17 @@ class TorchSweeper:
                 for row, column in (places[:MOST_LOGGED].tolist() if len(self._found.flips) < MOST_LOGGED else ())
             ]
             # A row that reads right the second time was still read wrong once.
-            healed = rows[~flipped.any(dim=1)]
-            seen = (lowest[healed] ^ pattern.rows[healed]) | (highest[healed] ^ pattern.rows[healed])
+            transient = rows[~flipped.any(dim=1)]
+            seen = (lowest[transient] ^ pattern.rows[transient]) | (highest[transient] ^ pattern.rows[transient])
             flips += [
-                ((first_row + row) * ROW_BYTES, bits) for row, bits in zip(healed.tolist(), seen.tolist(), strict=True)
+                ((first_row + row) * ROW_BYTES, bits)
+                for row, bits in zip(transient.tolist(), seen.tolist(), strict=True)
             ]
-            self._found.add(len(places) + len(healed), flips)
+            self._found.add(len(places) + len(transient), flips)
 
 
 def compare(block: torch.Tensor, pattern: Pattern) -> Mismatches:
     # A piece that fits the CPU's cache, or that keeps a GPU's launches few.
-    sweeper = TorchSweeper(min(len(block), 256 if block.device.type == "cpu" else 8192), block.device)
+    sweeper = Sweeper(min(len(block), 256 if block.device.type == "cpu" else 8192), block.device)
     sweeper.sweep(block, 0, pattern, None, downward=False)
     return sweeper.mismatches()

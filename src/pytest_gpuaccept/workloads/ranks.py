@@ -73,7 +73,7 @@ class Rank:
             left = 0
             time.sleep(_BARRIER_POLL)
 
-    def agree_on_least(self, *values: float, group: Any = None) -> list[float]:
+    def min_over_ranks(self, *values: float, group: Any = None) -> list[float]:
         """Ranks that decided by their own clocks, or cards, would not make the same calls."""
         self.step()
         shared = torch.tensor(values, dtype=torch.float64, device=current().where)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pytest_gpuaccept.workers.child import heartbeat
-from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 
 Call = Callable[[], object]
 # Gives a thread the streams on which its calls run.
@@ -27,17 +27,19 @@ class Sustained:
     steady: tuple[float, float]
 
     @property
-    def seconds_a_call(self) -> float:
+    def seconds_per_call(self) -> float:
         return statistics.fmean(self.timings)
+
+
+def mark_after(call: Call, repeats: int) -> Mark:
+    for _ in range(repeats):
+        call()
+    return current().mark()
 
 
 def time_calls(call: Call) -> float:
     """Seconds for one call. The untimed call ahead loads the kernel, and hides the launch of the rest."""
-    call()
-    start = current().mark()
-    for _ in range(_TRIAL_CALLS):
-        call()
-    seconds = seconds_between(start, current().mark())
+    seconds = seconds_between(mark_after(call, 1), mark_after(call, _TRIAL_CALLS))
     heartbeat()
     return max(seconds / _TRIAL_CALLS, 1e-7)
 
@@ -47,30 +49,20 @@ def burst(call: Call, rest: float, window: float, windows: int) -> float:
     repeats = math.ceil(window / time_calls(call))
     time.sleep(rest)
     # The first window is not timed: it lets the host get ahead of the card.
-    marks = []
-    for _ in range(1 + windows):
-        for _ in range(repeats):
-            call()
-        marks.append(current().mark())
+    marks = [mark_after(call, repeats) for _ in range(1 + windows)]
     return statistics.median(seconds_between(*ends) for ends in pairwise(marks)) / repeats
 
 
-def sustain(call: Call, warmup: float, duration: float, go_on: Callable[[], bool] = lambda: False) -> Sustained:
-    """Keep the queue full through `warmup`, time `duration`, then keep up the load while `go_on` says so."""
+def sustain(call: Call, warmup: float, duration: float, extend: Callable[[], bool] = lambda: False) -> Sustained:
+    """Keep the queue full through `warmup`, time `duration`, then go on untimed while `extend` says so."""
     repeats = max(1, round(min(_WINDOW, duration / 4) / time_calls(call)))
 
-    def queue_window() -> None:
-        for _ in range(repeats):
-            call()
-        marks.append(current().mark())
-
     def finish_window() -> float:
-        queue_window()
+        marks.append(mark_after(call, repeats))
         heartbeat()
         return seconds_between(marks.pop(0), marks[0])
 
-    marks = [current().mark()]
-    queue_window()
+    marks = [current().mark(), mark_after(call, repeats)]
     warmed = 0.0
     while warmed < warmup:
         warmed += finish_window()
@@ -78,25 +70,25 @@ def sustain(call: Call, warmup: float, duration: float, go_on: Callable[[], bool
     while sum(windows) < duration:
         windows.append(finish_window())
     ended = time.time()
-    while go_on():
+    while extend():
         finish_window()
     current().synchronize()
     return Sustained([window / repeats for window in windows], (began, ended))
 
 
-def sustain_together(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_until: float = 0.0) -> list[Sustained]:
+def sustain_lanes(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_until: float = 0.0) -> list[Sustained]:
     """Each in a thread of its own. All keep going until each has been timed, so none is timed on an emptier link."""
     timed, ready = [threading.Event() for _ in lanes], threading.Barrier(len(lanes))
 
     def drive(lane: tuple[Lane, Call], done: threading.Event) -> Sustained:
-        def go_on() -> bool:
+        def extend() -> bool:
             done.set()
             return time.time() < loaded_until or not all(event.is_set() for event in timed)
 
         ready.wait()
         try:
             with lane[0]():
-                return sustain(lane[1], duration / 4, duration, go_on)
+                return sustain(lane[1], duration / 4, duration, extend)
         finally:
             done.set()
 

@@ -6,17 +6,13 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.core.errors import NotApplicable
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.results import Rate
 from pytest_gpuaccept.groups.bandwidth.spec import DEVICE_COPIES, HOST_COPIES, PINNED_COPIES, Bandwidth
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge, rate
-from pytest_gpuaccept.runtime.load import Load
-from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.readings import Reading, link_state
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
+from pytest_gpuaccept.runtime.judge import rate
+from pytest_gpuaccept.runtime.readings import link_state
 from pytest_gpuaccept.system.pci import link_rate
-from pytest_gpuaccept.workers.call import RemoteModule
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.bandwidth import workload
@@ -36,8 +32,7 @@ def test_host_copy(gpu: Gpu, copy: str, loads: Loads, judge: Judge) -> None:
 @pytest.mark.parametrize("copy", PINNED_COPIES)
 def test_host_copy_together(gpu: Gpu, gpus: list[Gpu], copy: str, loads: Loads, judge: Judge) -> None:
     """And still does while all the others copy, which shows what they share."""
-    if len(gpus) < 2:
-        raise NotApplicable(msg("there is only one card"))
+    need_several(gpus)
     _check_host_copy("bandwidth_together", gpu, copy, loads, judge, all_cards=True)
 
 
@@ -62,10 +57,9 @@ def _check_host_copy(prefix: str, gpu: Gpu, copy: str, loads: Loads, judge: Judg
         readings = (Reading(metric, run.device.name, figure(run)) for metric, figure in figures.items())
         return any(one.value and judge.would_fail(one, run.result.method) for one in readings) and sound_link(run)
 
-    runs = loads.run(
+    run = loads.run(
         workload.measure_host, Bandwidth, copy, all_cards, all_cards=all_cards, watch_link=True, retry_if=slow
-    )
-    run = runs.of(gpu)
+    ).of(gpu)
     judge.wrong_results(f"bandwidth_wrong.{copy}", run)
     measured_once = not (run.earlier or run.wrong or slow(run)) and sound_link(run)
     for metric, figure in figures.items():

@@ -35,7 +35,7 @@ def measure_device(settings: Bandwidth, level: Level, name: str) -> Rate:
     return Rate(
         method="torch",
         detail=Message(f"{rows * ROW_BYTES // MIB} MiB"),
-        rate=sizes_moved * rows * ROW_BYTES / sustained.seconds_a_call / 1e9,
+        rate=sizes_moved * rows * ROW_BYTES / sustained.seconds_per_call / 1e9,
         steady=sustained.steady,
         timings=sustained.timings,
         wrong=found.count,

@@ -91,11 +91,8 @@ def _metrics() -> Iterator[Metric]:
 
 
 def _wrong_arithmetic(seen: Symptoms) -> Diagnosis | None:
-    if not seen.failing("wrong"):
-        return None
-    return Diagnosis(
-        msg("{card} computes wrong results", card=seen.card.name), advise(Action.REPLACE, "Replace the card.")
-    )
+    explanation = msg("{card} computes wrong results", card=seen.card.name)
+    return Diagnosis(explanation, advise(Action.REPLACE, "Replace the card.")) if seen.failing("wrong") else None
 
 
 def _slow_software(seen: Symptoms) -> Diagnosis | None:

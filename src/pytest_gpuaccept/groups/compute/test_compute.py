@@ -4,16 +4,11 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.core.errors import NotApplicable
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import DTYPES, Dtype
 from pytest_gpuaccept.groups.compute.spec import BATCHED_DTYPES, ELEMENTWISE, Batched, Elementwise, Gemm, GemmRate
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.load import Load
-from pytest_gpuaccept.runtime.loads import Loads
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, RemoteModule, need_several
 from pytest_gpuaccept.runtime.readings import work_per_clock
-from pytest_gpuaccept.workers.call import RemoteModule
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.compute import workload, workload_elementwise
@@ -39,8 +34,7 @@ def test_gemm(gpu: Gpu, dtype: Dtype, loads: Loads, judge: Judge) -> None:
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_gemm_spread(gpus: list[Gpu], dtype: Dtype, loads: Loads, judge: Judge) -> None:
     """No card lags behind the others of its model."""
-    if len(gpus) < 2:
-        raise NotApplicable(msg("there is only one card"))
+    need_several(gpus)
     for model, runs in loads.run(workload.measure, Gemm, dtype).like_cards().items():
         judge.spread(f"gemm_spread.{dtype}", {name: run.result.rate for name, run in runs.items()}, model=model)
 

@@ -7,18 +7,8 @@ from pytest_gpuaccept.core.names import Dtype, Level
 from pytest_gpuaccept.groups.compute.spec import Batched, Gemm, GemmRate
 from pytest_gpuaccept.groups.compute.workload_cublaslt import int8_algorithms
 from pytest_gpuaccept.workloads.device import current
+from pytest_gpuaccept.workloads.gemm import EMULATED_MM, Dimensions, Format, Multiply, candidate_shapes, format_of
 from pytest_gpuaccept.workloads.gemm_checking import Reference, check_exact_answer
-from pytest_gpuaccept.workloads.gemm_formats import (
-    EMULATED_MM,
-    Format,
-    Multiply,
-    format_of,
-    plain_multiply,
-    poisoned_product,
-    precision_of,
-    random_operands,
-)
-from pytest_gpuaccept.workloads.gemm_shapes import Dimensions, candidate_shapes
 from pytest_gpuaccept.workloads.timing import burst, sustain
 
 # A shape whose one product would take longer than this is not worth trying.
@@ -31,26 +21,26 @@ class _Plan(NamedTuple):
     size: Dimensions
     method: str
     multiply: Multiply
-    seconds_an_operation: float
+    seconds_per_operation: float
 
 
 def measure(gemm: Gemm, level: Level, dtype: Dtype) -> GemmRate:
     sizes = [Dimensions.of(gemm.shape[dtype])] if dtype in gemm.shape else candidate_shapes(current().multiprocessors)
-    with precision_of(form := format_of(dtype)):
+    with (form := format_of(dtype)).precision():
         return _measure(form, sizes, gemm.warmup.at(level), gemm.duration.at(level))
 
 
 def measure_batched(batched: Batched, level: Level, dtype: Dtype) -> GemmRate:
     size = Dimensions(batched.size, batched.size, batched.size, "nn", batched.batch)
-    with precision_of(form := format_of(dtype)):
+    with (form := format_of(dtype)).precision():
         return _measure(form, [size], batched.duration.at(level) / 2, batched.duration.at(level))
 
 
 def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: float) -> GemmRate:
     size, method, multiply, _ = _fastest(form, sizes)
     wrong = check_exact_answer(form, size, multiply)
-    a, b = random_operands(form, size)
-    reference, product = Reference(form, a, b), poisoned_product(form, size)
+    a, b = form.random_operands(size)
+    reference, product = Reference(form, a, b), form.poisoned_product(size)
     call = partial(multiply, a, b, product)
     burst_seconds = burst(call, rest=min(_REST, warmup), window=0.005, windows=5)
     cold = reference.check(product)
@@ -61,7 +51,7 @@ def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: flo
         method=method,
         emulated=method == EMULATED_MM,
         detail=size.detail,
-        rate=size.operations / sustained.seconds_a_call / 1e12,
+        rate=size.operations / sustained.seconds_per_call / 1e12,
         burst=size.operations / burst_seconds / 1e12,
         multiprocessors=current().multiprocessors,
         steady=sustained.steady,
@@ -74,23 +64,23 @@ def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: flo
 def _fastest(form: Format, sizes: list[Dimensions]) -> _Plan:
     plans: list[_Plan] = []
     for size in sizes:
-        if not plans or plans[0].seconds_an_operation * size.operations <= _LONGEST_TRIAL:
+        if not plans or plans[0].seconds_per_operation * size.operations <= _LONGEST_TRIAL:
             plans.append(_fastest_path(form, size))
     if _first_of_the_fastest(plans) is not plans[0]:
         # A busy host can slow one trial of a short product, so the likeliest shape must lose twice.
-        plans[0] = min(plans[0], _fastest_path(form, sizes[0]), key=lambda plan: plan.seconds_an_operation)
+        plans[0] = min(plans[0], _fastest_path(form, sizes[0]), key=lambda plan: plan.seconds_per_operation)
     return _first_of_the_fastest(plans)
 
 
 def _first_of_the_fastest(plans: list[_Plan]) -> _Plan:
     """A later shape must win by a margin, so that noise cannot make like cards choose differently."""
-    best = min(plan.seconds_an_operation for plan in plans)
-    return next(plan for plan in plans if plan.seconds_an_operation <= best * _MARGIN)
+    best = min(plan.seconds_per_operation for plan in plans)
+    return next(plan for plan in plans if plan.seconds_per_operation <= best * _MARGIN)
 
 
 def _fastest_path(form: Format, size: Dimensions) -> _Plan:
-    operands = (*random_operands(form, size), poisoned_product(form, size))
-    paths = [plain_multiply(form, size)]
+    operands = (*form.random_operands(size), form.poisoned_product(size))
+    paths = [form.plain_multiply(size)]
     if form.name == "int8" and size.layout == "nt" and current().architecture.startswith("sm"):
         paths = [("cublaslt", multiply) for multiply in _working_cublaslt(form, size)] or paths
     # Short, and each after a rest, so that no trial meets the power limit.

@@ -45,7 +45,7 @@ def measure(settings: Elementwise, level: Level, name: str) -> Rate:
     return Rate(
         method="torch",
         detail=msg("{count} elements", count=out.numel()),
-        rate=operations * out.numel() / sustained.seconds_a_call / 1e9,
+        rate=operations * out.numel() / sustained.seconds_per_call / 1e9,
         steady=sustained.steady,
         timings=sustained.timings,
         wrong=int((out != on_cpu[2].to(current().where)).sum()),

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -133,12 +132,12 @@ def _message(result: dict[str, Any]) -> str:
     return " ".join(" ".join(texts).split())
 
 
-def _for_cards(result: Subtest, ids: str) -> Iterator[Subtest]:
+def _for_cards(result: Subtest, ids: str) -> list[Subtest]:
     """A failure that lists no card is that of the cards that its message names."""
     listed = re.findall(r"\d{1,4}", ids)
     if not listed and result.status in ("Warn", "Fail"):
         listed = re.findall(r"\bGPU (\d{1,4})\b", result.message)
-    yield from (replace(result, gpu=gpu) for gpu in dict.fromkeys(map(int, listed)) or [None])
+    return [replace(result, gpu=gpu) for gpu in dict.fromkeys(map(int, listed)) or [None]]
 
 
 def _read_table(report: DcgmReport, text: str) -> None:
@@ -184,7 +183,7 @@ def _table_results(category: str, name: str, rows: list[list[str]]) -> list[Subt
     for status, ids in statuses:
         mine = [text for label, text in messages if re.search(rf"GPU ?{ids.strip()}\b", f"{label} {text}")]
         message = " ".join(mine or [text for _, text in messages]) if status != "Pass" else ""
-        results.append(list(_for_cards(Subtest(category, name, None, _status(status), message), ids)))
+        results.append(_for_cards(Subtest(category, name, None, _status(status), message), ids))
     flat = [one for each in results for one in each]
     # From version 4 the first row sums up those of the cards.
     if len(statuses) > 1 and not statuses[0][1]:

@@ -1,45 +1,28 @@
 """What does NVIDIA's own diagnostic find?"""
 
-from dataclasses import dataclass
-
 import pytest
 
 from pytest_gpuaccept.core.errors import Fault, NotApplicable, missing_evidence
 from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.groups.dcgm.dcgmi import DcgmReport, read_dcgmi, read_discovery, untested
 from pytest_gpuaccept.groups.dcgm.spec import Dcgm
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.programs import Programs
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Node, Programs
 from pytest_gpuaccept.system.program import Runner, need_program
 
-pytestmark = pytest.mark.starts_torch(False)
 _START_THE_ENGINE = advise(
     Action.FIX_SETUP, "Read evidence/dcgmi.txt. If the host engine is down, run `systemctl start nvidia-dcgm`."
 )
 
 
-@dataclass(frozen=True)
-class Diagnostic:
-    report: DcgmReport
-    level: int
-    # DCGM's, by card.
-    ids: dict[str, int]
-
-
-# The first card's case runs it, and the others share its result, or its fault.
-_DIAGNOSTIC = pytest.StashKey[Diagnostic | Fault]()
-
-
-def test_dcgm(gpu: Gpu, node: Node, programs: Programs, pytestconfig: pytest.Config, judge: Judge) -> None:
+def test_dcgm(gpu: Gpu, node: Node, request: pytest.FixtureRequest, judge: Judge) -> None:
     """Every subtest passes on each card, and those of the hardware did run."""
     if not gpu.device.vendor.has_dcgm:
         raise NotApplicable(msg("DCGM is for NVIDIA's cards"))
     if gpu.device.broken:
         raise Fault(gpu.device.broken)
-    run = _shared_run(pytestconfig.stash, node, programs)
-    results = run.report.of_card(run.ids[gpu.name])
+    # Not an argument, so that DCGM runs only for a card that has got this far.
+    report, ids = request.getfixturevalue("diagnostic")
+    results = report.of_card(ids[gpu.name])
     for one in results:
         metric = "dcgm.setup_failed" if one.is_setup else "dcgm.failed"
         detail = f"{one.name}: {one.message}" if one.message else one.name
@@ -47,27 +30,17 @@ def test_dcgm(gpu: Gpu, node: Node, programs: Programs, pytestconfig: pytest.Con
         if one.status == "Warn":
             judge("dcgm.warned", 1, on=gpu, method=one.name, detail=detail)
     remedy = advise(Action.FIX_SETUP, "Read evidence/dcgmi.txt: this version of DCGM may not support the card.")
-    if missing := untested(results, run.level):
+    if missing := untested(results, node.profile.workload.of(Dcgm).level.at(node.level)):
         raise missing_evidence("dcgm_skipped", msg("DCGM did not run {subtests}", subtests=missing), remedy)
     if all(one.status == "Skip" for one in results):
         raise missing_evidence("dcgm_skipped", msg("DCGM did not run any subtest"), remedy)
-    if run.report.errors and not any(one.status == "Fail" for one in results):
-        raise missing_evidence("no_result", msg("DCGM's result is incomplete: {why}", why=run.report.errors[0]))
+    if report.errors and not any(one.status == "Fail" for one in results):
+        raise missing_evidence("no_result", msg("DCGM's result is incomplete: {why}", why=report.errors[0]))
 
 
-def _shared_run(stash: pytest.Stash, node: Node, programs: Programs) -> Diagnostic:
-    if _DIAGNOSTIC not in stash:
-        try:
-            stash[_DIAGNOSTIC] = _run(node, programs)
-        except Fault as fault:
-            stash[_DIAGNOSTIC] = fault
-    if isinstance(outcome := stash[_DIAGNOSTIC], Fault):
-        raise outcome
-    return outcome
-
-
-def _run(node: Node, programs: Programs) -> Diagnostic:
-    """Once for all the cards, with our own workers off them."""
+@pytest.fixture(scope="session")
+def diagnostic(node: Node, programs: Programs) -> tuple[DcgmReport, dict[str, int]]:
+    """One run with our own workers off the cards, and DCGM's id for each. All share its result, or its fault."""
     settings, tool = node.profile.workload.of(Dcgm), node.profile.site.tool("dcgmi")
     path = need_program("dcgmi", "dcgmi", tool, msg("Install NVIDIA's package datacenter-gpu-manager"))
     devices = [device for device in node.devices.values() if device.vendor.has_dcgm and not device.broken]
@@ -90,4 +63,4 @@ def _run(node: Node, programs: Programs) -> Diagnostic:
         why = report.errors[0] if report.errors else msg("{program} {ending}", program="dcgmi", ending=output.ending)
         message = msg("DCGM gave no result: {why}", why=why)
         raise missing_evidence("no_result" if report.results else "unsupported", message, _START_THE_ENGINE)
-    return Diagnostic(report, level, ids)
+    return report, ids

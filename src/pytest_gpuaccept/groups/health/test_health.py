@@ -11,12 +11,8 @@ from pytest_gpuaccept.core.load_metrics import CHECK_PCIE, THROTTLE_REASONS
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.subjects import HOST
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.readings import Reading, count_events, link_state, name_events, name_processes
-from pytest_gpuaccept.workers.call import Call, RemoteModule
+from pytest_gpuaccept.runtime.api import Call, Gpu, Judge, Loads, Node, Reading, RemoteModule
+from pytest_gpuaccept.runtime.readings import count_events, link_state, name_events, name_processes
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.workloads import host_copies
@@ -97,7 +93,7 @@ def test_pcie_link(gpu: Gpu, node: Node, loads: Loads, judge: Judge) -> None:
         raise Fault(gpu.card.problem)
     if health := gpu.device.sensors.health:
         judge.readings(_readings_for("test_pcie_link", gpu, health))
-    at_rest = list(link_state(gpu.card, gpu.device.sensors.links()))
+    at_rest = list(link_state(gpu.card, gpu.device.links()))
     if all(reading.value is None for reading in at_rest):
         raise Unavailable(msg("neither the driver nor sysfs reports the state of the link"))
     # A resting link slows down to save power, so only a link under load can fail.

@@ -1,12 +1,116 @@
-"""Start the host's worker early, so that it imports torch while the cards' workers do."""
+"""The `host_memory` fixture: size the loads on the host's memory, and run them in a worker of their own."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Sequence, Set
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
 
 import pytest
 
+from pytest_gpuaccept.core.errors import Fault, Unavailable, missing_evidence
+from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.record import Case
-from pytest_gpuaccept.groups.host.memory_worker import MemoryWorker
-from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.groups.host.spec import HostMemory, Stream
+from pytest_gpuaccept.runtime.api import Call, Node, RemoteModule
+from pytest_gpuaccept.runtime.torch_errors import known_problem
+from pytest_gpuaccept.system.processors import Allowance
+from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Worker, WorkerError
+
+if TYPE_CHECKING:
+    from pytest_gpuaccept.groups.host import workload
+else:
+    workload = RemoteModule("pytest_gpuaccept.groups.host.workload")
+
+R = TypeVar("R")
+
+# STREAM's rule.
+_TIMES_THE_CACHES = 4
+# The C library writes past the cache only in copies about this large.
+_BYTES_PER_THREAD = 128 * MIB
+_SMALLEST = 512 * MIB
+_SHARE_OF_FREE = 0.6
+_AFTER_A_CRASH = advise(Action.INSPECT, "Look at evidence/worker-host.log, and in the kernel log for the OOM killer.")
+
+
+def array_bytes(caches: int, threads: int, room: int | None) -> int:
+    """Of each of three arrays."""
+    wanted = max(_TIMES_THE_CACHES * caches, _BYTES_PER_THREAD * threads, _SMALLEST)
+    fits = wanted if room is None else int(_SHARE_OF_FREE * room / 3)
+    if fits < max(_TIMES_THE_CACHES * caches, 64 * MIB):
+        sizes = {"free": (room or 0) // MIB, "caches": caches // MIB}
+        message = msg("{free} MiB of free memory is too little to get well past {caches} MiB of caches", **sizes)
+        raise missing_evidence("unsupported", message, advise(Action.FIX_SETUP, "Give the container more memory."))
+    return min(wanted, fits)
+
+
+class MemoryWorker:
+    def __init__(self, node: Node) -> None:
+        self._processors, self._level = node.processors, node.level
+        self._settings = node.profile.workload.of(HostMemory)
+        self._env = {**node.profile.site.env, "OMP_NUM_THREADS": "1"}
+        self._timeout = max(node.profile.workload.deadline, SHORTEST_START_UP)
+        self._log = node.evidence / "worker-host.log"
+        self._worker: Worker | None = None
+        self._streams: dict[frozenset[int], Stream] = {}
+
+    def start(self) -> None:
+        """Import torch in the background, while the cards' workers do."""
+
+        def start() -> None:
+            # The first check meets the same error, and names it. Closing the worker here would hide that.
+            with suppress(WorkerError):
+                worker.call(Call(workload.usable_cpus, []), timeout=self._timeout)
+
+        worker = self._worker = Worker(self._log, self._env)
+        threading.Thread(target=start, daemon=True).start()
+
+    def stream(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
+        if frozenset(cpus) not in self._streams:
+            usable, rounds = self._usable(cpus), self._settings.rounds.at(self._level)
+            size = self._size(cpus, len(usable), node_bytes)
+            self._streams[frozenset(cpus)] = self._call(Call(workload.stream, usable, size, rounds))
+        return self._streams[frozenset(cpus)]
+
+    def retry_stream(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
+        """The better of two runs. Other work on the host passes; a missing DIMM does not."""
+        first = self._streams.pop(frozenset(cpus))
+        second = self.stream(cpus, node_bytes)
+        return max(first, second, key=lambda run: (run.wrong, run.rates["triad"]))
+
+    def latency(self, cpus: Set[int], node_bytes: int | None) -> float:
+        cpu = self._usable(cpus)[-1]
+        return self._call(Call(workload.latency, cpu, self._size({cpu}, 1, node_bytes)))
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None
+
+    def _usable(self, cpus: Set[int]) -> list[int]:
+        if not (usable := self._call(Call(workload.usable_cpus, self._processors.cores(cpus)))):
+            raise Unavailable(msg("this process may run on none of those CPUs"))
+        # Spread over the nodes and their caches, where a quota allows only some.
+        count = min(len(usable), Allowance().cpus() or len(usable))
+        return [usable[number * len(usable) // count] for number in range(count)]
+
+    def _size(self, cpus: Set[int], threads: int, node_bytes: int | None) -> int:
+        if size := self._settings.array_size:
+            return int(size * MIB)
+        room = min(filter(None, (Allowance().memory_bytes(), node_bytes)), default=None)
+        return array_bytes(self._processors.cache_bytes(cpus), threads, room)
+
+    def _call(self, call: Call[R]) -> R:
+        self._worker = self._worker or Worker(self._log, self._env)
+        try:
+            return self._worker.call(call, timeout=self._timeout)
+        except WorkerError as error:
+            self.close()
+            if known := known_problem(str(error)):
+                raise Fault(known) from None
+            message = msg("the host's worker failed ({error})", error=error.reason)
+            raise missing_evidence("crash", message, _AFTER_A_CRASH) from None
+
 
 _WORKER = pytest.StashKey[MemoryWorker]()
 

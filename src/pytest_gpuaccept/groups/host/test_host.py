@@ -8,11 +8,9 @@ from pytest_gpuaccept.core.errors import Unavailable
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.core.units import GIB
-from pytest_gpuaccept.groups.host.memory_worker import MemoryWorker
+from pytest_gpuaccept.groups.host.plugin import MemoryWorker
 from pytest_gpuaccept.groups.host.spec import Stream
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.readings import Reading
+from pytest_gpuaccept.runtime.api import Judge, Node, Reading
 
 pytestmark = pytest.mark.needs_cards
 

@@ -22,7 +22,7 @@ _TIMED_PASSES = 2
 # Bytes, as STREAM's OFFSET: on huge pages, aligned arrays would meet in the same cache sets and memory banks.
 # A third of 4 KiB keeps all three apart, since a load stalls behind a store whose address has the same low 12 bits.
 _STAGGER = 1344
-_WORDS_A_LINE = 8
+_WORDS_PER_LINE = 8
 _HOPS, _WALKS = 100_000, 7
 
 
@@ -80,7 +80,7 @@ def latency(cpu: int, size: int) -> float:
 
     def measure() -> float:
         os.sched_setaffinity(0, {cpu})
-        return (_seconds_a_hop(size) - _seconds_a_hop(2**14)) * 1e9
+        return (_seconds_per_hop(size) - _seconds_per_hop(2**14)) * 1e9
 
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(measure).result()
@@ -123,9 +123,9 @@ def _count_wrong(array: torch.Tensor, value: float) -> int:
     return 0 if low <= lowest and highest <= high else int((~((array >= low) & (array <= high))).sum())
 
 
-def _seconds_a_hop(size: int) -> float:
+def _seconds_per_hop(size: int) -> float:
     words = _array(size // 8, torch.int64)
-    order = torch.randperm(len(words) // _WORDS_A_LINE, generator=torch.Generator().manual_seed(14)) * _WORDS_A_LINE
+    order = torch.randperm(len(words) // _WORDS_PER_LINE, generator=torch.Generator().manual_seed(14)) * _WORDS_PER_LINE
     words[order] = order.roll(-1)
     chain = memoryview((ctypes.c_int64 * len(words)).from_address(words.data_ptr())).cast("B").cast("q")
     # From the line that was written first, and so has long left the cache.

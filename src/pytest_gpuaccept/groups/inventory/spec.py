@@ -12,15 +12,13 @@ from pytest_gpuaccept.core.subjects import HOST
 
 
 def _describe_count(count: Measurement) -> Message:
-    ordered = count.limit and count.limit.min
-    expected = (
-        msg("1 card expected", expected=1) if ordered == 1 else msg("{expected} cards expected", expected=ordered)
-    )
+    cards = count.limit and count.limit.min
+    expected = msg("1 card expected", expected=1) if cards == 1 else msg("{expected} cards expected", expected=cards)
     found = msg("{found} found", found=count.value) if count.value else msg("none found", found=0)
     return with_asides(msg("{ordered}, {present}", ordered=expected, present=found), count.detail)
 
 
-def _count_cards_anyway(whole: Evidence) -> None:
+def _count_cards_if_deselected(whole: Evidence) -> None:
     """Seven cards of eight is no pass, whatever was selected."""
     run = whole.run
     whole.measurements = [m for m in whole.measurements if m.metric != _COUNT.name]
@@ -57,4 +55,6 @@ _FACTS = (
 )
 # fmt: on
 
-GROUP = Group("inventory", [_COUNT, _MEMORY], _FACTS, noise={_MEMORY.name: Noise(0.01)}, review_run=_count_cards_anyway)
+GROUP = Group(
+    "inventory", [_COUNT, _MEMORY], _FACTS, noise={_MEMORY.name: Noise(0.01)}, review_run=_count_cards_if_deselected
+)

@@ -6,9 +6,7 @@ from pytest_gpuaccept.core.errors import Fault, NotApplicable
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.core.units import GIB
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Node
 
 
 def test_gpu_count(node: Node, judge: Judge) -> None:

@@ -46,10 +46,8 @@ def _memory_fault(seen: Symptoms) -> Diagnosis | None:
     logged = [m for m in seen.failing("xid") if any(event.component == "memory" for event in m.events or ())]
     if not (found := seen.failing("memory") or logged):
         return None
-    metric = found[0].metric
-    text = msg(
-        "{card}'s memory is faulty ({metric} is {shown})", card=seen.card.name, metric=metric, shown=seen.shown(metric)
-    )
+    params = {"card": seen.card.name, "metric": found[0].metric, "shown": seen.shown(found[0].metric)}
+    text = msg("{card}'s memory is faulty ({metric} is {shown})", **params)
     if all(m.metric.endswith(".pending") for m in found):
         return Diagnosis(text, advise(Action.RESET, "Reset the card, so that the repair takes effect, and test again."))
     return Diagnosis(text, advise(Action.REPLACE, "Replace the card."))

@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_gpuaccept.groups.memory.spec import MEMORY_PATTERNS, Memory
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.readings import Reading
-from pytest_gpuaccept.workers.call import RemoteModule
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Loads, Reading, RemoteModule
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.memory import workload

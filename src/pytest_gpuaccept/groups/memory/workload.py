@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import accumulate, chain, pairwise
-from typing import Protocol
 
 import torch
 
@@ -12,9 +11,8 @@ from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.groups.memory.spec import FREE_MEMORY, Memory, MemoryTest
 from pytest_gpuaccept.workers.child import heartbeat
-from pytest_gpuaccept.workloads.device import current, seconds_between
-from pytest_gpuaccept.workloads.fast_paths import with_triton
-from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, TorchSweeper
+from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton
+from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, Sweeper
 from pytest_gpuaccept.workloads.timing import pause
 
 _BLOCK_ROWS = 2**33 // ROW_BYTES
@@ -25,27 +23,18 @@ _SHARE_FOR_SCRATCH = 0.008
 _LOW_BIT_OF_EACH_BYTE = 0x0101010101010101
 
 
-class Sweeper(Protocol):
-    name: str
-
-    def sweep(
-        self, block: torch.Tensor, first_row: int, check: Pattern | None, write: Pattern | None, downward: bool
-    ) -> None: ...
-    def mismatches(self) -> Mismatches: ...
-
-
 def measure(settings: Memory, level: Level, name: str) -> MemoryTest:
     device = current()
     fast = _fast_sweeper() if settings.path == "auto" else None
     free, total = device.free_and_total_memory()
-    sweeper = fast() if fast else TorchSweeper(max(1, int(free * _SHARE_FOR_SCRATCH) // ROW_BYTES), device.where)
+    sweeper = fast() if fast else Sweeper(max(1, int(free * _SHARE_FOR_SCRATCH) // ROW_BYTES), device.where)
     blocks = _allocate(int(free * _SHARE_TAKEN) // ROW_BYTES)
     placed = list(zip(blocks, accumulate(map(len, blocks), initial=0), strict=False))
     rows = sum(map(len, blocks))
     retention = name == "retention"
     patterns = _patterns(name, rows, 1 if retention else settings.rounds.at(level))
 
-    seconds_a_byte, moved, spent = [], 0, 0.0
+    seconds_per_byte, moved, spent = [], 0, 0.0
     for number, (old, new) in enumerate(pairwise(chain([None], patterns, [None]))):
         if retention and old:
             pause(settings.retention_pause.at(level))
@@ -56,18 +45,18 @@ def measure(settings: Memory, level: Level, name: str) -> MemoryTest:
             sweeper.sweep(block, first, check, write, downward)
         seconds = seconds_between(start, device.mark())
         size = rows * ROW_BYTES * (2 if old and new else 1)
-        seconds_a_byte.append(seconds / size)
+        seconds_per_byte.append(seconds / size)
         moved, spent = moved + size, spent + seconds
         heartbeat()
 
     found = sweeper.mismatches()
     return MemoryTest(
         method=sweeper.name,
-        detail=msg("{size:.4g} GiB, {passes} passes", size=rows * ROW_BYTES / 2**30, passes=len(seconds_a_byte)),
+        detail=msg("{size:.4g} GiB, {passes} passes", size=rows * ROW_BYTES / 2**30, passes=len(seconds_per_byte)),
         rate=moved / spent / 1e9,
         tested_bytes=rows * ROW_BYTES,
         # Each pass as the time to move the tested memory once, so that all passes compare.
-        timings=[seconds * rows * ROW_BYTES for seconds in seconds_a_byte],
+        timings=[seconds * rows * ROW_BYTES for seconds in seconds_per_byte],
         share_of_free=100 * rows * ROW_BYTES / free,
         share_of_total=100 * rows * ROW_BYTES / total,
         wrong=found.count,
@@ -118,10 +107,10 @@ def _fast_sweeper() -> Callable[[], Sweeper] | None:
 
         return TritonSweeper(current().where)
 
-    return build if with_triton(build, proves_itself) else None
+    return build if with_triton(build, passes_self_test) else None
 
 
-def proves_itself(sweeper: Sweeper) -> bool:
+def passes_self_test(sweeper: Sweeper) -> bool:
     block = torch.zeros(2, ROW_WORDS, dtype=torch.int64, device=current().where)
     first, second = (Pattern.random(2, seed, current().where) for seed in (1, 2))
     sweeper.sweep(block, 0, None, first, downward=False)

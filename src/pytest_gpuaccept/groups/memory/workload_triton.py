@@ -4,7 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-from pytest_gpuaccept.workloads.patterns import MOST_LOGGED, ROW_WORDS, Mismatches, Pattern
+from pytest_gpuaccept.workloads.patterns import MOST_LOGGED, ROW_WORDS, Mismatches, Pattern, Sweeper
 
 _TILE_WORDS = 1024
 _WARPS = 8
@@ -44,7 +44,7 @@ def _sweep(
         tl.store(words, tl.load(write_columns + columns) ^ tl.load(write_rows + row))
 
 
-class TritonSweeper:
+class TritonSweeper(Sweeper):
     name = "triton"
 
     def __init__(self, where: torch.device) -> None:

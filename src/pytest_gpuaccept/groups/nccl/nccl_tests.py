@@ -89,7 +89,7 @@ def read_nccl_tests(text: str) -> list[Sweep]:
         if heading:
             columns = heading[1].split()
         elif not _ROW.match(line):
-            _note(sweeps[-1], line)
+            _read_comment(sweeps[-1], line)
         elif row := _row(_TIMESTAMP.sub("", line).split(), columns):
             sweeps[-1].rows.append(row)
         else:
@@ -97,7 +97,7 @@ def read_nccl_tests(text: str) -> list[Sweep]:
     return sweeps
 
 
-def _note(sweep: Sweep, line: str) -> None:
+def _read_comment(sweep: Sweep, line: str) -> None:
     if name := re.search(r"Collective test starting: (\w+?)_perf", line):
         sweep.collective = name[1]
     elif rank := re.match(r"#\s*Rank\s+(\d{1,9})\s", line):

@@ -9,13 +9,9 @@ from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, 
 from pytest_gpuaccept.core.subjects import ALL_GPUS
 from pytest_gpuaccept.groups.nccl.nccl_tests import Sweep, read_nccl_tests
 from pytest_gpuaccept.groups.nccl.spec import SIZE_NAMES, Collective, Collectives, bus_bandwidth
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.programs import Programs
+from pytest_gpuaccept.runtime.api import Judge, Node, Programs, Ranks, RemoteModule
 from pytest_gpuaccept.runtime.rank_faults import LOOK_AT_NCCL
-from pytest_gpuaccept.runtime.ranks import Ranks
 from pytest_gpuaccept.system.program import Output, find_in_suite, not_found
-from pytest_gpuaccept.workers.call import RemoteModule
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.nccl import workload
@@ -34,9 +30,7 @@ class Bandwidths:
     wrong: dict[str, tuple[int, Message]]
 
 
-def measure_collective(
-    node: Node, ranks: Ranks, programs: Programs, judge: Judge, collective: Collective
-) -> Bandwidths:
+def measure(node: Node, ranks: Ranks, programs: Programs, judge: Judge, collective: Collective) -> Bandwidths:
     source, name = node.profile.workload.of(Collectives).source, ranks.devices[0].vendor.collective_tests
     if source == "built-in" or name is None:
         return with_torch(ranks, collective)
@@ -81,7 +75,7 @@ def _with_nccl_tests(node: Node, programs: Programs, name: str, program: str) ->
         sweeps = read_nccl_tests(output.stdout)
         if wrong := sum(sweep.wrong for sweep in sweeps):
             return Bandwidths(name, {}, {ALL_GPUS: (wrong, msg("see evidence/nccl-tests.txt"))})
-        if flaw := _flaw(output, sweeps, len(devices)):
+        if flaw := _why_unusable(output, sweeps, len(devices)):
             raise _no_result(name, flaw)
         for row in sweeps[0].rows:
             # The size that it prints is rounded down to a multiple of the ranks.
@@ -92,7 +86,7 @@ def _with_nccl_tests(node: Node, programs: Programs, name: str, program: str) ->
     return Bandwidths(name, repeats, {ALL_GPUS: (0, NO_MESSAGE)})
 
 
-def _flaw(output: Output, sweeps: list[Sweep], cards: int) -> str:
+def _why_unusable(output: Output, sweeps: list[Sweep], cards: int) -> str:
     if len(sweeps) != 1 or output.status:
         error = next((error for sweep in sweeps for error in sweep.errors), output.last_line)
         return msg("it {ending} ({error})", ending=output.ending, error=error)

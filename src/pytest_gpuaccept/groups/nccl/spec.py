@@ -102,9 +102,8 @@ def _require_other_hosts(evidence: Evidence) -> None:
     """A run of one host has no cases between hosts, so any run that selects collectives must account for them."""
     run = evidence.run
     judged = run.ran_to_its_end and any(case.was_judged and case.id != WHOLE_RUN for case in run.cases)
-    required = "nccl_peer" in run.profile.require and any(
-        c.selected and c.check == "test_collective" for c in run.cases
-    )
+    selected = any(case.selected and case.check == "test_collective" for case in run.cases)
+    required = selected and "nccl_peer" in run.profile.require
     if run.cards and judged and required and not any(case.id in (HOST_PAIR, ALL_HOSTS) for case in run.cases):
         message = msg("the profile requires collectives with another host, and none ran")
         remedy = advise(Action.RETEST, "Use `gpuaccept fleet run` on two good hosts or more.")

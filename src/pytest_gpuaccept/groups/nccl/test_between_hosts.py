@@ -4,9 +4,7 @@ import pytest
 
 from pytest_gpuaccept.groups.nccl.sources import Bandwidths, with_torch
 from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES, SIZE_NAMES, Collective
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.ranks import Ranks
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Ranks
 
 pytestmark = pytest.mark.between_hosts
 

@@ -5,23 +5,14 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.groups.nccl.sources import measure_collective
+from pytest_gpuaccept.groups.nccl import sources
 from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES, SIZE_NAMES, Collective, Collectives, bus_bandwidth
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.programs import Programs
-from pytest_gpuaccept.runtime.ranks import Ranks
-from pytest_gpuaccept.workers.call import RemoteModule
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Node, Programs, Ranks, RemoteModule, need_several
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.nccl import workload_overlap
 else:
     workload_overlap = RemoteModule("pytest_gpuaccept.groups.nccl.workload_overlap")
-
-_ONE_CARD = msg("there is only one card")
 
 
 @pytest.mark.parametrize("collective", COLLECTIVES)
@@ -29,9 +20,8 @@ def test_collective(
     gpus: list[Gpu], collective: Collective, node: Node, ranks: Ranks, programs: Programs, judge: Judge
 ) -> None:
     """Each collective is right, and its worst repeat is fast enough, at each size."""
-    if len(gpus) < 2:
-        raise NotApplicable(_ONE_CARD)
-    run = measure_collective(node, ranks, programs, judge, collective)
+    need_several(gpus)
+    run = sources.measure(node, ranks, programs, judge, collective)
     for subject, (count, first) in run.wrong.items():
         judge(f"nccl_wrong.{collective}", count, on=subject, method=run.source, detail=first)
     for size, repeats in run.repeats.items():
@@ -41,8 +31,7 @@ def test_collective(
 
 def test_overlap(gpus: list[Gpu], node: Node, ranks: Ranks, judge: Judge) -> None:
     """A product and an all-reduce that run at once are both right, and take no longer than in turn."""
-    if len(gpus) < 2:
-        raise NotApplicable(_ONE_CARD)
+    need_several(gpus)
     stress = node.profile.workload.stress
     runs = ranks.run(workload_overlap.measure, Collectives, stress.dtype, stress.shape).values()
     for run in runs:

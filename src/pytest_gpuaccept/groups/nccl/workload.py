@@ -139,7 +139,7 @@ def measure(rank: Rank, settings: Collectives, level: Level, collective: Collect
         exchange, seconds = Exchange(rank, collective, size), []
         calls = settings.iterations.at(level) * (1 if size >= _LARGE else _MORE_WHEN_SMALL)
         exchange.reset()
-        _refuse_if_lacking(rank, exchange, collective)
+        _skip_if_unsupported(rank, exchange, collective)
         for _ in range(settings.repeats):
             rank.barrier()
             seconds.append(exchange.time(calls))
@@ -152,7 +152,7 @@ def measure(rank: Rank, settings: Collectives, level: Level, collective: Collect
     return CollectiveTimes(method=METHOD, ranks=rank.size, sizes=sizes, wrong=wrong.count, wrong_detail=wrong.detail)
 
 
-def _refuse_if_lacking(rank: Rank, exchange: Exchange, collective: Collective) -> None:
+def _skip_if_unsupported(rank: Rank, exchange: Exchange, collective: Collective) -> None:
     """Older builds of gloo lack some collectives, and say so on every rank before anything is sent."""
     try:
         rank.step()

@@ -4,22 +4,17 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from pytest_gpuaccept.core.errors import Fault, NotApplicable, Skip
 from pytest_gpuaccept.core.interconnect import Counter
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.groups.p2p.spec import Method, PairAtomics, PairCopies, PeerCopies
-from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.api import Call, Device, Load, Loads, Node, Recorder, RemoteModule
 from pytest_gpuaccept.runtime.jobs import Barrier, raise_if_absent
-from pytest_gpuaccept.runtime.load import Load
-from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.rank_faults import problem_of
-from pytest_gpuaccept.runtime.recorder import Recorder
 from pytest_gpuaccept.system.topology import Route, in_rounds
-from pytest_gpuaccept.workers.call import Call, RemoteModule
 from pytest_gpuaccept.workers.worker import Listeners
 
 if TYPE_CHECKING:
@@ -49,8 +44,7 @@ class PairRun(Generic[R]):
 
     @property
     def result(self) -> R:
-        result: R = self.loads[0].result
-        return result
+        return cast(R, self.loads[0].result)
 
     def way_from(self, source: object) -> int:
         return int(self.devices[0].name != str(source))
@@ -93,7 +87,8 @@ class PairJob(Generic[R]):
         own, peer = run.devices
 
         def on_checkpoint() -> None:
-            run.bytes_sent.append((own if len(run.bytes_sent) < 2 else peer).sensors.bytes_sent())
+            sender = own if len(run.bytes_sent) < 2 else peer
+            run.bytes_sent.append(sender.sensors.read(lambda monitor: monitor.bytes_sent()) or {})
 
         call = self._call_for(peer.torch_device().index if peer.card.is_gpu else None)
         try:
@@ -111,11 +106,8 @@ class PairJob(Generic[R]):
             peers = self._failed_peers.setdefault(one.name, set())
             peers.add(other.name)
             if len(peers) >= _MOST_FAILED_PEERS and problem.cause != "out_of_memory":
-                message = msg(
-                    "{phase} failed with both {peers:and}; the card was not loaded again",
-                    phase=phase,
-                    peers=sorted(peers),
-                )
+                params = {"phase": phase, "peers": sorted(peers)}
+                message = msg("{phase} failed with both {peers:and}; the card was not loaded again", **params)
                 one.fail(replace(problem, message=message))
         return Fault(replace(problem, subject=Subject.of_pair(own.name, peer.name)))
 
@@ -151,10 +143,8 @@ class Pairs:
         return run
 
     def _run_all(self, method: Method, call_for: CallFor[R]) -> list[PairRun[R]]:
-        cases, topology = self._recorder.run.cases, self._node.topology
-        wanted = {
-            frozenset(c.cards) for c in cases if c.selected and not c.site and c.check == self._recorder.case.check
-        }
+        check, cases, topology = self._recorder.case.check, self._recorder.run.cases, self._node.topology
+        wanted = {frozenset(case.cards) for case in cases if case.selected and not case.site and case.check == check}
         route_of = topology.direct if method == "peer" else topology.staged
         runs = [
             PairRun[R]((first, second), route_of(first.card, second.card))

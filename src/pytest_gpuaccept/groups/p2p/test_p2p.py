@@ -7,11 +7,7 @@ from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.groups.p2p.causes import DIRECT_LINKS
 from pytest_gpuaccept.groups.p2p.pairs import Pairs, has_peer_access
 from pytest_gpuaccept.groups.p2p.spec import Method
-from pytest_gpuaccept.runtime.handles import Gpu, GpuPair
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.recorder import Recorder
+from pytest_gpuaccept.runtime.api import Gpu, GpuPair, Judge, Loads, Node, Recorder
 
 _PAIRS = pytest.StashKey[Pairs]()
 

@@ -15,7 +15,7 @@ from pytest_gpuaccept.groups.p2p.spec import Method, OneWay, PairCopies, PeerCop
 from pytest_gpuaccept.workers.child import checkpoint
 from pytest_gpuaccept.workloads.device import WorkerDevice, current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, compare
-from pytest_gpuaccept.workloads.timing import sustain, sustain_together
+from pytest_gpuaccept.workloads.timing import sustain, sustain_lanes
 
 # One part goes down to the target while the next comes up from the source.
 _STAGED_PARTS = 16
@@ -48,7 +48,7 @@ class _Way:
 
     def measure(self, duration: float) -> OneWay:
         with self.lane():
-            seconds = sustain(self.copy, duration / 4, duration).seconds_a_call
+            seconds = sustain(self.copy, duration / 4, duration).seconds_per_call
             checkpoint()
             self.copy()
             self._finish()
@@ -96,7 +96,7 @@ def measure(settings: PeerCopies, level: Level, method: Method, peer_index: int 
     with ThreadPoolExecutor(1) as pool:
         there, back = pool.map(_Way.measure, ways, (duration, duration))
     found = [way.take_mismatches() for way in ways]
-    both = sustain_together([(way.lane, way.copy) for way in ways], duration)
+    both = sustain_lanes([(way.lane, way.copy) for way in ways], duration)
     found += [way.take_mismatches() for way in ways]
     del ways
     own.release_memory()
@@ -104,7 +104,7 @@ def measure(settings: PeerCopies, level: Level, method: Method, peer_index: int 
         method=method,
         detail=Message(f"{rows * ROW_BYTES // MIB} MiB"),
         ways=(there, back),
-        both_ways=sum(rows * ROW_BYTES / one.seconds_a_call for one in both) / 1e9,
+        both_ways=sum(rows * ROW_BYTES / one.seconds_per_call for one in both) / 1e9,
         bytes_copied=rows * ROW_BYTES,
         wrong=sum(mismatches.count for mismatches in found),
         wrong_detail=next((mismatches.detail for mismatches in found if mismatches.count), NO_MESSAGE),

@@ -90,8 +90,7 @@ def _call(function: str, *args: object, refusals: Container[int] = ()) -> None:
     """A sound machine may refuse to map the address, or to compile the kernel."""
     status = getattr(ctypes.CDLL("libcuda.so.1"), function)(*args)
     if status in refusals:
-        raise Unavailable(
-            msg("the driver does not allow atomics here ({call} returned {code})", call=function, code=status)
-        )
+        reason = msg("the driver does not allow atomics here ({call} returned {code})", call=function, code=status)
+        raise Unavailable(reason)
     if status:
         raise RuntimeError(f"CUDA error: {function} returned {status}")

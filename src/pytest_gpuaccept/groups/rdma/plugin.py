@@ -13,10 +13,8 @@ from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.groups.rdma.adapters import COUNTERS, Adapters
 from pytest_gpuaccept.groups.rdma.fabric import fabric_of
-from pytest_gpuaccept.runtime.machine import Machine
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.readings import Reading
-from pytest_gpuaccept.runtime.recorder import Recorder
+from pytest_gpuaccept.runtime.api import Node, Reading, Recorder
+from pytest_gpuaccept.runtime.vendor import Machine
 from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.system.program import Runner, find_program
 

@@ -10,9 +10,7 @@ from pytest_gpuaccept.groups.rdma.adapters import Adapters
 from pytest_gpuaccept.groups.rdma.plugin import PORT_COUNTERS
 from pytest_gpuaccept.groups.rdma.settings import RDMA_TESTS, RdmaTest
 from pytest_gpuaccept.groups.rdma.traffic import RdmaTraffic
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.readings import Reading
+from pytest_gpuaccept.runtime.api import Judge, Node, Reading
 
 pytestmark = pytest.mark.needs_cards
 

@@ -11,8 +11,7 @@ from pytest_gpuaccept.groups.rdma.endpoints import LOOPBACK, Endpoints, GpuMemor
 from pytest_gpuaccept.groups.rdma.peer import remote_server
 from pytest_gpuaccept.groups.rdma.perftest import read_ibping, read_perftest, reports_no_device
 from pytest_gpuaccept.groups.rdma.settings import Rdma, RdmaSite, RdmaTest
-from pytest_gpuaccept.runtime.device import Device
-from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.api import Device, Node
 from pytest_gpuaccept.runtime.programs import visible_devices
 from pytest_gpuaccept.system.program import Output
 
@@ -91,9 +90,8 @@ class RdmaTraffic:
         transcript = f"## {port}, {test}: the server\n{server.transcript()}## the client\n{client.transcript()}"
         self._node.keep_evidence(file, transcript)
         if any(reports_no_device(end.stdout + end.stderr) for end in (client, server)):
-            message = msg(
-                "no evidence: {tool} cannot open the adapter", tool="ibping" if test == "ping" else "perftest"
-            )
+            tool = "ibping" if test == "ping" else "perftest"
+            message = msg("no evidence: {tool} cannot open the adapter", tool=tool)
             raise missing_evidence("unsupported", message, _GIVE_ACCESS)
         remedy = advise(Action.INSPECT, "Read evidence/{file}.", file=file)
         return _pings(client, remedy) if test == "ping" else _perftest(port, test, (client, server), remedy)

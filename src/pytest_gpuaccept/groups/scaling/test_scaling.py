@@ -1,19 +1,18 @@
 """Does each further card add its share? By the site's HPCG, if the profile names one, or else the built-in solver."""
 
+import tempfile
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_gpuaccept.core.messages import NO_MESSAGE, join, msg
+from pytest_gpuaccept.core.errors import missing_evidence
+from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, advise, join, msg
 from pytest_gpuaccept.core.subjects import ALL_GPUS
-from pytest_gpuaccept.groups.scaling.hpcg_run import run_hpcg
+from pytest_gpuaccept.core.text import decode_text
+from pytest_gpuaccept.groups.scaling.hpcg import HpcgResult, hpcg_input, read_hpcg
 from pytest_gpuaccept.groups.scaling.spec import Scaling, rank_groups
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.programs import Programs
-from pytest_gpuaccept.runtime.ranks import Ranks
-from pytest_gpuaccept.runtime.readings import Reading
-from pytest_gpuaccept.workers.call import RemoteModule
+from pytest_gpuaccept.runtime.api import Device, Gpu, Judge, Node, Programs, Ranks, Reading, RemoteModule
+from pytest_gpuaccept.system.program import need_program
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.scaling import workload
@@ -22,27 +21,34 @@ else:
 
 # Part of the method: a sound solver gets far below this on any grid.
 _LARGEST_RESIDUAL = 0.5
-# The metric's prefix, the method, and GFLOPS by the count of cards.
-Curve = tuple[str, str, dict[int, float]]
+# Open MPI refuses to run as root, the usual user in a container.
+_FOR_MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+_INSTALL = msg("Put it on PATH")
 
 
 def test_scaling(gpus: list[Gpu], node: Node, ranks: Ranks, programs: Programs, judge: Judge) -> None:
     """With the same work for each card, throughput rises with the cards, and nearly in proportion."""
-    has_hpcg = "hpcg" in node.profile.site.tools
-    prefix, method, rates = _hpcg(gpus, node, programs, judge) if has_hpcg else _built_in(ranks, judge)
+    if "hpcg" in node.profile.site.tools:
+        _judge_hpcg(gpus, node, programs, judge)
+    else:
+        _judge_built_in(ranks, judge)
+    if len({gpu.card.make for gpu in gpus}) > 1:
+        judge.note(msg("Scaling ran on the cards of the commonest model only."))
+
+
+def _judge_curve(judge: Judge, prefix: str, method: str, rates: dict[int, float]) -> None:
+    """`rates` are GFLOPS, by the count of cards."""
     for count, rate in rates.items():
-        judge(f"{prefix}.{count}", rate, on=gpus, method=method)
+        judge(f"{prefix}.{count}", rate, on=ALL_GPUS, method=method)
     if len(rates) > 1:
         gains = {more: 100 * (rates[more] / rates[fewer] - 1) for fewer, more in pairwise(rates)}
         efficiencies = {count: 100 * rates[count] / (count * rates[1]) for count in gains}
         for metric, by_count in (("scaling.gain", gains), ("scaling.efficiency", efficiencies)):
             detail = join(msg("{share:.0f}% at {count} cards", share=share, count=n) for n, share in by_count.items())
-            judge(metric, min(by_count.values()), on=gpus, method=method, detail=detail)
-    if len({gpu.card.make for gpu in gpus}) > 1:
-        judge.note(msg("Scaling ran on the cards of the commonest model only."))
+            judge(metric, min(by_count.values()), on=ALL_GPUS, method=method, detail=detail)
 
 
-def _built_in(ranks: Ranks, judge: Judge) -> Curve:
+def _judge_built_in(ranks: Ranks, judge: Judge) -> None:
     loads = {name: load for name, load in ranks.run(workload.measure, Scaling).items() if load.result.by_count}
     for load in loads.values():
         judge.wrong_results("scaling.wrong", load)
@@ -51,20 +57,46 @@ def _built_in(ranks: Ranks, judge: Judge) -> Curve:
     judge.readings([Reading("scaling.residual", ALL_GPUS, residual, reference=_LARGEST_RESIDUAL)])
     judge("scaling.cg_bandwidth", first.by_count[1].gigabytes_a_second, on=name, method=first.method)
     of_cards = [load.result.by_count for load in loads.values()]
-    return (
-        "scaling.cg",
-        first.method,
-        {n: n * min(own[n].gflops for own in of_cards if n in own) for n in first.by_count},
-    )
+    rates = {n: n * min(own[n].gflops for own in of_cards if n in own) for n in first.by_count}
+    _judge_curve(judge, "scaling.cg", first.method, rates)
 
 
-def _hpcg(gpus: list[Gpu], node: Node, programs: Programs, judge: Judge) -> Curve:
+def _judge_hpcg(gpus: list[Gpu], node: Node, programs: Programs, judge: Judge) -> None:
     rates, invalid = {}, NO_MESSAGE
     for members in rank_groups([gpu.card.make for gpu in gpus]):
-        result = run_hpcg(node, programs, [gpus[rank].device for rank in members])
+        result = _run_hpcg(node, programs, [gpus[rank].device for rank in members])
         if result.valid is False or result.gflops is None:
             invalid = msg("on {count} cards: {reason}", count=len(members), reason=result.problems[0])
             break
         rates[len(members)] = result.gflops
-    judge("scaling.wrong", 1 if invalid else 0, on=gpus, method="HPCG", detail=invalid)
-    return "scaling.hpcg", "HPCG", rates
+    judge("scaling.wrong", 1 if invalid else 0, on=ALL_GPUS, method="HPCG", detail=invalid)
+    _judge_curve(judge, "scaling.hpcg", "HPCG", rates)
+
+
+def _run_hpcg(node: Node, programs: Programs, devices: list[Device]) -> HpcgResult:
+    """Returns a complete valid result, or one that HPCG itself reports as invalid."""
+    settings, mpirun, hpcg = node.profile.workload.of(Scaling), *map(node.profile.site.tool, ("mpirun", "hpcg"))
+    seconds = settings.hpcg_duration.at(node.level)
+    command = [need_program("mpirun", "mpirun", mpirun, _INSTALL), *mpirun.args, "-np", str(len(devices))]
+    command += [need_program("xhpcg", "hpcg", hpcg, _INSTALL), *hpcg.args]
+    with tempfile.TemporaryDirectory(prefix="gpuaccept-hpcg-") as name:
+        folder = Path(name)
+        (folder / "hpcg.dat").write_text(hpcg_input(settings.hpcg_side, seconds))
+        env = programs.environment(devices, _FOR_MPI, mpirun, hpcg)
+        output = programs.run("hpcg", command, devices, env, folder=folder, works_for=seconds)
+        files = sorted(file for file in folder.iterdir() if file.name.upper().startswith("HPCG-") and file.is_file())
+        report = "".join(decode_text(file.read_bytes(), errors="replace") for file in files)
+    node.keep_evidence("hpcg.txt", report)
+    result = read_hpcg(f"{output.stdout}\n{report}")
+    if result.valid is False:
+        return result
+    if output.status or not result.valid:
+        params = {"ending": output.ending, "error": output.last_line}
+        why = msg("it {ending} with no result that it calls valid ({error})", **params)
+    elif result.processes != len(devices):
+        counts = {"processes": result.processes or 0, "cards": len(devices)}
+        why = msg("it ran {processes} processes on {cards} cards; is this the mpirun of its own MPI?", **counts)
+    else:
+        return result
+    message = msg("{tool} gave no result: {reason}", tool="HPCG", reason=why)
+    raise missing_evidence("no_result", message, advise(Action.INSPECT, "Read evidence/{file}.", file="hpcg.txt"))

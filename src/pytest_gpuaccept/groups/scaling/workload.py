@@ -7,13 +7,12 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
-from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.groups.scaling.spec import Scaling, Solves, WeakScaling, rank_groups
-from pytest_gpuaccept.groups.scaling.workload_stencil import Passes, TorchPasses
-from pytest_gpuaccept.workloads.device import current, seconds_between
-from pytest_gpuaccept.workloads.fast_paths import with_triton
+from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton
 from pytest_gpuaccept.workloads.gemm_checking import Wrong
 from pytest_gpuaccept.workloads.ranks import Rank, subgroup
 
@@ -22,8 +21,44 @@ _ITERATIONS = 50
 _OPERATIONS = 2 * (27 + 5)
 # The vectors that the three passes must read or write: 2, 3 and 5.
 _BYTES = 8 * 10
-# Rounding parts the two residuals by about 1e-12.
+# Rounding alone makes the two residuals differ by about 1e-12.
 _TOLERANCE = 1e-8
+
+
+class Passes:
+    """The three passes of a conjugate gradient on HPCG's 27-point operator, in plain torch.
+
+    The operator has 26 on its diagonal and -1 for each neighbour. `p` has one more plane at each end, for the halos.
+    """
+
+    name = "torch"
+
+    def apply(self, p: Tensor, ap: Tensor) -> Tensor:
+        """ap = A p. Returns p · ap."""
+        # The sum over a 3 x 3 x 3 box, one axis at a time.
+        along_z = (p[:-2] + p[1:-1]).add_(p[2:])
+        along_y = _with_neighbours(along_z, 1, out=ap)
+        box = _with_neighbours(along_y, 2, out=along_z)
+        torch.sub(box, p[1:-1], alpha=27, out=ap).neg_()
+        return torch.dot(p[1:-1].flatten(), ap.flatten())
+
+    def reduce_residual(self, r: Tensor, ap: Tensor, alpha: Tensor) -> Tensor:
+        """r -= alpha ap. Returns r · r."""
+        r.addcmul_(ap, alpha, value=-1)
+        return torch.dot(r.flatten(), r.flatten())
+
+    def advance(self, x: Tensor, p: Tensor, r: Tensor, alpha: Tensor, beta: Tensor) -> None:
+        """x += alpha p, and then p = r + beta p."""
+        x.addcmul_(p[1:-1], alpha)
+        torch.addcmul(r, p[1:-1], beta, out=p[1:-1])
+
+
+def _with_neighbours(values: Tensor, axis: int, out: Tensor) -> Tensor:
+    inner = values.shape[axis] - 1
+    torch.add(values.narrow(axis, 0, inner), values.narrow(axis, 1, inner), out=out.narrow(axis, 0, inner))
+    out.select(axis, inner).copy_(values.select(axis, inner))
+    out.narrow(axis, 1, inner).add_(values.narrow(axis, 0, inner))
+    return out
 
 
 class Solver:
@@ -62,18 +97,18 @@ class Solver:
         return seconds_between(start, current().mark()), squared.item()
 
     def check(self) -> tuple[float, Wrong]:
-        """The true residual over the first, by plain torch; and the points at which the solver believes another."""
+        """The true residual over the first, by plain torch; and the points at which the solver's own differs."""
         # A halo that never arrives would make another operator, and a consistent solution to that.
         unlike = int((self._times(torch.ones_like(self._x)) != self._b).sum())
         true = self._b - self._times(self._x)
-        astray = int((~((true - self._r).abs() <= _TOLERANCE)).sum())
-        wrong = _wrong(unlike, msg("the operator is wrong")) + _wrong(astray, msg("the residual is not the true one"))
+        drifted = int((~((true - self._r).abs() <= _TOLERANCE)).sum())
+        wrong = Wrong(unlike, msg("the operator is wrong")) + Wrong(drifted, msg("the residual is not the true one"))
         return math.sqrt((self._sum(true.square().sum()) / self._first).item()), wrong
 
-    def _times(self, vector: torch.Tensor) -> torch.Tensor:
+    def _times(self, vector: Tensor) -> Tensor:
         self._p[1:-1] = vector
         self._exchange_halos()
-        TorchPasses().apply(self._p, self._ap)
+        Passes().apply(self._p, self._ap)
         return self._ap
 
     def _exchange_halos(self) -> None:
@@ -81,7 +116,7 @@ class Solver:
         for request in dist.batch_isend_irecv(self._halos) if self._halos else ():
             request.wait()
 
-    def _sum(self, value: torch.Tensor) -> torch.Tensor:
+    def _sum(self, value: Tensor) -> Tensor:
         if not self._alone:
             self._rank.step()
             dist.all_reduce(value, group=self._group)
@@ -96,7 +131,7 @@ def measure(rank: Rank, scaling: Scaling, level: Level) -> WeakScaling:
         if rank.number in members:
             solver = Solver(rank, members, group, scaling.side, passes)
             by_count[len(members)], found = _repeat(rank, solver, group, scaling, level)
-            wrong += _wrong(found.count, msg("on {count} cards, {detail}", count=len(members), detail=found.detail))
+            wrong += Wrong(found.count, msg("on {count} cards, {detail}", count=len(members), detail=found.detail))
             del solver
         rank.barrier()
     return WeakScaling(
@@ -111,18 +146,14 @@ def measure(rank: Rank, scaling: Scaling, level: Level) -> WeakScaling:
 def _repeat(rank: Rank, solver: Solver, group: Any, scaling: Scaling, level: Level) -> tuple[Solves, Wrong]:
     _, expected = solver.solve()
     timings, differing, until = list[float](), 0, time.monotonic() + scaling.duration.at(level)
-    while not timings or rank.agree_on_least(until - time.monotonic(), group=group)[0] > 0:
+    while not timings or rank.min_over_ranks(until - time.monotonic(), group=group)[0] > 0:
         seconds, squared = solver.solve()
         timings.append(seconds)
         differing += not math.isclose(squared, expected, rel_tol=1e-6)
     residual, wrong = solver.check()
-    points_a_second = scaling.side**3 * _ITERATIONS * len(timings) / sum(timings) / 1e9
-    solves = Solves(points_a_second * _OPERATIONS, points_a_second * _BYTES, residual)
-    return solves, wrong + _wrong(differing, msg("the same solve gave another result"))
-
-
-def _wrong(count: int, detail: Message) -> Wrong:
-    return Wrong(count, detail) if count else Wrong()
+    points_per_second = scaling.side**3 * _ITERATIONS * len(timings) / sum(timings) / 1e9
+    solves = Solves(points_per_second * _OPERATIONS, points_per_second * _BYTES, residual)
+    return solves, wrong + Wrong(differing, msg("the same solve gave another result"))
 
 
 def _fastest_passes(scaling: Scaling) -> Passes:
@@ -132,11 +163,11 @@ def _fastest_passes(scaling: Scaling) -> Passes:
         return TritonPasses(scaling.side, current().where)
 
     fast = with_triton(build, partial(_agrees_with_torch, side=scaling.side)) if scaling.path == "auto" else None
-    return fast or TorchPasses()
+    return fast or Passes()
 
 
 def _agrees_with_torch(passes: Passes, side: int) -> bool:
-    def outcome(passes: Passes) -> list[torch.Tensor]:
+    def outcome(passes: Passes) -> list[Tensor]:
         where, generator = current().where, current().generator(9)
         p = torch.rand(side + 2, side, side, dtype=torch.float64, device=where, generator=generator)
         x, r, ap, (alpha, beta) = p[2:].clone(), p[:-2].clone(), torch.empty_like(p[2:]), p[0, 0, :2].clone()
@@ -144,7 +175,5 @@ def _agrees_with_torch(passes: Passes, side: int) -> bool:
         passes.advance(x, p, r, alpha, beta)
         return [*sums, x, p]
 
-    return all(
-        torch.allclose(*both, rtol=1e-9, atol=1e-9)
-        for both in zip(outcome(passes), outcome(TorchPasses()), strict=True)
-    )
+    both = zip(outcome(passes), outcome(Passes()), strict=True)
+    return all(torch.allclose(fast, plain, rtol=1e-9, atol=1e-9) for fast, plain in both)

@@ -1,8 +1,10 @@
-"""The passes of `workload_stencil`, each as one kernel. Needs Triton, and so a C compiler."""
+"""The conjugate gradient's passes, each as one kernel. Needs Triton, and so a C compiler."""
 
 import torch
 import triton
 import triton.language as tl
+
+from pytest_gpuaccept.groups.scaling.workload import Passes
 
 _POINTS = 512
 _PLANES = 16
@@ -71,7 +73,7 @@ def _advance(
     tl.store(p + at, tl.load(r + at, mask=inside) + tl.load(beta) * direction, mask=inside)
 
 
-class TritonPasses:
+class TritonPasses(Passes):
     name = "triton"
 
     def __init__(self, side: int, where: torch.device) -> None:

@@ -3,16 +3,11 @@
 from typing import TYPE_CHECKING
 
 from pytest_gpuaccept.core.device import SENSORS
-from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.load import Load, Span
-from pytest_gpuaccept.runtime.loads import Loads
-from pytest_gpuaccept.runtime.readings import Reading, work_per_clock
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
+from pytest_gpuaccept.runtime.load import Span
+from pytest_gpuaccept.runtime.readings import work_per_clock
 from pytest_gpuaccept.runtime.series import summarise
-from pytest_gpuaccept.workers.call import RemoteModule
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.stress import workload
@@ -49,8 +44,7 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
 
 def test_stress_balance(gpus: list[Gpu], loads: Loads, judge: Judge) -> None:
     """Like cards make the same product, and run about as hot on about as much power."""
-    if len(gpus) < 2:
-        raise NotApplicable(msg("there is only one card"))
+    need_several(gpus)
     for model, runs in loads.run(workload.measure, Stress).like_cards().items():
         judge.agreement("stress.disagreement", {name: run.result.digest for name, run in runs.items()}, model=model)
         temperature = next(iter(runs.values())).whole.temperature

@@ -18,9 +18,8 @@ from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
 from pytest_gpuaccept.workers.child import heartbeat, rendezvous
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
+from pytest_gpuaccept.workloads.gemm import Dimensions, Format, candidate_shapes, format_of
 from pytest_gpuaccept.workloads.gemm_checking import Reference, Wrong
-from pytest_gpuaccept.workloads.gemm_formats import Format, format_of, poisoned_product, precision_of, random_operands
-from pytest_gpuaccept.workloads.gemm_shapes import Dimensions, candidate_shapes
 from pytest_gpuaccept.workloads.patterns import MOST_LOGGED, Mismatches
 from pytest_gpuaccept.workloads.timing import pause, time_calls
 
@@ -46,7 +45,7 @@ class _Burner:
         self.wrong, self.products = Wrong(), 0
         # Two jobs take turns by lap, so that a product which was never written cannot pass as the last lap's.
         self.jobs = [self._confirmed_job(form, size, seed) for seed in (1, 2)]
-        job, trial = self.jobs[0], poisoned_product(form, size)
+        job, trial = self.jobs[0], form.poisoned_product(size)
         seconds = time_calls(lambda: torch.mm(job.a, job.b, out=trial))
         slots = int(current().free_and_total_memory()[0] * memory_share / 100) // (job.words.numel() * 8)
         self.batch = min(max(1, round(_BATCH_SECONDS / seconds)), slots // (2 * _FEWEST_BATCHES))
@@ -60,7 +59,7 @@ class _Burner:
             torch.empty(self.batch, size.m, size.n, dtype=form.product, device=where)
             for _ in range(slots // self.batch - 1)
         ]
-        self._verdicts = current().host_words(len(self._ring), pinned=True)
+        self._batch_differs = current().host_words(len(self._ring), pinned=True)
         self._turns = count()
         self._pending: deque[tuple[Mark, int, _Job]] = deque()
 
@@ -76,8 +75,8 @@ class _Burner:
                 before = done
 
     def _confirmed_job(self, form: Format, size: Dimensions, seed: int) -> _Job:
-        a, b = random_operands(form, size, seed)
-        product = torch.mm(a, b, out=poisoned_product(form, size))
+        a, b = form.random_operands(size, seed)
+        product = torch.mm(a, b, out=form.poisoned_product(size))
         self.wrong += Reference(form, a, b).check(product)
         return _Job(a, b, product.flatten().view(torch.int64))
 
@@ -91,14 +90,14 @@ class _Burner:
             torch.mm(job.a, job.b, out=product)
         torch.ne(self._words(place), job.words, out=self._differs)
         # Read eight flags at a time; and through pinned memory, since .item() would drain the queue.
-        self._verdicts[place].copy_(self._differs.view(torch.int64).amax(), non_blocking=True)
+        self._batch_differs[place].copy_(self._differs.view(torch.int64).amax(), non_blocking=True)
         self._pending.append((current().mark(), place, job))
 
     def _finish_batch(self) -> Mark:
         done, place, job = self._pending.popleft()
         done.synchronize()
         heartbeat()
-        if self._verdicts[place]:
+        if self._batch_differs[place]:
             self.wrong += self._locate(place, job)
         self.products += self.batch
         return done
@@ -111,13 +110,11 @@ class _Burner:
                 found.add(len(places), [(index * 8, int(flipped[index])) for index in places[:MOST_LOGGED].tolist()])
                 detail = msg("product {number}, {flips}", number=self.products + number, flips=found.detail)
                 return Wrong(int((self._words(place) != job.words).sum()), detail)
-        detail = msg(
-            "a product after number {count} compared wrong once, and right when read again", count=self.products
-        )
-        return Wrong(1, detail)
+        once = msg("a product after number {count} compared wrong once, and right when read again", count=self.products)
+        return Wrong(1, once)
 
 
-def stress_shape(stress: Stress) -> Dimensions:
+def _shape(stress: Stress) -> Dimensions:
     """Never chosen by trial: like cards must make the same product. The greater depth makes checking cheap."""
     if stress.shape:
         return Dimensions.of(stress.shape)
@@ -126,9 +123,9 @@ def stress_shape(stress: Stress) -> Dimensions:
 
 
 def measure(stress: Stress, level: Level) -> Burn:
-    form, size = format_of(stress.dtype), stress_shape(stress)
+    form, size = format_of(stress.dtype), _shape(stress)
     duration, rest, period = stress.duration.at(level), stress.rest.at(level), stress.pulse_period
-    with precision_of(form), _repeatable():
+    with form.precision(), _deterministic():
         burner = _Burner(form, size, stress.memory_share)
         ready = rendezvous()
         began = ready + rest
@@ -186,7 +183,7 @@ def _digest(jobs: list[_Job]) -> str:
 
 
 @contextmanager
-def _repeatable() -> Iterator[None]:
+def _deterministic() -> Iterator[None]:
     """rocBLAS may add with atomics, in any order, unless told not to. cuBLAS repeats itself as it is."""
     if torch.version.hip:
         torch.use_deterministic_algorithms(True, warn_only=True)

@@ -36,6 +36,19 @@ class Training(Table):
             raise ValueError("warmup and steps must come to at least 8, or the loss cannot be seen to fall")
         return self
 
+    @property
+    def heads(self) -> int:
+        return self.width // next(each for each in (128, 64, 32) if self.width % each == 0)
+
+    @property
+    def multiplied_parameters(self) -> int:
+        return (12 * self.layers * self.width + self.vocabulary) * self.width
+
+    @property
+    def operations_a_token(self) -> int:
+        """Forward and backward. Causal attention needs half of the scores, so only half are counted."""
+        return 6 * self.multiplied_parameters + 6 * self.layers * self.sequence * self.width
+
 
 @dataclass(frozen=True, kw_only=True)
 class Trained(Result):
@@ -94,14 +107,9 @@ def _share_of_peak(evidence: Evidence) -> None:
 def _straggler(seen: Symptoms) -> Diagnosis | None:
     if not seen.failing("straggler"):
         return None
-    explanation = msg(
-        "{card} holds the other cards back: its own share of a step takes {lag} longer than theirs",
-        card=seen.card.name,
-        lag=seen.shown("training.lag"),
-    )
-    return Diagnosis(
-        explanation, advise(Action.INSPECT, "Look at its clocks and cooling, and at the CPUs that feed it.")
-    )
+    params = {"card": seen.card.name, "lag": seen.shown("training.lag")}
+    text = msg("{card} holds the other cards back: its own share of a step takes {lag} longer than theirs", **params)
+    return Diagnosis(text, advise(Action.INSPECT, "Look at its clocks and cooling, and at the CPUs that feed it."))
 
 
 def _attribute(_run: Run, failures: list[Failure]) -> list[Failure]:

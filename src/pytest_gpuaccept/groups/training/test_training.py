@@ -7,11 +7,7 @@ from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.subjects import ALL_GPUS
 from pytest_gpuaccept.core.units import GIB
 from pytest_gpuaccept.groups.training.spec import Trained, Training
-from pytest_gpuaccept.runtime.handles import Gpu
-from pytest_gpuaccept.runtime.judge import Judge
-from pytest_gpuaccept.runtime.ranks import Ranks
-from pytest_gpuaccept.runtime.readings import Reading
-from pytest_gpuaccept.workers.call import RemoteModule
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Ranks, Reading, RemoteModule
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.training import workload

@@ -4,7 +4,7 @@ import hashlib
 import math
 import time
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -14,10 +14,10 @@ from torch.nn.parallel import DistributedDataParallel
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.groups.training.spec import Trained, Training
-from pytest_gpuaccept.groups.training.workload_model import Size, Transformer, counting_text
-from pytest_gpuaccept.workers.child import uncollected
+from pytest_gpuaccept.groups.training.workload_model import Transformer, counting_text
+from pytest_gpuaccept.workers.call import uncollected
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
-from pytest_gpuaccept.workloads.gemm_formats import has_native_bf16
+from pytest_gpuaccept.workloads.gemm import has_native_bf16
 from pytest_gpuaccept.workloads.ranks import Rank
 
 _SHARE_OF_MEMORY = 0.75
@@ -38,20 +38,17 @@ class _Step:
 class _Trainer:
     """bf16 weights are trained as they are. fp16 has too little range, and needs fp32 weights and a scaled loss."""
 
-    def __init__(self, rank: Rank, size: Size, dtype: str) -> None:
+    def __init__(self, rank: Rank, size: Training, dtype: str) -> None:
         where = current().where
         self._rank, self._size, self._mixed = rank, size, dtype == "fp16"
         torch.manual_seed(10)
         with where:
             self.model = Transformer(size).to(torch.bfloat16 if dtype == "bf16" else torch.float32)
         rank.milestone()
-        self._shared = DistributedDataParallel(
-            self.model, gradient_as_bucket_view=True, bucket_cap_mb=_BUCKET_MEBIBYTES
-        )
+        self._ddp = DistributedDataParallel(self.model, gradient_as_bucket_view=True, bucket_cap_mb=_BUCKET_MEBIBYTES)
         fused = current().architecture.startswith("sm") or None
-        self._optimizer = torch.optim.AdamW(
-            self.model.parameters(), _LEARNING_RATE / size.width, (0.9, 0.95), fused=fused
-        )
+        learning_rate = _LEARNING_RATE / size.width
+        self._optimizer = torch.optim.AdamW(self.model.parameters(), learning_rate, (0.9, 0.95), fused=fused)
         options: dict[str, Any] = {"init_scale": 1024, "enabled": self._mixed}
         newer = hasattr(torch.amp, "GradScaler")
         self._scaler = torch.amp.GradScaler(where.type, **options) if newer else torch.cuda.amp.GradScaler(**options)
@@ -61,7 +58,7 @@ class _Trainer:
         began = current().mark()
         self._rank.milestone()
         with torch.autocast(current().where.type, torch.float16) if self._mixed else nullcontext():
-            loss, embedded = self._shared(counting_text(self._size, self._generator))
+            loss, embedded = self._ddp(counting_text(self._size, self._generator))
         step = _Step(began, loss.detach())
 
         def on_last_gradient(gradient: torch.Tensor) -> None:
@@ -81,7 +78,7 @@ class _Trainer:
 
 def measure(rank: Rank, training: Training, level: Level) -> Trained:
     device = current()
-    memory, native = rank.agree_on_least(device.free_and_total_memory()[1], has_native_bf16())
+    memory, native = rank.min_over_ranks(device.free_and_total_memory()[1], has_native_bf16())
     dtype = "fp16" if training.dtype == "bf16" and not native else training.dtype
     size, warmup = _fitted(training, dtype, memory), training.warmup.at(level)
     device.take_peak_memory()
@@ -113,21 +110,20 @@ def measure(rank: Rank, training: Training, level: Level) -> Trained:
     )
 
 
-def _fitted(training: Training, dtype: str, memory: float) -> Size:
+def _fitted(size: Training, dtype: str, memory: float) -> Training:
     """The profile's size, with a smaller batch and then fewer layers until it fits the smallest card."""
-    size = Size(training.layers, training.width, training.vocabulary, training.sequence, training.batch)
     while _bytes_needed(size, dtype) > _SHARE_OF_MEMORY * memory and size.batch * size.layers > 1:
-        size = replace(size, batch=size.batch // 2) if size.batch > 1 else replace(size, layers=size.layers - 1)
+        size = size.model_copy(update={"batch": size.batch // 2} if size.batch > 1 else {"layers": size.layers - 1})
     return size
 
 
-def _bytes_needed(size: Size, dtype: str) -> float:
+def _bytes_needed(size: Training, dtype: str) -> float:
     # Weights, gradients, DDP's buckets and AdamW's two moments; without bf16, also a cast copy and AdamW's scratch.
-    a_parameter, an_element = (10, 2) if dtype == "bf16" else (26, 4)
+    per_parameter, per_element = (10, 2) if dtype == "bf16" else (26, 4)
     # ROCm may have no fused attention, and then keeps every score.
     scores = 8 * size.heads * size.sequence if torch.version.hip else 0
-    a_token = size.layers * (17 * size.width * an_element + scores) + 3 * size.vocabulary * an_element
-    return a_parameter * size.multiplied_parameters + a_token * size.batch * size.sequence
+    per_token = size.layers * (17 * size.width * per_element + scores) + 3 * size.vocabulary * per_element
+    return per_parameter * size.multiplied_parameters + per_token * size.batch * size.sequence
 
 
 def _finite_loss(step: _Step) -> float | None:

@@ -1,38 +1,16 @@
 """A plain decoder-only transformer, and text that it can learn."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import nn
 from torch.nn import functional
 
+from pytest_gpuaccept.groups.training.spec import Training
+
 _WORDS_IN_USE = 512
 
 
-@dataclass(frozen=True)
-class Size:
-    layers: int
-    width: int
-    vocabulary: int
-    sequence: int
-    batch: int
-
-    @property
-    def heads(self) -> int:
-        return self.width // next(each for each in (128, 64, 32) if self.width % each == 0)
-
-    @property
-    def multiplied_parameters(self) -> int:
-        return (12 * self.layers * self.width + self.vocabulary) * self.width
-
-    @property
-    def operations_a_token(self) -> int:
-        """Forward and backward. Causal attention needs half of the scores, so only half are counted."""
-        return 6 * self.multiplied_parameters + 6 * self.layers * self.sequence * self.width
-
-
 class _Block(nn.Module):
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: Training) -> None:
         super().__init__()
         width, self.heads = size.width, size.heads
         self.before_attention, self.before_mlp = nn.LayerNorm(width), nn.LayerNorm(width)
@@ -50,7 +28,7 @@ class _Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: Training) -> None:
         super().__init__()
         self.words = nn.Embedding(size.vocabulary, size.width)
         self.places = nn.Parameter(torch.zeros(size.sequence, size.width))
@@ -66,7 +44,7 @@ class Transformer(nn.Module):
         return losses.float().mean(), embedded
 
 
-def counting_text(size: Size, generator: torch.Generator) -> torch.Tensor:
+def counting_text(size: Training, generator: torch.Generator) -> torch.Tensor:
     """Counting in random strides through a few words: the loss falls at once, but the gradients never die away."""
     words, where = min(_WORDS_IN_USE, size.vocabulary // 4), generator.device
     strides = torch.randint(1, 5, (size.batch, size.sequence + 1), device=where, generator=generator)
