@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_gpuaccept.core.device import READINGS, SENSORS, UNNAMED_PROCESS, Health, Link, Sample
 from pytest_gpuaccept.core.interconnect import CardLink, Interconnect
-from pytest_gpuaccept.core.messages import N_, Action, Message, advise, msg
+from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.plausibility import implausible
 from pytest_gpuaccept.runtime.monitor import DriverWorker, Monitor
 from pytest_gpuaccept.runtime.vendor import Search
@@ -37,7 +37,6 @@ _SLOWDOWNS = {
     "growth.thermal_slowdown": ("socket_thermal_ticks", "vr_thermal_ticks", "hbm_thermal_ticks"),
     "growth.power_brake": ("prochot_ticks",),
 }
-_DISCARDED = N_("{source} gave {value:g} for {reading}, which no working card does, so that reading counts as missing")
 _IF_IT_HANGS = advise(Action.INSPECT, "See whether the vendor's tool hangs too, and look for resets in the kernel log.")
 
 
@@ -120,9 +119,12 @@ class AmdgpuMonitor(Monitor):
 
     def warnings(self) -> list[Message]:
         found = [
-            msg(_DISCARDED, source=source, value=value, reading=name)
+            msg(
+                "{source} gave {value:g} for {reading}, which no working card does, so that reading counts as missing",
+                source=source, value=value, reading=name,
+            )
             for (source, name), value in list(self._discarded.items())
-        ]
+        ]  # fmt: skip
         if self._smi and self._smi.failure:
             found.append(msg("{failure}, so its readings are missing", failure=self._smi.failure))
         return found
