@@ -11,7 +11,7 @@ from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import load_profile
-from pytest_gpuaccept.profiles.matching import match_profiles
+from pytest_gpuaccept.profiles.matching import profiles_for
 
 shipped = cache(load_profile)
 
@@ -131,6 +131,6 @@ def test_a_host_of_mixed_models():
         "mi300x": card(None, 191.98, "amd", pci_id="1002:74a1"),
         "generic": card("Radeon Instinct MI50", 15.98, "amd", architecture="gfx906"),
     }
-    profiles = match_profiles([Card(f"gpu{n}", n, **fields) for n, fields in enumerate(expected.values())], [])
+    profiles = profiles_for([Card(f"gpu{n}", n, **fields) for n, fields in enumerate(expected.values())], None, [])
     assert [profile.name for profile in profiles.cards.values()] == list(expected)
     assert profiles.host.name == "generic"

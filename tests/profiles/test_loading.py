@@ -6,7 +6,7 @@ from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
-from pytest_gpuaccept.profiles.matching import match_profiles, profile_name
+from pytest_gpuaccept.profiles.matching import profile_name, profiles_for
 
 H100 = 'extends = "h100-sxm"\n'
 
@@ -204,10 +204,10 @@ def test_matching(card, name):
 
 def test_auto_expects_no_count_unless_told():
     cards = [Card("gpu0", 0, "hygon", pci_id="1d94:51b7")]
-    counts = [match_profiles(cards, overrides).host.expect.gpu_count for overrides in ([], ["expect.gpu_count=2"])]
+    counts = [profiles_for(cards, None, typed).host.expect.gpu_count for typed in ([], ["expect.gpu_count=2"])]
     assert counts == [None, 2]
 
 
 def test_auto_keeps_a_count_that_is_set_as_a_table():
     cards = [Card("gpu0", 0, "hygon", pci_id="1d94:51b7")]
-    assert match_profiles(cards, ["expect={ gpu_count = 2 }"]).host.expect.gpu_count == 2
+    assert profiles_for(cards, None, ["expect={ gpu_count = 2 }"]).host.expect.gpu_count == 2

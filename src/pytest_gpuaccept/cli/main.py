@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pytest_gpuaccept import __version__
-from pytest_gpuaccept.cli import calibrate, compare, fleet_report, fleet_run, judge, parse, profiles, serve_rdma
+from pytest_gpuaccept.cli import calibrate, compare, fleet, judge, parse, profiles, serve_rdma
 from pytest_gpuaccept.core.errors import BadInput
 
 _BAD_INPUT = 4
@@ -28,10 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parse.add_to(commands.add_parser("parse", help="print as JSON what is read from a tool's saved output"))
     calibrate.add_to(commands.add_parser("calibrate", help="write a profile from known-good runs"))
     serve_rdma.add_to(commands.add_parser("serve-rdma", help="be the other end of another host's RDMA checks"))
-    fleet_parser = commands.add_parser("fleet", help="many hosts, one verdict")
-    fleet = fleet_parser.add_subparsers(required=True, metavar="COMMAND")
-    fleet_run.add_to(fleet.add_parser("run", help="run pytest on each host, and test between them"))
-    fleet_report.add_to(fleet.add_parser("report", help="merge run folders, however they were made"))
+    fleet.add_to(commands.add_parser("fleet", help="many hosts, one verdict"))
     arguments, rest = parser.parse_known_args(argv)
     if rest and "rest" not in arguments:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")

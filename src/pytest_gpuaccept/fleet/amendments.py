@@ -1,10 +1,12 @@
-"""Add what was measured between hosts to a host's record."""
+"""Add what was measured between hosts to a copy of a host's record."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core.grouping import grouped
 from pytest_gpuaccept.core.messages import Action, Message, Remedy, advise, join, msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
 from pytest_gpuaccept.core.record_file import load_run
@@ -13,6 +15,7 @@ from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.fleet.cross_host import HostResult, root_failure
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.pairing import Assessment, PairResult
+from pytest_gpuaccept.reports.folder import Copies, RunFolder
 
 _CHECK_THE_FABRIC = advise(Action.INSPECT, "Look at the switches and cables between them.")
 _CHECK_THIS_HOST = advise(Action.INSPECT, "Look at this host's adapters, cables and firewall.")
@@ -57,7 +60,18 @@ def from_all_hosts(host: str, results: dict[str, HostResult], case: Case) -> Ame
     return Amendment([case], [], [_problem("fleet_all_reduce", message, _CHECK_THE_FABRIC)], [own], failed=True)
 
 
-def amend(run: Run, amendments: Sequence[Amendment]) -> Run:
+def write_amended(original: Path, name: str, amendments: list[Amendment], language: str) -> Path:
+    """A copy of the run folder, beside the original."""
+    run = _amend(load_run(original), amendments)
+    folder = RunFolder(original.parent, name, datetime.now(), Copies())
+    for number, (partner, result) in enumerate((entry for one in amendments for entry in one.results), 1):
+        if result.run_folder:
+            folder.copy_raw(result.run_folder, f"evidence/between-{number}-{partner}")
+    folder.write_copy(run, original, language)
+    return folder.path
+
+
+def _amend(run: Run, amendments: Sequence[Amendment]) -> Run:
     cases, measurements = {case.id: case for case in run.cases}, list(run.measurements)
     for one in amendments:
         runs = [(partner, load_run(result.run_folder)) for partner, result in one.results if result.run_folder]
@@ -106,8 +120,5 @@ def _worst(run: Run, measurements: Iterable[Measurement]) -> list[Measurement]:
         sign = -1 if run.metric_of(measured).better == "higher" else 1
         return measured.outcome == "failed", measured.value is not None, sign * (measured.value or 0)
 
-    worst: dict[tuple[str, ...], Measurement] = {}
-    for measured in measurements:
-        key = (measured.check, measured.metric, measured.subject, measured.method)
-        worst[key] = max(worst.get(key, measured), measured, key=badness)
-    return list(worst.values())
+    alike = grouped(((m.check, m.metric, m.subject, m.method), m) for m in measurements)
+    return [max(group, key=badness) for group in alike.values()]

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
-from pytest_gpuaccept.core.record import WHOLE_RUN, Case
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.fleet.dispatcher import Dispatcher
 from pytest_gpuaccept.fleet.protocol import JobSpec
 from pytest_gpuaccept.fleet.remote_job import POLL_SECONDS, RemoteJob
+from pytest_gpuaccept.groups.rdma.settings import CROSS_NODE_CHECK, RdmaSite
 from pytest_gpuaccept.workers.membership import HostPlacement
 
 # Below the ephemeral ports.
@@ -30,6 +31,27 @@ class Participant:
     # The cases of its own run that need a peer's RDMA ports.
     rdma_cases: list[Case]
     has_collectives: bool
+
+    def collective_case(self, case_id: str) -> Case:
+        return Case(id=case_id, group="nccl", check=case_id.rpartition("::")[2], cards=self.cards)
+
+
+def participant(name: str, address: str, run: Run, folder: Path) -> Participant | None:
+    """None for a host that has failed at anything but the lack of a partner."""
+    for case in run.cases:
+        excused = ("unsupported", "no_fleet") if case.check == CROSS_NODE_CHECK or case.id == WHOLE_RUN else ()
+        if any(finding.symptom not in excused for finding in case.findings):
+            return None
+    # What cannot run on one port alone cannot run with a peer, which matters only if the profile requires it.
+    skipped = {(c.port, c.variant) for c in run.cases if c.check == "test_loopback" and c.outcome == "skipped"}
+    rdma = [
+        case
+        for case in run.cases
+        if case.check == CROSS_NODE_CHECK and case.selected and not run.profile.site.of(RdmaSite).rdma_peer
+        and ("rdma_peer" in run.profile.require or (case.port, case.variant) not in skipped)
+    ]  # fmt: skip
+    collectives = bool(run.cards) and any(case.group == "nccl" and case.selected for case in run.cases)
+    return Participant(name, address, [card.name for card in run.tested_cards], folder / "between", rdma, collectives)
 
 
 @dataclass(frozen=True)

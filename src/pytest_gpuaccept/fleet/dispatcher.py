@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.units import format_span
-from pytest_gpuaccept.fleet.executors import Executor
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.protocol import start_command
 from pytest_gpuaccept.fleet.remote_job import RemoteJob
@@ -25,6 +24,19 @@ def print_line(text: str) -> None:
     # The work must go on when the terminal has gone.
     with suppress(OSError):
         print(printable(text), flush=True)
+
+
+class Executor(Protocol):
+    def execute(self, job: RemoteJob, command: str) -> None:
+        """Runs the shell command on the job's host, until it ends or `job.timed_out()`. Safe from any thread.
+
+        Sends `job.request`, closes standard input once `job.cancelled` is set, and passes on each line of output.
+        """
+
+    def address_of(self, job: RemoteJob) -> str:
+        """At which the other hosts reach the job's host."""
+
+    def close(self) -> None: ...
 
 
 class Dispatcher:

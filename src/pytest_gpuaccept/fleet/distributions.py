@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from pytest_gpuaccept.core.grouping import grouped
+from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.metric import Metric
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.robust import median_and_deviation
@@ -21,18 +23,15 @@ _MANY = 16
 
 @dataclass(frozen=True)
 class Outlier:
-    host: int
+    host: str
     subject: str
-    metric: Metric
-    value: float
-    median: float
+    text: Message
 
 
 @dataclass(frozen=True)
 class Distribution:
     metric: Metric
-    model: str
-    method: str
+    peers: PeerGroup
     # Sorted.
     values: list[float]
     median: float
@@ -40,22 +39,20 @@ class Distribution:
     outliers: list[Outlier]
 
 
-def distributions(by_host: Mapping[int, Iterable[Value]]) -> Iterator[Distribution]:
+def distributions(by_host: Mapping[str, Iterable[Value]]) -> Iterator[Distribution]:
     """In the order of the catalogue."""
-    groups: dict[str, dict[PeerGroup, list[tuple[int, Value]]]] = {name: {} for name in registry().metrics}
-    for host, values in by_host.items():
-        for one in values:
-            groups[one.peers.metric].setdefault(one.peers, []).append((host, one))
-    for peers, rows in (entry for of_metric in groups.values() for entry in of_metric.items()):
+    groups = grouped((one.peers, (host, one)) for host, values in by_host.items() for one in values)
+    order = list(registry().metrics)
+    for peers, rows in sorted(groups.items(), key=lambda group: order.index(group[0].metric)):
         metric, numbers = registry().metrics[peers.metric], sorted(one.value for _, one in rows)
         middle, deviation = median_and_deviation(numbers)
         margin, sign = _tolerance(metric, middle, deviation, len(rows)), -1 if metric.better == "higher" else 1
         outliers = [
-            Outlier(host, one.subject, metric, one.value, middle)
+            Outlier(host, one.subject, _describe(metric, one.value, middle))
             for host, one in rows
             if sign * (one.value - middle) > margin and one.within_limits
         ]
-        yield Distribution(metric, peers.model, peers.method, numbers, middle, deviation, outliers)
+        yield Distribution(metric, peers, numbers, middle, deviation, outliers)
 
 
 def _tolerance(metric: Metric, middle: float, deviation: float, count: int) -> float:
@@ -64,3 +61,11 @@ def _tolerance(metric: Metric, middle: float, deviation: float, count: int) -> f
     noise = noise_of(metric)
     share = max(_MIN_SHARE, noise.share if noise and count < _MANY else 0)
     return max(_DEVIATIONS * deviation, share * abs(middle), noise.amount if noise else 0)
+
+
+def _describe(metric: Metric, value: float, median: float) -> Message:
+    percent = 100 * abs(value / median - 1)
+    params = {"metric": metric.name, "unit": metric.unit, "value": value, "median": median, "percent": percent}
+    if value < median:
+        return msg("{metric} is {value:unit}, {percent:.1f}% below its peers' median of {median:unit}", **params)
+    return msg("{metric} is {value:unit}, {percent:.1f}% above its peers' median of {median:unit}", **params)

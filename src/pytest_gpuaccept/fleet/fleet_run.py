@@ -1,21 +1,25 @@
 """A whole fleet run: each host alone, then between hosts. `fleet.json` is saved after each, for --resume."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_gpuaccept.core.messages import NO_MESSAGE, msg
 from pytest_gpuaccept.core.record_file import load_run
-from pytest_gpuaccept.fleet.between_hosts import participant, run_between, write_amended
-from pytest_gpuaccept.fleet.cross_host import CrossHostTests
+from pytest_gpuaccept.fleet.amendments import Amendment, from_all_hosts, from_pairs, write_amended
+from pytest_gpuaccept.fleet.cross_host import CrossHostTests, HostResult, Participant, participant, root_failure
 from pytest_gpuaccept.fleet.dispatcher import Dispatcher, print_line
 from pytest_gpuaccept.fleet.manifest import HostState, Manifest
 from pytest_gpuaccept.fleet.node_sets import fold
+from pytest_gpuaccept.fleet.pairing import Assessment, Pair, PairResult, isolate_faults
 from pytest_gpuaccept.fleet.protocol import JobSpec
 from pytest_gpuaccept.fleet.remote_job import RemoteJob
 from pytest_gpuaccept.fleet.summary import evaluate_host
+from pytest_gpuaccept.groups.nccl.spec import ALL_HOSTS, HOST_PAIR
 
 # Of the user's arguments, these describe the host and the loads, and so hold between hosts too.
 _FOR_ANY_CHECK = ("--hw-set=", "--hw-level=", "--hw-gpus=", "--hw-sysroot=")
+_PairTest = Callable[[Sequence[Participant]], dict[str, HostResult]]
 
 
 @dataclass
@@ -24,6 +28,8 @@ class FleetRun:
     manifest: Manifest
     folder: Path
     timeout: float
+    # Of pairs of hosts; None tests every pair.
+    rounds: int | None
 
     def run_each_host(self) -> None:
         if waiting := [name for name, state in self.manifest.hosts.items() if not state.finished]:
@@ -34,7 +40,7 @@ class FleetRun:
             self.manifest.save(self.folder)
             print_line(f"[{done}/{len(waiting)}] {name}: {outcome}")
 
-    def run_between_hosts(self, rounds: int | None, language: str) -> None:
+    def run_between_hosts(self, language: str) -> None:
         if self.manifest.tested_between or self.dispatcher.stopped.is_set():
             return
         arguments = [word for word in self.manifest.arguments if word.startswith(_FOR_ANY_CHECK)]
@@ -42,9 +48,9 @@ class FleetRun:
         hosts = (
             participant(name, state.address, load_run(self.folder / state.run), self.folder / "hosts" / name)
             for name, state in self.manifest.hosts.items()
-            if state.finished and state.run and rounds != 0
+            if state.finished and state.run and self.rounds != 0
         )
-        found = run_between(tests, list(filter(None, hosts)), rounds)
+        found = self._test_between(tests, list(filter(None, hosts)))
         if self.dispatcher.stopped.is_set():
             return
         for name, amendments in found.items():
@@ -66,3 +72,36 @@ class FleetRun:
         run = evaluate_host(name, record, state.trouble)
         why = state.trouble or (run.causes[0].text if run.causes else "")
         return state, run.verdict + f": {why}" * bool(why)
+
+    def _test_between(self, tests: CrossHostTests, hosts: Sequence[Participant]) -> dict[str, list[Amendment]]:
+        found: dict[str, list[Amendment]] = {host.name: [] for host in hosts}
+        with_ports = {host.name: host for host in hosts if host.rdma_cases}
+        for name, assessment in self._in_pairs("RDMA", with_ports, tests.rdma).items():
+            found[name].append(from_pairs(name, assessment, with_ports[name].rdma_cases))
+        with_cards = {host.name: host for host in hosts if host.has_collectives}
+        assessed = self._in_pairs("collectives", with_cards, lambda pair: tests.collectives(pair, HOST_PAIR))
+        for name, assessment in assessed.items():
+            found[name].append(from_pairs(name, assessment, [with_cards[name].collective_case(HOST_PAIR)]))
+
+        good = (name for name, assessment in assessed.items() if assessment.state == "good")
+        passed = [name for name in good if not any(amendment.failed for amendment in found[name])]
+        if len(passed) > 1 and not self.dispatcher.stopped.is_set():
+            print_line(f"One all-reduce across {fold(passed)}")
+            results = tests.collectives([with_cards[name] for name in passed], ALL_HOSTS)
+            for name in passed:
+                found[name].append(from_all_hosts(name, results, with_cards[name].collective_case(ALL_HOSTS)))
+        return {name: amendments for name, amendments in found.items() if any(one.cases for one in amendments)}
+
+    def _in_pairs(self, title: str, hosts: dict[str, Participant], test: _PairTest) -> dict[str, Assessment]:
+        def run_round(pairs: list[Pair]) -> list[PairResult]:
+            if self.dispatcher.stopped.is_set():
+                return [PairResult(pair, dict.fromkeys(pair, HostResult(None))) for pair in pairs]
+            which = f"{len(pairs)} at once" if len(pairs) > 1 else " and ".join(pairs[0])
+            print_line(f"Between hosts, {title}: {which}")
+            finished = self.dispatcher.map(lambda pair: test([hosts[name] for name in pair]), pairs)
+            results = [PairResult(pair, by_host) for pair, by_host in finished]
+            for result in (result for result in results if result.failed):
+                print_line(f"  {' with '.join(result.pair)} failed: {root_failure(result.by_host)}")
+            return results
+
+        return isolate_faults(list(hosts), self.rounds, run_round)

@@ -1,23 +1,22 @@
 """Many hosts' records as one fleet."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
+from pytest_gpuaccept.core.grouping import grouped
 from pytest_gpuaccept.core.messages import Message, join, msg
 from pytest_gpuaccept.core.names import Kind, Verdict
 from pytest_gpuaccept.fleet.distributions import Distribution, Outlier, distributions
 from pytest_gpuaccept.fleet.locate import FoundRun
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.summary import HostSummary, summarise
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 
 # The worst first.
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -38,9 +37,8 @@ class SharedCause:
 
 @dataclass(frozen=True)
 class Fleet:
-    hosts: dict[int, HostSummary]
-    # Unique, where two runs have one host's name.
-    labels: dict[int, str]
+    # By label: the host's name, numbered where several runs have one name.
+    hosts: dict[str, HostSummary]
     spreads: list[Distribution]
 
     @property
@@ -62,40 +60,32 @@ class Fleet:
         return [host.name for host in self.hosts.values() if host.verdict == verdict]
 
     def causes(self) -> list[SharedCause]:
-        shared = _grouped(((c.cause, c.kind), (c.text, host.name)) for host in self.hosts.values() for c in host.causes)
+        shared = grouped(((c.cause, c.kind), (c.text, host.name)) for host in self.hosts.values() for c in host.causes)
         ordered = sorted(shared, key=lambda key: (key[1] != "hardware", -len(shared[key])))
-        return [SharedCause(*key, _grouped(shared[key])) for key in ordered]
+        return [SharedCause(*key, grouped(shared[key])) for key in ordered]
 
     def outliers(self) -> list[Outlier]:
         found = (outlier for spread in self.spreads for outlier in spread.outliers)
-        return sorted(found, key=lambda outlier: (self.labels[outlier.host], outlier.subject))
-
-    def describe(self, outlier: Outlier) -> Message:
-        metric, value, median = outlier.metric, outlier.value, outlier.median
-        params = {"metric": metric.name, "unit": metric.unit, "value": value, "median": median}
-        params["percent"] = 100 * abs(value / median - 1)
-        if value < median:
-            return msg("{metric} is {value:unit}, {percent:.1f}% below its peers' median of {median:unit}", **params)
-        return msg("{metric} is {value:unit}, {percent:.1f}% above its peers' median of {median:unit}", **params)
+        return sorted(found, key=lambda outlier: (outlier.host, outlier.subject))
 
     def differing_versions(self) -> dict[str, dict[str, str]]:
         """By what has the version; then by version, the commonest first, the hosts that have it."""
         seen = ((name, (version, host.name)) for host in self.hosts.values() for name, version in host.versions)
         return {
             name: {version: fold(hosts[version]) for version in sorted(hosts, key=lambda one: -len(hosts[one]))}
-            for name, entries in _grouped(seen).items()
-            if len(hosts := _grouped(entries)) > 1
+            for name, entries in grouped(seen).items()
+            if len(hosts := grouped(entries)) > 1
         }
 
     def not_covered(self) -> dict[Message, str]:
-        gaps = _grouped((gap, host.name) for host in self.hosts.values() for gap in host.not_covered)
+        gaps = grouped((gap, host.name) for host in self.hosts.values() for gap in host.not_covered)
         return {gap: fold(hosts) for gap, hosts in gaps.items()}
 
     def notes(self) -> Iterator[Message]:
         hosts = self.hosts.values()
-        if names := fold(name for name, count in Counter(host.name for host in hosts).items() if count > 1):
+        if names := fold(host.name for label, host in self.hosts.items() if label != host.name):
             yield msg("There are several runs of {hosts}. All of them count.", hosts=names)
-        owners = _grouped((serial, host.name) for host in hosts for serial in host.cards.values() if serial)
+        owners = grouped((serial, host.name) for host in hosts for serial in host.cards.values() if serial)
         if names := fold(name for sharing in owners.values() if len(set(sharing)) > 1 for name in sharing):
             yield msg(
                 "The same card was found in more than one of {hosts}. Two names may stand for one machine.", hosts=names
@@ -114,18 +104,10 @@ def merge(found: Sequence[FoundRun], spool: Path) -> Fleet:
     else:
         with ProcessPoolExecutor(processes) as pool:
             summaries = list(pool.map(read, found, chunksize=4))
-    revisions = _grouped((host.origin, host.revised) for host in summaries)
+    revisions = grouped((host.origin, host.revised) for host in summaries)
     current = (host for host in summaries if host.revised == max(revisions[host.origin]))
-    hosts = dict(enumerate(sorted(current, key=lambda host: (len(host.name), host.name))))
-    seen, labels = Counter[str](), {}
-    for number, host in hosts.items():
-        seen[host.name] += 1
-        labels[number] = host.name + f"#{seen[host.name]}" * (seen[host.name] > 1)
-    return Fleet(hosts, labels, list(distributions({number: host.values for number, host in hosts.items()})))
-
-
-def _grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
-    groups = defaultdict(list)
-    for key, value in pairs:
-        groups[key].append(value)
-    return dict(groups)
+    hosts: dict[str, HostSummary] = {}
+    for host in sorted(current, key=lambda host: (len(host.name), host.name)):
+        labels = (host.name if number == 1 else f"{host.name}#{number}" for number in count(1))
+        hosts[next(label for label in labels if label not in hosts)] = host
+    return Fleet(hosts, list(distributions({label: host.values for label, host in hosts.items()})))

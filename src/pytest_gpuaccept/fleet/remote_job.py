@@ -18,7 +18,7 @@ from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.fleet.protocol import DELIVERY_SECONDS, JobSpec, decode
-from pytest_gpuaccept.fleet.unpacking import MAX_BYTES, Refused, unpack
+from pytest_gpuaccept.fleet.unpacking import MAX_BYTES, unpack
 from pytest_gpuaccept.reports.files import new_folder
 
 POLL_SECONDS = 0.1
@@ -89,7 +89,7 @@ class RemoteJob:
                 try:
                     unpack(self._archive, folder := new_folder(self._folder, self.host, datetime.now()))
                     self.run_folder = folder
-                except (Refused, OSError) as error:
+                except (ValueError, OSError) as error:
                     self.fail(msg("the host's run folder was refused ({error})", error=error))
         last = self._last_error
         if not self._connected and ("No module named" in last or "failed to run command" in last):

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from datetime import datetime
 from html import escape
 from os.path import relpath
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case
+from pytest_gpuaccept.fleet.dispatcher import print_line
 from pytest_gpuaccept.fleet.locate import FoundRun
 from pytest_gpuaccept.fleet.merging import Fleet, merge
 from pytest_gpuaccept.fleet.node_sets import fold
@@ -17,41 +17,37 @@ from pytest_gpuaccept.fleet.summary import CSV_COLUMNS
 from pytest_gpuaccept.reports import junit
 from pytest_gpuaccept.reports.charts.histogram import histogram
 from pytest_gpuaccept.reports.csv_files import csv_line
-from pytest_gpuaccept.reports.files import replace_file, replacing
+from pytest_gpuaccept.reports.files import refusing, replace_file, replacing
 from pytest_gpuaccept.reports.pages import link, render
 from pytest_gpuaccept.reports.states import running_order
 from pytest_gpuaccept.reports.terminal import listed
 from pytest_gpuaccept.reports.text import printable
 
 
-def write_fleet_reports(
-    found: Sequence[FoundRun], folder: Path, language: str, *, strict: bool, junit_copy: Path | None
-) -> Fleet:
-    with tempfile.TemporaryDirectory(prefix=".parts-", dir=folder) as spool:
+def report_fleet(found: Sequence[FoundRun], folder: Path, language: str, junit_copy: Path | None, strict: bool) -> int:
+    """Writes the files and prints the summary. Returns the exit code."""
+    with refusing("--hw-report-dir", folder), tempfile.TemporaryDirectory(prefix=".parts-", dir=folder) as spool:
         fleet = merge(found, Path(spool))
         replace_file(folder / "send-back.txt", printable(fold(fleet.hosts_with("REJECTED"))) + "\n")
         replace_file(folder / "report.html", _page(fleet, folder, language))
         with replacing(folder / "measurements.csv") as file:
             file.write(csv_line(CSV_COLUMNS))
-            for number, host in fleet.hosts.items():
-                label = csv_line([fleet.labels[number], ""]).removesuffix(",\n")
-                file.write(Path(spool, f"{host.token}.csv").read_text(encoding="utf-8").replace(host.token, label))
-        with ExitStack() as stack:
-            files = [stack.enter_context(replacing(path)) for path in filter(None, (folder / "junit.xml", junit_copy))]
-            for part in _junit(fleet, Path(spool), strict):
-                for file in files:
-                    file.write(part)
-    return fleet
-
-
-def exit_code(fleet: Fleet, *, strict: bool) -> int:
+            for label, host in fleet.hosts.items():
+                cell = csv_line([label, ""]).removesuffix(",\n")
+                file.write(Path(spool, f"{host.token}.csv").read_text(encoding="utf-8").replace(host.token, cell))
+        # The user's copy first, so that the folder's is never green where that could not be written.
+        for path in filter(None, (junit_copy, folder / "junit.xml")):
+            with replacing(path) as file:
+                file.writelines(_junit(fleet, Path(spool), strict))
+    for line in (*_summary_lines(fleet), f"Report: {folder / 'report.html'}"):
+        print_line(line)
     return int(any(host.fails_the_build for host in fleet.hosts.values()) or (strict and fleet.verdict != "ACCEPTED"))
 
 
-def fleet_lines(fleet: Fleet) -> Iterator[str]:
+def _summary_lines(fleet: Fleet) -> Iterator[str]:
     causes = [f"{fold(hosts)}: {text}" for cause in fleet.causes() for text, hosts in cause.texts.items()]
     yield from listed("Causes", causes)
-    outliers = [f"{fleet.labels[one.host]} {one.subject}: {fleet.describe(one)}" for one in fleet.outliers()]
+    outliers = [f"{one.host} {one.subject}: {one.text}" for one in fleet.outliers()]
     yield from listed("Within their limits, but far from their peers", outliers)
     differing = fleet.differing_versions().items()
     versions = [f"{name}: {version} on {hosts}" for name, seen in differing for version, hosts in seen.items()]
@@ -66,10 +62,10 @@ def fleet_lines(fleet: Fleet) -> Iterator[str]:
 
 def _junit(fleet: Fleet, spool: Path, strict: bool) -> Iterator[str]:
     yield junit.HEAD
-    for number, host in fleet.hosts.items():
+    for label, host in fleet.hosts.items():
         # Jenkins would take a dot for the end of a package.
-        label = escape(printable(fleet.labels[number]).replace(".", "_"))
-        yield (spool / f"{host.token}.xml").read_text(encoding="utf-8").replace(host.token, label)
+        name = escape(printable(label).replace(".", "_"))
+        yield (spool / f"{host.token}.xml").read_text(encoding="utf-8").replace(host.token, name)
     partial = [host.name for host in fleet.hosts.values() if host.verdict == "PARTIAL" and not host.fails_the_build]
     if strict and partial:
         message = msg("PARTIAL is not enough under --hw-strict: {hosts}", hosts=fold(partial))
@@ -87,6 +83,6 @@ def _page(fleet: Fleet, folder: Path, language: str) -> str:
         fold=fold,
         histogram=histogram,
         groups=[group for group in running_order() if group in present],
-        links={number: link(relpath(host.page, folder.resolve())) for number, host in fleet.hosts.items() if host.page},
+        links={label: link(relpath(host.page, folder.resolve())) for label, host in fleet.hosts.items() if host.page},
         time=datetime.now().astimezone().isoformat(" ", "seconds"),
     )

@@ -15,19 +15,15 @@ _MAX_FILES = 10_000
 _NAME = re.compile(r"run((?:/\w[\w.:+=-]*){1,4})")
 
 
-class Refused(Exception):
-    pass
-
-
 def unpack(archive: IO[bytes], folder: Path) -> None:
-    """`folder` is new. If the archive is refused, it is removed."""
+    """`folder` is new. If the archive is refused, it is removed, and a ValueError says why."""
     try:
         _unpack(archive, folder)
         if changed := changed_files(folder):
-            raise Refused(f"{changed[0]} does not match its checksum")
-    except (Refused, OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
+            raise ValueError(f"{changed[0]} does not match its checksum")
+    except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
         shutil.rmtree(folder, ignore_errors=True)
-        raise Refused(str(error)) from None
+        raise ValueError(str(error)) from None
 
 
 def _unpack(archive: IO[bytes], folder: Path) -> None:
@@ -38,9 +34,9 @@ def _unpack(archive: IO[bytes], folder: Path) -> None:
             if member.isdir() or re.fullmatch(r"run/\.\w[\w.]*", member.name):
                 continue
             if not (member.isreg() and (name := _NAME.fullmatch(member.name))):
-                raise Refused(f"{member.name!r} is not a plain file of a run")
+                raise ValueError(f"{member.name!r} is not a plain file of a run")
             if (size := size + member.size) > MAX_BYTES or count > _MAX_FILES:
-                raise Refused("too large for a run folder")
+                raise ValueError("too large for a run folder")
             path, content = folder / name[1].lstrip("/"), members.extractfile(member)
             assert content
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from pytest_gpuaccept.core.ports import Port
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.installed import GROUPS
-from pytest_gpuaccept.runtime.machine import Machine
+from pytest_gpuaccept.runtime.vendor import Machine
 from pytest_gpuaccept.workers.membership import HostPlacement
 
 _GROUPS_FOLDER = Path(__file__).resolve().parents[1] / "groups"
@@ -80,9 +80,9 @@ class Collection:
         for parameters in config.hook.pytest_gpuaccept_parameters(machine=machine):
             self._parameters |= parameters
 
-    def plan(self, selected: list[pytest.Item]) -> list[Case]:
+    def plan(self, selected: list[Case]) -> list[Case]:
         """Every case, whether or not it was then deselected, by whatever means."""
-        chosen = {item.nodeid: self._case(item) for item in selected}
+        chosen = {case.id: case for case in selected}
         left_out = [case.replace(selected=False) for case in self._planned.values() if case.id not in chosen]
         seen = {nodeid.partition("::")[0] for nodeid in self._planned}
         for file, module in self._ids.items():
@@ -113,7 +113,7 @@ class Collection:
         made = list(filter(self._has_its_hardware, made))
         for item in made:
             if isinstance(item, pytest.Item):
-                self._rank.setdefault(_load_of(self._case(item)), len(self._rank))
+                self._rank.setdefault(_load_of(self.case_of(item)), len(self._rank))
         return made
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -122,16 +122,16 @@ class Collection:
     ) -> Generator[None, None, None]:
         yield
         usable, order = set(self._selected_cards()), (*GROUPS, SITE_GROUP)
-        dropped = [item for item in items if not (usable.issuperset(self._case(item).cards) and self._is_wanted(item))]
-        if dropped:
+        kept = {item for item in items if usable.issuperset(self.case_of(item).cards) and self._is_wanted(item)}
+        if dropped := [item for item in items if item not in kept]:
             config.hook.pytest_deselected(items=dropped)
 
         def place(item: pytest.Item) -> tuple[int, int, int, str]:
-            case = self._case(item)
+            case = self.case_of(item)
             # The length puts gpu10 after gpu9.
             return order.index(case.group), self._rank.get(_load_of(case), 0), len(case.id), case.id
 
-        items[:] = sorted(set(items) - set(dropped), key=place)
+        items[:] = sorted(kept, key=place)
 
     def _selected_cards(self) -> list[str]:
         return [card.name for card in self._machine.cards if card.selection == "selected"]
@@ -170,7 +170,7 @@ class Collection:
             return True
         return any(f"{item.nodeid}::".startswith((f"{wanted}::", f"{wanted}[")) for wanted in self._wanted if wanted)
 
-    def _case(self, item: pytest.Item) -> Case:
+    def case_of(self, item: pytest.Item) -> Case:
         if item.nodeid in self._planned:
             return self._planned[item.nodeid]
         parameters = item.callspec.params if hasattr(item, "callspec") else {}

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 import socket
 from contextlib import suppress
 from datetime import datetime
@@ -16,18 +17,18 @@ from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.profile import Profile, override_key
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.installed import GROUPS
-from pytest_gpuaccept.plugin import fixtures, hookspecs, timings
+from pytest_gpuaccept.plugin import fixtures, hookspecs
 from pytest_gpuaccept.plugin.collection import Collection, group_plugins
 from pytest_gpuaccept.plugin.outcomes import CaseRecorder
 from pytest_gpuaccept.plugin.reporting import Reporter
-from pytest_gpuaccept.plugin.signals import interrupt_on_signals
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import Profiles, is_auto, profiles_for
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.runtime import discovery
-from pytest_gpuaccept.runtime.machine import Machine
 from pytest_gpuaccept.runtime.session import Session
+from pytest_gpuaccept.runtime.vendor import Machine
 from pytest_gpuaccept.system.pci import PciBus
+from pytest_gpuaccept.system.signals import STOP_SIGNALS, handle_signals
 
 _ONLY_LISTING = ("collectonly", "markers", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan")
 
@@ -57,12 +58,13 @@ def _configure(config: pytest.Config) -> None:
     folder = None if listing else RunFolder(reports, socket.gethostname(), started, copies)
     if folder:
         config.add_cleanup(folder.free_reserve)
-        config.add_cleanup(interrupt_on_signals().close)
+        unhandled = [number for number in STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+        config.add_cleanup(handle_signals(_interrupt, unhandled).close)
 
     machine, profiles = _find_machine(config, named, sysroot, folder)
     collection.use_machine(config, machine)
     config.pluginmanager.register(collection, "gpuaccept-collection")
-    timings.place_storage(config, reports)
+    _set_benchmark_defaults(config, reports)
     if folder is None:
         if getattr(option, "setuponly", False):
             option.setupplan = True
@@ -99,6 +101,19 @@ def _take_over_copies(config: pytest.Config) -> Copies:
     config.option.xmlpath = None
     copies.claim()
     return copies
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    """However a run is asked to stop, it ends as on Ctrl-C: with its reports."""
+    raise KeyboardInterrupt(signal.Signals(number).name)
+
+
+def _set_benchmark_defaults(config: pytest.Config, reports: Path) -> None:
+    """pytest-benchmark would otherwise make .benchmarks/ in the working directory."""
+    if getattr(config.option, "benchmark_storage", None) == "file://./.benchmarks":
+        config.option.benchmark_storage = f"file://{reports / 'benchmarks'}"
+    if hasattr(config.option, "benchmark_columns") and not config.option.benchmark_columns:
+        config.option.benchmark_columns = ["min", "median", "max", "rounds"]
 
 
 def _refuse_conflicts(config: pytest.Config) -> None:

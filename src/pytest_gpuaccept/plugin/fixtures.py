@@ -1,13 +1,13 @@
 """The fixtures, the same for shipped and site checks."""
 
 from collections.abc import Iterator
+from itertools import chain, repeat
 
 import pytest
 
 from pytest_gpuaccept.core.errors import NotApplicable
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.subjects import Subject
-from pytest_gpuaccept.plugin.timings import report_timings
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.runtime.handles import Gpu, GpuPair, Telemetry
 from pytest_gpuaccept.runtime.judge import Judge
@@ -76,7 +76,7 @@ def recorder(pytestconfig: pytest.Config) -> Recorder:
 def loads(request: pytest.FixtureRequest) -> Iterator[Loads]:
     """Internal to the shipped checks: one workload on each card, all at once."""
     session = request.config.stash[SESSION]
-    session.loads.on_result = lambda result: report_timings(request, session.recorder.case.check, result.timings)
+    session.loads.on_result = lambda result: _report_timings(request, session.recorder.case.check, result.timings)
     yield session.loads
     session.loads.on_result = lambda result: None
 
@@ -87,7 +87,21 @@ def ranks(pytestconfig: pytest.Config, loads: Loads) -> Ranks:
     return pytestconfig.stash[SESSION].ranks
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def programs(pytestconfig: pytest.Config) -> Programs:
     """Internal to the shipped checks: an outside program on some of the cards."""
     return pytestconfig.stash[SESSION].programs
+
+
+def _report_timings(request: pytest.FixtureRequest, group: str, timings: list[float]) -> None:
+    """Hands the device's timings to pytest-benchmark. The verdict never depends on it."""
+    if not timings or getattr(request.config.option, "benchmark_skip", True):
+        return
+    # Each round reads the timer twice, and takes the difference.
+    readings = chain(chain.from_iterable((0.0, seconds) for seconds in timings), repeat(0.0))
+
+    def device_clock() -> float:
+        return next(readings)
+
+    request.node.add_marker(pytest.mark.benchmark(timer=device_clock, group=group))
+    request.getfixturevalue("benchmark").pedantic(lambda: None, rounds=len(timings), iterations=1)

@@ -19,7 +19,6 @@ from pytest_gpuaccept.runtime.session import Session
 class CaseRecorder:
     def __init__(self, session: Session, folder: RunFolder, collection: Collection) -> None:
         self._session, self._recorder, self._folder, self._collection = session, session.recorder, folder, collection
-        self._cases: dict[str, Case] = {}
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -30,19 +29,17 @@ class CaseRecorder:
             self._recorder.run.cases.append(skipped)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        node, cases = self._session.node, {case.id: case for case in self._collection.plan(session.items)}
-        self._cases = cases
-        self._recorder.run.cases += cases.values()
-        for item in session.items:
-            for card in cases[item.nodeid].cards if _starts_torch(item, cases[item.nodeid]) else ():
+        node, selected = self._session.node, list(map(self._collection.case_of, session.items))
+        self._recorder.run.cases += self._collection.plan(selected)
+        for item, case in zip(session.items, selected, strict=True):
+            for card in case.cards if _starts_torch(item, case) else ():
                 node.devices[card].start_worker()
-        selected = [case for case in cases.values() if case.selected]
         session.config.hook.pytest_gpuaccept_start(config=session.config, node=node, cases=selected)
         self._recorder.save()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        case = self._recorder.case = self._cases[item.nodeid]
+        case = self._recorder.case = self._collection.case_of(item)
         began = time.monotonic()
         # On an interruption the case stays current, and is failed when the session finishes.
         result = yield

@@ -1,5 +1,6 @@
 """Show the run in the terminal, write the reports at its end, and make the exit code the verdict's."""
 
+import signal
 from collections import Counter
 from collections.abc import Generator
 from contextlib import nullcontext
@@ -14,10 +15,10 @@ from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
-from pytest_gpuaccept.plugin.signals import ignore_signals
 from pytest_gpuaccept.reports.folder import RunFolder
 from pytest_gpuaccept.reports.terminal import summary_lines
 from pytest_gpuaccept.runtime.session import Session
+from pytest_gpuaccept.system.signals import handle_signals
 
 _PYTEST_FAILED = (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 
@@ -26,7 +27,7 @@ class Reporter:
     def __init__(self, config: pytest.Config, session: Session, folder: RunFolder) -> None:
         self._config, self._session, self._recorder, self._folder = config, session, session.recorder, folder
         self._run = session.recorder.run
-        session.runner.on_progress = self._show_progress
+        session.loads.runner.on_progress = self._show_progress
         # pytest-html writes its page here, and the report then takes that page in.
         self._html_page = self._folder.page if hasattr(config.option, "htmlpath") else None
         if self._html_page:
@@ -38,14 +39,15 @@ class Reporter:
         return [f"gpuaccept: profile {self._run.profile.name}, level {self._run.level}; {cards}", *self._run.notes]
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self._session.stop()
+        self._session.node.stop()
         # pytest also ends this way after a collection error, or for --stepwise.
         self._recorder.run.interrupted = not isinstance(excinfo.value, pytest.Session.Interrupted)
 
     # Innermost: the verdict is known before pytest-html writes, and final before the terminal prints.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None, None, None]:
-        with ignore_signals():
+        # An impatient second Ctrl-C must not cost the reports. Every wait in here is bounded.
+        with handle_signals(signal.SIG_IGN):
             cut_short = self._close_record(exitstatus)
             self._run = evaluate(self._recorder.run)
             for case in self._run.cases:
@@ -92,7 +94,7 @@ class Reporter:
         if running is not recorder.whole:
             recorder.add_problem(Problem("evidence", "unfinished", msg("the check was interrupted")))
         recorder.case = recorder.whole
-        self._session.stop()
+        self._session.node.stop()
         self._folder.free_reserve()
         self._config.hook.pytest_gpuaccept_finish(config=self._config, node=self._session.node, recorder=recorder)
         self._session.finish()

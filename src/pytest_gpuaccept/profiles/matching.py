@@ -28,14 +28,10 @@ def is_auto(reference: str) -> bool:
 
 
 def profiles_for(cards: Sequence[Card], named: Profile | None, overrides: Sequence[str]) -> Profiles:
+    """With none named, as under `auto`: each card's own profile, and for the host the one that they share."""
     if named:
         return Profiles(named, {card.name: named for card in cards})
-    return match_profiles([card for card in cards if card.selection == "selected"], overrides)
-
-
-def match_profiles(cards: Sequence[Card], overrides: Sequence[str]) -> Profiles:
-    """Under `auto`: each card's own profile, and for the host the one that they share."""
-    chosen = {card.name: profile_name(card) for card in cards}
+    chosen = {card.name: profile_name(card) for card in cards if card.selection == "selected"}
     names = set(chosen.values())
     host = next(iter(names)) if len(names) == 1 else "generic"
     # A card's model does not say how many were ordered.

@@ -1,36 +1,44 @@
-"""`gpuaccept fleet run --hosts NODES [PYTEST ARGUMENTS]`"""
+"""`gpuaccept fleet run --hosts NODES [PYTEST ARGUMENTS]` and `gpuaccept fleet report RUN...`"""
 
 import argparse
 import resource
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
 from pytest_gpuaccept.cli import options
-from pytest_gpuaccept.cli.fleet_report import report
 from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.core.names import LEVELS, Level
 from pytest_gpuaccept.core.text import decode_text
 from pytest_gpuaccept.core.units import parse_quantity
-from pytest_gpuaccept.fleet.dispatcher import Dispatcher, print_line
-from pytest_gpuaccept.fleet.executors import Executor
+from pytest_gpuaccept.fleet.dispatcher import Dispatcher, Executor, print_line
 from pytest_gpuaccept.fleet.executors.slurm import SlurmExecutor
 from pytest_gpuaccept.fleet.fleet_run import FleetRun
 from pytest_gpuaccept.fleet.locate import find_runs
 from pytest_gpuaccept.fleet.manifest import MANIFEST, HostState, Manifest, load_manifest, plain_name
+from pytest_gpuaccept.fleet.reporting import report_fleet
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 from pytest_gpuaccept.profiles.matching import is_auto
 from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing
 from pytest_gpuaccept.reports.folder import Copies
+from pytest_gpuaccept.system.signals import handle_signals
 
 _HOURS: dict[Level, int] = {"quick": 1, "standard": 6, "burn-in": 48}
 _INTERRUPTED = 2
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_run_options(commands.add_parser("run", help="run pytest on each host, and test between them"))
+    merging = commands.add_parser("report", help="merge run folders, however they were made")
+    options.add_runs(merging)
+    options.add_reporting(merging)
+    merging.set_defaults(command=report)
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.allow_abbrev = False
     parser.epilog = "All other arguments go to pytest on each host. Paths in them are the host's."
     add = parser.add_argument
@@ -57,6 +65,15 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=run, rest=[])
 
 
+def report(arguments: argparse.Namespace) -> int:
+    Copies(arguments.junitxml).claim()
+    found = find_runs(arguments.runs)
+    with refusing("--hw-report-dir", arguments.hw_report_dir):
+        folder = new_folder(arguments.hw_report_dir, "fleet-report", datetime.now())
+    point_latest_at(folder)
+    return report_fleet(found, folder, arguments.hw_lang, arguments.junitxml, arguments.hw_strict)
+
+
 def run(arguments: argparse.Namespace) -> int:
     Copies(arguments.junitxml).claim()
     folder = _to_resume(arguments.hw_report_dir) if arguments.resume else None
@@ -70,18 +87,19 @@ def run(arguments: argparse.Namespace) -> int:
         manifest.save(folder)
         Copies(folder / "junit.xml", folder / "report.html").claim()
     point_latest_at(folder)
-    arguments.hw_strict |= "--hw-strict" in manifest.arguments
-    arguments.hw_lang = "zh" if "--hw-lang=zh" in manifest.arguments else arguments.hw_lang
+    # From the manifest, since --resume need not repeat them.
+    strict, language = "--hw-strict" in manifest.arguments, "zh" if "--hw-lang=zh" in manifest.arguments else "en"
 
     pythons = (arguments.python, arguments.python) if arguments.python else (sys.executable, "python3")
     dispatcher = Dispatcher(executor, pythons, arguments.fanout)
-    fleet = FleetRun(dispatcher, manifest, folder, arguments.timeout or 3600 * _HOURS[manifest.level])
+    fleet = FleetRun(dispatcher, manifest, folder, arguments.timeout or 3600 * _HOURS[manifest.level], arguments.rounds)
     _allow_many_files()
-    with _stopping_on_signals(dispatcher), closing(executor), refusing("--hw-report-dir", folder):
+    # On a signal the hosts' jobs are cancelled, and their partial runs are still collected.
+    with handle_signals(lambda *_: dispatcher.stop()), closing(executor), refusing("--hw-report-dir", folder):
         fleet.run_each_host()
-        fleet.run_between_hosts(arguments.rounds, arguments.hw_lang)
+        fleet.run_between_hosts(language)
     print_line("")
-    status = report(find_runs([folder]), folder, arguments)
+    status = report_fleet(find_runs([folder]), folder, language, arguments.junitxml, strict)
     return _INTERRUPTED if dispatcher.stopped.is_set() and status else status
 
 
@@ -142,18 +160,6 @@ def _resumed(saved: Manifest, requested: Manifest) -> Manifest:
         raise BadInput("--resume: the profile or pytest's arguments differ from that run's; repeat all, or give none")
     saved.hosts |= {name: state for name, state in requested.hosts.items() if name not in saved.hosts}
     return saved
-
-
-@contextmanager
-def _stopping_on_signals(dispatcher: Dispatcher) -> Iterator[None]:
-    """The hosts' jobs are cancelled, and their partial runs are still collected."""
-    numbers = [one for one in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(one) != signal.SIG_IGN]
-    handlers = {number: signal.signal(number, lambda *_: dispatcher.stop()) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
 
 def _allow_many_files() -> None:
