@@ -14,12 +14,12 @@ from pytest_gpuaccept.core.record import Case, Measurement, Run
 from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.evaluation.verdict import evaluate
-from pytest_gpuaccept.reports.csv_files import MEASUREMENT_COLUMNS, csv_line, measurement_cells
+from pytest_gpuaccept.reports.csv_files import MEASUREMENT_COLUMNS, csv_lines, measurement_cells
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from pytest_gpuaccept.reports.junit import junit, unfinished_junit
 from pytest_gpuaccept.reports.pages import HtmlReport, markdown
 from pytest_gpuaccept.reports.states import tally
-from pytest_gpuaccept.reports.text import csv_cell, markdown_text
+from pytest_gpuaccept.reports.text import markdown_text
 from records import accepted_run, save, set_value, validate_junit
 from running import english_left
 
@@ -62,14 +62,14 @@ def test_text_stays_text(language, tmp_path):
     (case,) = ElementTree.fromstring(junit(run)).iter("testcase")
     assert (case.get("classname"), case.get("name")) == ("site.test_a.TestB", "test_c[x::y.z]")
     assert case.find("failure").get("message").endswith(r"</script>\x1b[0m\u202e")
-    (cells,) = csv.reader([csv_line(measurement_cells(run.measurements[0]))])
+    (cells,) = csv.reader([csv_lines(measurement_cells(run.measurements[0]))])
     row = dict(zip(MEASUREMENT_COLUMNS, cells, strict=True))
     assert (row["value"], row["min"], row["max"], row["method"][:5]) == ("-1.0", "1.0", "", "'=1+1")
 
 
 @pytest.mark.parametrize("text", ["=A1", "+1", "-1", "@x", "\t1", " =A1", "\n=A1", "＝A1"])
 def test_no_cell_is_a_formula(text):
-    assert csv_cell(text) == f"'{text}"
+    assert list(csv.reader([csv_lines([text])])) == [[f"'{text}"]]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from pytest_gpuaccept.reports.text import printable
 from pytest_gpuaccept.runtime.vendor import vendor_of
 
 # These name one machine, and the profile is for the next.
-_OF_ONE_MACHINE = ("serial", "uuid", "chassis_serial")
+_MACHINE_IDENTIFIERS = ("serial", "uuid", "chassis_serial")
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     runs = _known_good(arguments.runs)
     newest = max(runs.values(), key=lambda one: one.started.timestamp())
     card = newest.tested_cards[0]
-    profile = _for_the_next_machine(newest.profile_of(card.name), card, list(runs.values()))
+    profile = _generalised(newest.profile_of(card.name), card, list(runs.values()))
     found = list(calibrate(runs, profile))
     if not found:
         raise BadInput("these runs measured no speed, so there is nothing to calibrate; run more groups")
@@ -102,8 +102,8 @@ def _refuse_a_mix(what: str, examples: dict[str, str]) -> None:
         raise BadInput(f"the runs mix {what}: {listed}; calibrate them separately")
 
 
-def _for_the_next_machine(profile: Profile, card: Card, runs: Sequence[Run]) -> Profile:
-    expected: dict[str, object] = dict.fromkeys(_OF_ONE_MACHINE)
+def _generalised(profile: Profile, card: Card, runs: Sequence[Run]) -> Profile:
+    expected: dict[str, object] = dict.fromkeys(_MACHINE_IDENTIFIERS)
     counts = {len(run.cards) for run in runs}
     if card.is_gpu:
         whole = len(counts) == 1 and all(run.cards == run.tested_cards for run in runs)

@@ -21,7 +21,7 @@ from pytest_gpuaccept.fleet.manifest import MANIFEST, HostState, Manifest, load_
 from pytest_gpuaccept.fleet.reporting import report_fleet
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 from pytest_gpuaccept.profiles.matching import is_auto
-from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing
+from pytest_gpuaccept.reports.files import as_bad_input, new_folder, point_latest_at
 from pytest_gpuaccept.reports.folder import Copies
 from pytest_gpuaccept.system.signals import handle_signals
 
@@ -68,7 +68,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
 def report(arguments: argparse.Namespace) -> int:
     Copies(arguments.junitxml).claim()
     found = find_runs(arguments.runs)
-    with refusing("--hw-report-dir", arguments.hw_report_dir):
+    with as_bad_input("--hw-report-dir", arguments.hw_report_dir):
         folder = new_folder(arguments.hw_report_dir, "fleet-report", datetime.now())
     point_latest_at(folder)
     return report_fleet(found, folder, arguments.hw_lang, arguments.junitxml, arguments.hw_strict)
@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
     manifest = _resumed(load_manifest(folder), requested) if folder else requested
     if not manifest.hosts:
         raise BadInput("no host is named; give --hosts, --hosts-file or --slurm")
-    with refusing("--hw-report-dir", arguments.hw_report_dir):
+    with as_bad_input("--hw-report-dir", arguments.hw_report_dir):
         folder = folder or new_folder(arguments.hw_report_dir, "fleet", manifest.started)
         manifest.save(folder)
         Copies(folder / "junit.xml", folder / "report.html").claim()
@@ -95,7 +95,7 @@ def run(arguments: argparse.Namespace) -> int:
     fleet = FleetRun(dispatcher, manifest, folder, arguments.timeout or 3600 * _HOURS[manifest.level], arguments.rounds)
     _allow_many_files()
     # On a signal the hosts' jobs are cancelled, and their partial runs are still collected.
-    with handle_signals(lambda *_: dispatcher.stop()), closing(executor), refusing("--hw-report-dir", folder):
+    with handle_signals(lambda *_: dispatcher.stop()), closing(executor), as_bad_input("--hw-report-dir", folder):
         fleet.run_each_host()
         fleet.run_between_hosts(language)
     print_line("")

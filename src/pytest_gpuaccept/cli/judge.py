@@ -47,7 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
     copies = Copies(arguments.junitxml, arguments.html)
     copies.claim()
     folder = RunFolder(arguments.hw_report_dir, judged.host, judged.rejudged.at, copies)
-    judged = folder.write_copy(judged, original, arguments.hw_lang)
+    folder.copy_evidence(original)
+    judged = folder.finish(judged, arguments.hw_lang)
     for line, _ in summary_lines(judged):
         print(line)
     print(f"Report: {folder.page}")

@@ -66,8 +66,9 @@ def write_amended(original: Path, name: str, amendments: list[Amendment], langua
     folder = RunFolder(original.parent, name, datetime.now(), Copies())
     for number, (partner, result) in enumerate((entry for one in amendments for entry in one.results), 1):
         if result.run_folder:
-            folder.copy_raw(result.run_folder, f"evidence/between-{number}-{partner}")
-    folder.write_copy(run, original, language)
+            folder.copy_evidence(result.run_folder, f"evidence/between-{number}-{partner}")
+    folder.copy_evidence(original)
+    folder.finish(run, language)
     return folder.path
 
 

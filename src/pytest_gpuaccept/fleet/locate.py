@@ -36,9 +36,9 @@ def find_runs(paths: Sequence[Path]) -> list[FoundRun]:
 
 def _below(path: Path, depth: int) -> Iterator[FoundRun]:
     if path.is_file():
-        yield from _of_a_fleet(path.parent) if path.name == MANIFEST else [FoundRun(path)]
+        yield from _fleet_runs(path.parent) if path.name == MANIFEST else [FoundRun(path)]
     elif (path / MANIFEST).is_file():
-        yield from _of_a_fleet(path)
+        yield from _fleet_runs(path)
     elif (path / "run.json").is_file() or (path / "telemetry.csv").is_file():
         yield FoundRun(path / "run.json")
     elif depth and path.is_dir():
@@ -46,7 +46,7 @@ def _below(path: Path, depth: int) -> Iterator[FoundRun]:
             yield from _below(child, depth - 1)
 
 
-def _of_a_fleet(folder: Path) -> Iterator[FoundRun]:
+def _fleet_runs(folder: Path) -> Iterator[FoundRun]:
     manifest = load_manifest(folder)
     for name, state in manifest.hosts.items():
         run, trouble = state.amended or state.run, state.trouble

@@ -15,9 +15,9 @@ from pytest_gpuaccept.fleet.merging import Fleet, merge
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.summary import CSV_COLUMNS
 from pytest_gpuaccept.reports import junit
-from pytest_gpuaccept.reports.charts.histogram import histogram
-from pytest_gpuaccept.reports.csv_files import csv_line
-from pytest_gpuaccept.reports.files import refusing, replace_file, replacing
+from pytest_gpuaccept.reports.charts.figures import histogram
+from pytest_gpuaccept.reports.csv_files import csv_lines
+from pytest_gpuaccept.reports.files import as_bad_input, replace_file, replacing
 from pytest_gpuaccept.reports.pages import link, render
 from pytest_gpuaccept.reports.states import running_order
 from pytest_gpuaccept.reports.terminal import listed
@@ -26,14 +26,14 @@ from pytest_gpuaccept.reports.text import printable
 
 def report_fleet(found: Sequence[FoundRun], folder: Path, language: str, junit_copy: Path | None, strict: bool) -> int:
     """Writes the files and prints the summary. Returns the exit code."""
-    with refusing("--hw-report-dir", folder), tempfile.TemporaryDirectory(prefix=".parts-", dir=folder) as spool:
+    with as_bad_input("--hw-report-dir", folder), tempfile.TemporaryDirectory(prefix=".parts-", dir=folder) as spool:
         fleet = merge(found, Path(spool))
         replace_file(folder / "send-back.txt", printable(fold(fleet.hosts_with("REJECTED"))) + "\n")
         replace_file(folder / "report.html", _page(fleet, folder, language))
         with replacing(folder / "measurements.csv") as file:
-            file.write(csv_line(CSV_COLUMNS))
+            file.write(csv_lines(CSV_COLUMNS))
             for label, host in fleet.hosts.items():
-                cell = csv_line([label, ""]).removesuffix(",\n")
+                cell = csv_lines([label, ""]).removesuffix(",\n")
                 file.write(Path(spool, f"{host.token}.csv").read_text(encoding="utf-8").replace(host.token, cell))
         # The user's copy first, so that the folder's is never green where that could not be written.
         for path in filter(None, (junit_copy, folder / "junit.xml")):

@@ -147,5 +147,5 @@ def _spool(host: HostSummary, run: Run, spool: Path) -> None:
         for m in run.measurements
         if m.metric in wanted or m.outcome in SHORT_OF_A_LIMIT
     ]  # fmt: skip
-    empty = [token, run.verdict, *[""] * (len(CSV_COLUMNS) - 2)]
-    (spool / f"{token}.csv").write_text(csv_lines(rows or [empty]), encoding="utf-8")
+    empty: list[object] = [token, run.verdict, *[""] * (len(CSV_COLUMNS) - 2)]
+    (spool / f"{token}.csv").write_text(csv_lines(*(rows or [empty])), encoding="utf-8")

@@ -2,12 +2,15 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from pytest_gpuaccept.core.device import Card, Sample
 from pytest_gpuaccept.core.record import Measurement
-from pytest_gpuaccept.reports.text import csv_cell
+from pytest_gpuaccept.reports.text import printable
 
+_FORMULA = re.compile(r"\t|\s*[=+\-@＝＋－＠]")
 MEASUREMENT_COLUMNS = (
     "metric", "subject", "value", "unit", "min", "max", "percent_of_peak", "outcome", "method", "check", "detail",
 )  # fmt: skip
@@ -17,14 +20,11 @@ TELEMETRY_COLUMNS = (
 )  # fmt: skip
 
 
-def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+def csv_lines(*rows: Iterable[object]) -> str:
     lines = io.StringIO()
-    csv.writer(lines, lineterminator="\n").writerows(map(csv_cell, cells) for cells in rows)
+    escaped = ([_escape(cell) if isinstance(cell, str) else cell for cell in cells] for cells in rows)
+    csv.writer(lines, lineterminator="\n").writerows(escaped)
     return lines.getvalue()
-
-
-def csv_line(cells: Iterable[object]) -> str:
-    return csv_lines([cells])
 
 
 def measurement_cells(m: Measurement) -> tuple[object, ...]:
@@ -36,4 +36,10 @@ def telemetry_line(phase: str, card: Card, sample: Sample) -> str:
     temperatures = (sample.temp_edge, sample.temp_junction, sample.temp_mem)
     readings = (sample.power, *temperatures, sample.clock, sample.mem_clock, sample.busy, sample.mem_busy)
     throttle = " ".join(sorted(sample.throttle or ()))
-    return csv_line((round(sample.time, 3), phase, card.bus_id, *readings, card.name, throttle))
+    return csv_lines((round(sample.time, 3), phase, card.bus_id, *readings, card.name, throttle))
+
+
+@lru_cache(maxsize=4096)
+def _escape(text: str) -> str:
+    """A spreadsheet would run text that begins like a formula."""
+    return "'" * bool(_FORMULA.match(text)) + printable(text)

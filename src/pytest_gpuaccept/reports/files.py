@@ -56,7 +56,7 @@ def point_latest_at(folder: Path) -> None:
 
 
 @contextmanager
-def refusing(option: str, path: Path) -> Iterator[None]:
+def as_bad_input(option: str, path: Path) -> Iterator[None]:
     """A place that cannot be written to is the fault of the option that named it."""
     try:
         yield

@@ -22,7 +22,8 @@ from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.evaluation.verdict import evaluate, with_problem
 from pytest_gpuaccept.reports import csv_files
 from pytest_gpuaccept.reports.checksums import SUMS, files_of, listing
-from pytest_gpuaccept.reports.files import new_folder, point_latest_at, refusing, replace_file
+from pytest_gpuaccept.reports.csv_files import csv_lines
+from pytest_gpuaccept.reports.files import as_bad_input, new_folder, point_latest_at, replace_file
 from pytest_gpuaccept.reports.junit import junit, unfinished_junit
 from pytest_gpuaccept.reports.pages import HtmlReport, markdown
 
@@ -42,7 +43,7 @@ class Copies:
         """At once, so that an earlier run's files never stand for this one."""
         for path, text, option in ((self.junit, unfinished_junit(), "--junitxml"), (self.page, _UNFINISHED, "--html")):
             if path:
-                with refusing(option, path):
+                with as_bad_input(option, path):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     replace_file(path, text)
 
@@ -52,16 +53,18 @@ class RunFolder:
         # The first write that failed. Later ones are still tried.
         self.trouble: Problem | None = None
         self._appending, self._finished, self._copies = threading.Lock(), False, copies
-        with refusing("--hw-report-dir", parent):
+        with as_bad_input("--hw-report-dir", parent):
             self.path = new_folder(parent, host, started)
             self.evidence, self.page = self.path / "evidence", self.path / "report.html"
             self.evidence.mkdir()
             replace_file(self.path / "junit.xml", unfinished_junit())
             replace_file(self.page, _UNFINISHED)
-            replace_file(self.path / "measurements.csv", csv_files.csv_line(csv_files.MEASUREMENT_COLUMNS))
-            replace_file(self.path / "telemetry.csv", csv_files.csv_line(csv_files.TELEMETRY_COLUMNS))
+            replace_file(self.path / "measurements.csv", csv_lines(csv_files.MEASUREMENT_COLUMNS))
+            replace_file(self.path / "telemetry.csv", csv_lines(csv_files.TELEMETRY_COLUMNS))
             self._reserve = tempfile.TemporaryFile(dir=self.path, buffering=0)  # noqa: SIM115
-            _allocate(self._reserve.fileno())
+            # A Mac, on which a saved run may be judged, has no such call.
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(self._reserve.fileno(), 0, _RESERVE_BYTES)
         point_latest_at(self.path)
 
     def keep_sample(self, phase: str, card: Card, sample: Sample) -> None:
@@ -72,7 +75,7 @@ class RunFolder:
         self.keep_evidence("workloads.jsonl", json.dumps({"phase": phase, "gpu": card.name, "result": content}) + "\n")
 
     def keep_measurement(self, measured: Measurement) -> None:
-        self._append("measurements.csv", csv_files.csv_line(csv_files.measurement_cells(measured)))
+        self._append("measurements.csv", csv_lines(csv_files.measurement_cells(measured)))
 
     def keep_evidence(self, name: str, text: str) -> None:
         self._append(f"evidence/{name}", text)
@@ -80,24 +83,19 @@ class RunFolder:
     def save_record(self, run: Run) -> None:
         self.write(self.path / "run.json", encode_run(run).decode())
 
-    def finish(self, judged: Run, language: str, of_pytest_html: str = "") -> Run:
+    def finish(self, judged: Run, language: str, pytest_page: str = "") -> Run:
         """Writes every report. Returns the run as they show it: INCOMPLETE, if not all could be written."""
         with self._appending:
             self._finished = True
         self.free_reserve()
-        if self._write_reports(judged, language, of_pytest_html) or self.trouble is None:
+        if self._write_reports(judged, language, pytest_page) or self.trouble is None:
             return judged
         troubled = evaluate(with_problem(judged, self.trouble))
         self._write_reports(troubled, language, "")
         return troubled
 
-    def write_copy(self, judged: Run, original: Path, language: str) -> Run:
-        """For a re-evaluated record: the raw data come from its original folder."""
-        self.copy_raw(original)
-        return self.finish(judged, language)
-
-    def copy_raw(self, original: Path, below: str = "") -> None:
-        """The telemetry and the evidence of another folder."""
+    def copy_evidence(self, original: Path, below: str = "") -> None:
+        """With the telemetry, from another run's folder."""
         for name in files_of(original):
             if name == "telemetry.csv" or name.startswith("evidence/"):
                 path = self.path / below / (name.removeprefix("evidence/") if below else name)
@@ -119,18 +117,18 @@ class RunFolder:
         except OSError as error:
             self.trouble = self.trouble or cannot_write(where, error)
 
-    def _write_reports(self, run: Run, language: str, of_pytest_html: str) -> bool:
+    def _write_reports(self, run: Run, language: str, pytest_page: str) -> bool:
         """Whether the record includes every failure to write."""
 
         def is_recorded() -> bool:
             return self.trouble is None or any(self.trouble in case.problems for case in run.cases)
 
         self.save_record(run)
-        rows = (csv_files.MEASUREMENT_COLUMNS, *map(csv_files.measurement_cells, run.measurements))
-        self.write(self.path / "measurements.csv", csv_files.csv_lines(rows))
+        rows = map(csv_files.measurement_cells, run.measurements)
+        self.write(self.path / "measurements.csv", csv_lines(csv_files.MEASUREMENT_COLUMNS, *rows))
         self.write(self.path / "report.md", markdown(run, language))
         with self.writing(self.path):
-            report = HtmlReport(run, language, self.path, of_pytest_html)
+            report = HtmlReport(run, language, self.path, pytest_page)
             for path in filter(None, (self.page, self._copies.page)):
                 self.write(path, report.page(path))
         # Last, so that a build is never green beside a report that could not be written.
@@ -148,9 +146,3 @@ class RunFolder:
             if not self._finished:
                 with (self.path / name).open("a", encoding="utf-8") as file:
                     file.write(text)
-
-
-def _allocate(descriptor: int) -> None:
-    # A Mac, on which a saved run may be judged, has no such call.
-    if hasattr(os, "posix_fallocate"):
-        os.posix_fallocate(descriptor, 0, _RESERVE_BYTES)

@@ -16,34 +16,26 @@ _MOST_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
-class Part:
-    name: str
-    # By column name: what a vendor needs in order to find it.
-    marks: dict[str, str]
-
-
-@dataclass(frozen=True)
-class CauseRow:
-    kind: str
-    parts: list[Part]
-    why: str
-    # Some of the failures that it explains, each with its value and limit.
-    examples: list[Message]
-    remedy: str
-
-
-@dataclass(frozen=True)
 class WaiverRow:
     waiver: Waiver
     state: str
     failures: list[str]
 
 
-def causes(run: Run) -> list[CauseRow]:
-    return [
-        CauseRow(cause.kind, _parts(run, cause), why(cause), _examples(run, cause), cause.remedy)
-        for cause in run.causes
-    ]
+def parts(run: Run, cause: Cause) -> dict[str, dict[str, str]]:
+    """By each part's name, then by label: the identifiers that a vendor needs in order to find it."""
+    ports, found = {port.name: port for port in run.ports}, {}
+    for name in parts_of(cause.subjects):
+        known: dict[str, str | None] = {}
+        if card := run.card(name):
+            known = {N_("Serial"): card.serial} if card.serial else {"UUID": card.uuid}
+            known |= {N_("Bus id"): card.bus_id, N_("Slot"): card.slot}
+        elif name in ports:
+            known = {"GUID": ports[name].guid, N_("Bus id"): ports[name].bus_id}
+        elif name == HOST:
+            known = {N_("Serial"): run.fact("chassis_serial")}
+        found[subject_name(name)] = {label: identifier for label, identifier in known.items() if identifier}
+    return found
 
 
 def why(cause: Cause) -> Message:
@@ -51,6 +43,15 @@ def why(cause: Cause) -> Message:
     if not cause.text.template:
         return Message(cause.text.removesuffix(cause.remedy).strip())
     return join(cause.text.params["parts"][:-1], "sentences") if cause.remedy else cause.text
+
+
+def examples(run: Run, cause: Cause) -> list[Message]:
+    """Some of the failures that it explains, each with its value and limit."""
+    findings = [finding for case in run.cases if case.id in cause.cases for finding in case.findings]
+    own = [f for f in findings if f.cause == cause.cause] or [f for f in findings if f.symptom.endswith("_speed")]
+    # One of each metric, since a fault repeats itself under every load.
+    lines = {f.metric or f.symptom: msg("{text:line}", text=f.text) for f in reversed(own)}
+    return [line for line in reversed(lines.values()) if line not in cause.text][:_MOST_EXAMPLES]
 
 
 def waivers(run: Run) -> list[WaiverRow]:
@@ -98,26 +99,3 @@ def notes(run: Run) -> list[Message]:
         time=f"{was.at:%Y-%m-%d %H:%M}", original=was.original, verdict=was.verdict, profile=was.profile,
     )  # fmt: skip
     return [origin, *run.notes]
-
-
-def _parts(run: Run, cause: Cause) -> list[Part]:
-    ports, parts = {port.name: port for port in run.ports}, []
-    for name in parts_of(cause.subjects):
-        marks: dict[str, str | None] = {}
-        if card := run.card(name):
-            marks = {N_("Serial"): card.serial} if card.serial else {"UUID": card.uuid}
-            marks |= {N_("Bus id"): card.bus_id, N_("Slot"): card.slot}
-        elif name in ports:
-            marks = {"GUID": ports[name].guid, N_("Bus id"): ports[name].bus_id}
-        elif name == HOST:
-            marks = {N_("Serial"): run.fact("chassis_serial")}
-        parts.append(Part(subject_name(name), {label: mark for label, mark in marks.items() if mark}))
-    return parts
-
-
-def _examples(run: Run, cause: Cause) -> list[Message]:
-    findings = [finding for case in run.cases if case.id in cause.cases for finding in case.findings]
-    own = [f for f in findings if f.cause == cause.cause] or [f for f in findings if f.symptom.endswith("_speed")]
-    # One of each metric, since a fault repeats itself under every load.
-    lines = {f.metric or f.symptom: msg("{text:line}", text=f.text) for f in reversed(own)}
-    return [line for line in reversed(lines.values()) if line not in cause.text][:_MOST_EXAMPLES]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pytest_gpuaccept.core.grouping import grouped
 from pytest_gpuaccept.core.messages import N_, msg
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
@@ -50,11 +51,6 @@ class Row:
     @property
     def cells(self) -> tuple[str, ...]:
         return self.metric, self.subject, self.measured, self.limit, self.of_peak, self.outcome
-
-
-def summary_rows(run: Run) -> list[Row]:
-    """What a buyer reads."""
-    return rows(run, (measured for measured in run.measurements if is_notable(run, measured)))
 
 
 def rows(run: Run, measurements: Iterable[Measurement]) -> list[Row]:
@@ -105,11 +101,8 @@ def fact_rows(observations: Iterable[Observation]) -> list[Row]:
 
 def skips(cases: Iterable[Case]) -> list[tuple[str, str]]:
     """The checks, and the reason that they share."""
-    by_reason: dict[str, dict[str, None]] = {}
-    for case in cases:
-        if case.outcome == "skipped":
-            by_reason.setdefault(case.message, {})[case.check] = None
-    return [(", ".join(checks), reason) for reason, checks in by_reason.items()]
+    by_reason = grouped((case.message, case.check) for case in cases if case.outcome == "skipped")
+    return [(", ".join(dict.fromkeys(checks)), reason) for reason, checks in by_reason.items()]
 
 
 def is_notable(run: Run, measured: Measurement) -> bool:

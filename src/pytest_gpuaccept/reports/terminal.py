@@ -7,39 +7,34 @@ from pytest_gpuaccept.reports import overview, tables
 from pytest_gpuaccept.reports.text import printable
 
 Line = tuple[str, dict[str, bool]]
-_COLOURS = {
-    "failed": "red",
-    "waived": "yellow",
-    "warned": "yellow",
-    "REJECTED": "red",
-    "INCOMPLETE": "red",
-    "PARTIAL": "yellow",
-    "ACCEPTED": "green",
+_RED, _YELLOW = {"red": True}, {"yellow": True}
+_MARKUP = {
+    **dict.fromkeys(("failed", "REJECTED", "INCOMPLETE"), _RED),
+    **dict.fromkeys(("waived", "warned", "PARTIAL"), _YELLOW),
+    "ACCEPTED": {"green": True},
 }
 
 
 def summary_lines(run: Run) -> Iterator[Line]:
     """Each line with its markup. The causes come first, and the verdict last, where the eye lands."""
-    yield from _marked("Causes", [cause.text for cause in run.causes], {"red": True})
-    if rows := tables.summary_rows(run):
+    yield from _marked("Causes", [cause.text for cause in run.causes], _RED)
+    if rows := tables.rows(run, (measured for measured in run.measurements if tables.is_notable(run, measured))):
         heading, *lines = aligned([tables.COLUMNS, *(row.cells for row in rows)])
         yield heading, {"bold": True}
         for row, line in zip(rows, lines, strict=True):
-            yield line + " (provisional limit)" * row.provisional, _markup(row.outcome)
+            yield line + " (provisional limit)" * row.provisional, _MARKUP.get(row.outcome, {})
         yield "", {}
     waivers = [
         f"{row.waiver.scope}, until {row.waiver.expires}: {row.state} ({row.waiver.reason})"
         for row in overview.waivers(run)
     ]
-    yield from _marked("Waivers", waivers, {"yellow": True})
-    yield from _marked("Warnings", overview.warnings(run), {"yellow": True})
+    yield from _marked("Waivers", waivers, _YELLOW)
+    yield from _marked("Warnings", overview.warnings(run), _YELLOW)
     yield from _marked("Notes", overview.notes(run), {})
     yield from _marked("Not covered", run.not_covered, {})
     beside = "".join(f" ({term})" for term in overview.beside_the_verdict(run))
-    yield (
-        printable(f"{run.verdict}: {run.host}, profile {run.profile.name}, level {run.level}{beside}"),
-        _markup(run.verdict) | {"bold": True},
-    )
+    verdict = f"{run.verdict}: {run.host}, profile {run.profile.name}, level {run.level}{beside}"
+    yield printable(verdict), _MARKUP[run.verdict] | {"bold": True}
     if run.causes and len(rows) > 10:
         more = f" (and {len(run.causes) - 1} more above)" if len(run.causes) > 1 else ""
         yield printable(f"  {run.causes[0].text}{more}"), {}
@@ -57,7 +52,3 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 def _marked(title: str, items: Sequence[str], markup: dict[str, bool]) -> Iterator[Line]:
     for line in listed(title, items):
         yield line, markup if line.startswith(" ") else {"bold": bool(line)}
-
-
-def _markup(word: str) -> dict[str, bool]:
-    return {_COLOURS[word]: True} if word in _COLOURS else {}

@@ -1,27 +1,15 @@
 """Escape text from a profile, a device or a tool."""
 
 import re
-from functools import lru_cache
 
 # Control characters, those that XML forbids, and those that would turn the rest of a line round.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_FORMULA = re.compile(r"\t|\s*[=+\-@＝＋－＠]")
 # Markup within a line; what starts a block; and what makes a link of an address.
 _MARKDOWN = re.compile(r"[\\`*\[\]<|&~$]|(?<!\w)_|_(?!\w)|(?<!\d)>|^[#+=>-](?!$|\d)|(?<=\w):(?=//)|(?<=www)\.")
 
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def csv_cell(value: object) -> object:
-    """A spreadsheet would run text that begins like a formula."""
-    return _as_no_formula(value) if isinstance(value, str) else value
-
-
-@lru_cache(maxsize=4096)
-def _as_no_formula(text: str) -> str:
-    return "'" * bool(_FORMULA.match(text)) + printable(text)
 
 
 def markdown_text(value: object) -> str:

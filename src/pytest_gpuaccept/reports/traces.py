@@ -47,9 +47,9 @@ def read_traces(path: Path) -> Traces:
         stretch = path.stat().st_size // STRETCHES + 1
         pieces = math.ceil(stretch / _LONGEST_PIECE)
         texts = iter(lambda: file.read(math.ceil(stretch / pieces)) + file.readline(), "")
-        while of_stretch := list(islice(texts, pieces)):
+        while stretch_texts := list(islice(texts, pieces)):
             by_card: defaultdict[str, Seen] = defaultdict(lambda: defaultdict(set))
-            for columns in map(_columns, of_stretch):
+            for columns in map(_columns, stretch_texts):
                 _gather(by_card, columns)
                 # Not from one card's rows, since any card may fall silent.
                 _add_phases(traces, columns)

@@ -1,6 +1,7 @@
-"""Charts of the measurements: cards against their limits, pairs as heat maps, and curves by size and by count."""
+"""Charts of the measurements: cards against their limits, pairs as heat maps, curves, and a fleet's histograms."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
@@ -15,6 +16,9 @@ from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT
 from pytest_gpuaccept.reports.translation import Translate
 
 _WIDTH, _ROW = 330, 14
+_CELL_WIDTH, _CELL_HEIGHT, _BINS = 200, 22, 40
+# Where all agree closely, their histogram must look narrow too.
+_LEAST_SPAN = 0.05
 
 
 def figures(run: Run, measurements: Sequence[Measurement], translate: Translate) -> Iterator[Markup]:
@@ -37,6 +41,19 @@ def figures(run: Run, measurements: Sequence[Measurement], translate: Translate)
         }
         yield _heat_map(run, stem, [m.replace(outcome=short.get(m.subject, m.outcome)) for m in group], translate)
     yield from (_curve(stem, group, translate) for stem, group in charts["curve"].items() if len(group) > 1)
+
+
+def histogram(title: str, values: Sequence[float], middle: float) -> Markup:
+    """Small enough for a table's cell. Heights go by the square root, so that a lone value shows beside thousands."""
+    margin = _LEAST_SPAN * abs(middle)
+    place = Scale(min(*values, middle - margin), max(*values, middle + margin), 0, _BINS)
+    counts = Counter(min(int(place(value)), _BINS - 1) for value in values)
+    canvas, width, most = Canvas(_CELL_WIDTH, _CELL_HEIGHT, title), _CELL_WIDTH / _BINS, max(counts.values())
+    canvas.line([(0, _CELL_HEIGHT - 1), (_CELL_WIDTH, _CELL_HEIGHT - 1)], GREY)
+    for number, count in sorted(counts.items()):
+        height = 3 + (_CELL_HEIGHT - 5) * math.sqrt(count / most)
+        canvas.box(number * width, _CELL_HEIGHT - 1 - height, width - 1, height, BLUE)
+    return canvas.markup("histogram")
 
 
 def _bars(run: Run, group: list[Measurement], translate: Translate) -> Markup:

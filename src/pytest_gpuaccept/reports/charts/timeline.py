@@ -61,10 +61,6 @@ def timelines(run: Run, traces: Traces, lookup: Translate) -> Iterator[Markup]:
             yield _Timeline(card.label, traces.cards[card.name], x, ticks, lookup).draw(bands, failed)
 
 
-def _columns(text: str) -> int:
-    return sum(1 if letter.isascii() else 2 for letter in text)
-
-
 class _Timeline:
     def __init__(self, label: str, trace: Trace, x: Scale, ticks: dict[str, list[float]], lookup: Translate) -> None:
         self._trace, self._x, self._ticks, self._lookup = trace, x, ticks, lookup
@@ -98,7 +94,8 @@ class _Timeline:
             canvas.line([(start, _TOP - 4 - (0 if row is None else 12 * (row + 1))), (start, self._bottom)], "#b5b5b5")
             if row is not None:
                 canvas.text(start + 3, _TOP - 7 - 12 * row, name, fill=GREY)
-                free_from[row] = start + _LETTER * _columns(name) + 4
+                # A Chinese character is as wide as two letters.
+                free_from[row] = start + _LETTER * sum(1 if letter.isascii() else 2 for letter in name) + 4
 
     def _panel(self, panel: str, top: float) -> None:
         canvas, ticks = self._canvas, self._ticks[panel]
