@@ -35,8 +35,8 @@ def test_a_signal_in_mid_burn(server, start, dock, tmp_path, number, exit_code):
     wait_until(lambda: (run.latest / "telemetry.csv").read_text().count("test_stress") > 200)
     workers = run.workers()
     run.process.send_signal(number)
-    wait_until(lambda: not any(map(is_alive, workers)), seconds=5)
     run.wait()
+    wait_until(lambda: not any(map(is_alive, workers)), seconds=5)
 
     assert len(workers) == 4
     assert (run.exit_code, run.record["verdict"]) == (exit_code, "INCOMPLETE")

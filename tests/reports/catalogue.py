@@ -16,9 +16,9 @@ from babel.messages.pofile import read_po, write_po
 from jinja2.ext import babel_extract
 
 import pytest_gpuaccept
-from pytest_gpuaccept.core.names import LANGUAGES, LEVELS, SITE_GROUP, Verdict
 from pytest_gpuaccept.core.record import Outcome
 from pytest_gpuaccept.installed import GROUPS
+from pytest_gpuaccept.names import LANGUAGES, LEVELS, SITE_GROUP, Verdict
 from pytest_gpuaccept.profiles.files import SHIPPED, read_table
 from pytest_gpuaccept.reports.states import SIGNS
 from pytest_gpuaccept.reports.translation import DOMAIN, LOCALES

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_gpuaccept.cli import options
+from pytest_gpuaccept.core import GIB, BadInput
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.record_file import load_run
-from pytest_gpuaccept.core.units import GIB
 from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.fleet.locate import find_runs
 from pytest_gpuaccept.profiles.calibration import calibrate

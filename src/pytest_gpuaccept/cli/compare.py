@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_gpuaccept.core import format_quantity
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.core.record_file import load_run
-from pytest_gpuaccept.core.units import format_quantity
 from pytest_gpuaccept.evaluation.comparison import Change, Comparison, Matched, compare
 from pytest_gpuaccept.reports.terminal import aligned, listed
 from pytest_gpuaccept.reports.text import printable

@@ -9,10 +9,8 @@ from datetime import datetime
 from pathlib import Path
 
 from pytest_gpuaccept.cli import options
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.names import LEVELS, Level
+from pytest_gpuaccept.core import LEVELS, BadInput, Level, parse_quantity
 from pytest_gpuaccept.core.text import decode_text
-from pytest_gpuaccept.core.units import parse_quantity
 from pytest_gpuaccept.fleet.dispatcher import Dispatcher, Executor, print_line
 from pytest_gpuaccept.fleet.executors.slurm import SlurmExecutor
 from pytest_gpuaccept.fleet.fleet_run import FleetRun

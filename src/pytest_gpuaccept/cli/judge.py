@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from pytest_gpuaccept.cli import options
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import BadInput, msg
 from pytest_gpuaccept.core.profile import override_key
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.record_file import load_run, record_path

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from pytest_gpuaccept import __version__
 from pytest_gpuaccept.cli import calibrate, compare, fleet, judge, parse, profiles, serve_rdma
-from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core import BadInput
 
 _BAD_INPUT = 4
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pytest_gpuaccept.core.names import LANGUAGES, REPORT_DIR
+from pytest_gpuaccept.core import LANGUAGES, REPORT_DIR
 
 
 def add_runs(parser: argparse.ArgumentParser) -> None:

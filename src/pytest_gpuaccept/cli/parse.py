@@ -5,9 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core import BadInput, registry
 from pytest_gpuaccept.core.group import Parser
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.text import decode_text
 from pytest_gpuaccept.runtime.events import parse_kernel_log
 from pytest_gpuaccept.runtime.vendor import vendors

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from pytest_gpuaccept.cli import options
-from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core import BadInput
 from pytest_gpuaccept.groups.rdma.adapters import Adapters
 from pytest_gpuaccept.groups.rdma.endpoints import Endpoints
 from pytest_gpuaccept.groups.rdma.peer import serve

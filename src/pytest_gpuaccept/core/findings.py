@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_gpuaccept.core.messages import NO_MESSAGE, NO_REMEDY, Action, Message, Remedy
-from pytest_gpuaccept.core.names import Kind
 from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.names import Kind
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,10 @@ from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.findings import Finding, Problem
 from pytest_gpuaccept.core.messages import Message, Remedy
 from pytest_gpuaccept.core.metric import Fact, Metric, Noise
-from pytest_gpuaccept.core.names import Kind
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
 from pytest_gpuaccept.core.settings import Table
 from pytest_gpuaccept.core.units import format_quantity
+from pytest_gpuaccept.names import Kind
 
 # The symptoms of slow work by two cards, and by all. Whatever slows one of those cards explains them.
 SHARED_SPEED = ("pair_speed", "team_speed")

@@ -1,6 +1,6 @@
 """Text as data: a template and its parameters, which a report can word in any language.
 
-Babel extracts the template of each `msg`, `advise` and `N_`, so a template is always a literal. A placeholder is
+The template of each `msg`, `advise` and `N_` goes into the gettext catalogue, so it is a literal. A placeholder is
 `{name}` or `{name:style}`. Its style is a number format (`.0f`, `g`), `unit` (the number with the parameter `unit`),
 `line` (the first line, with no full stop), or for a list one of SEPARATORS.
 """

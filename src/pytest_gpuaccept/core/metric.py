@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pytest_gpuaccept.core.messages import NO_REMEDY, Action, Message, Remedy, advise
-from pytest_gpuaccept.core.names import Kind
 from pytest_gpuaccept.core.patterns import CardPatterns, PairPatterns, Patterns, one_of
 from pytest_gpuaccept.core.spread import Spread
+from pytest_gpuaccept.names import Kind
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.core.record import Measurement

@@ -13,12 +13,12 @@ from pydantic import ConfigDict, Field, GetPydanticSchema, StrictBool, create_mo
 
 from pytest_gpuaccept.core.messages import NO_REMEDY, Action, Message, as_remedy
 from pytest_gpuaccept.core.metric import Metric
-from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.core.patterns import Patterns
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.settings import Count, Gibibytes, Mebibytes, SamplePeriods, Seconds, Table, by_level, in_unit
 from pytest_gpuaccept.core.units import format_quantity
 from pytest_gpuaccept.core.waiver import Waiver
+from pytest_gpuaccept.names import Level
 
 PROFILE_FORMAT = 1
 CUSTOM_PREFIX = "custom."
@@ -152,7 +152,8 @@ def complete(table: type[Section]) -> type[Section]:
 
 
 def _unpickle(table: type[Section], values: dict[str, Any]) -> Section:
-    return complete(table).model_validate(values)
+    completed: type[Section] = complete(table)
+    return completed.model_validate(values)
 
 
 class CustomMetric(Table):

@@ -9,14 +9,14 @@ from msgspec import Struct, structs
 
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.findings import Cause, Finding, Problem
+from pytest_gpuaccept.core.interconnect import Port
 from pytest_gpuaccept.core.messages import NO_MESSAGE, Message
 from pytest_gpuaccept.core.metric import Metric
-from pytest_gpuaccept.core.names import Kind, Level, Verdict
-from pytest_gpuaccept.core.ports import Port
 from pytest_gpuaccept.core.profile import Limit, Profile, Site, Workload
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
 from pytest_gpuaccept.core.waiver import Waiver
+from pytest_gpuaccept.names import Kind, Level, Verdict
 
 RECORD_FORMAT = 1
 # Holds what belongs to no check: an interruption, an empty selection, an event after the last load.

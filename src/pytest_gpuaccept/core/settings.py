@@ -4,8 +4,8 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
 
-from pytest_gpuaccept.core.names import LEVELS, Level
 from pytest_gpuaccept.core.units import parse_quantity
+from pytest_gpuaccept.names import LEVELS, Level
 
 T = TypeVar("T")
 

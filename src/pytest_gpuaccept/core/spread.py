@@ -1,7 +1,7 @@
-"""One value over like cards, and the card that stands out. Each takes every card's own figure, by name."""
+"""How values scatter among like cards, and which card stands out. A spread takes each card's figure, by name."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -48,3 +48,12 @@ def _spread(width: float, card: str, values: Mapping[str, float]) -> Spread:
     return Spread(
         width, card, msg("{card} has {own}, the other cards {others}", card=card, own=values[card], others=others)
     )
+
+
+# Scales the median absolute deviation to a normal distribution's standard deviation.
+_MAD_TO_SIGMA = 1.4826
+
+
+def median_and_deviation(values: Sequence[float]) -> tuple[float, float]:
+    middle = median(values)
+    return middle, _MAD_TO_SIGMA * median(abs(value - middle) for value in values)

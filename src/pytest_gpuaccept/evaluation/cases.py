@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, advise, join, msg, with_asides
 from pytest_gpuaccept.core.findings import Finding, Problem
 from pytest_gpuaccept.core.group import Check, Evidence
 from pytest_gpuaccept.core.load_metrics import CHECK_COOLING
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, join, msg, with_asides
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run, Waived
 from pytest_gpuaccept.core.registry import registry

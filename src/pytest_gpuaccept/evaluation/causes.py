@@ -1,10 +1,11 @@
-"""Gather the failures of a run by cause, for the top of each report."""
+"""Put the failures of many cases down to one part, and gather them by cause for the top of each report."""
 
-from pytest_gpuaccept.core.findings import Cause, Finding
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pytest_gpuaccept.core import Cause, Finding, as_remedy, join, msg, registry
 from pytest_gpuaccept.core.group import Failure
-from pytest_gpuaccept.core.messages import as_remedy, join, msg
 from pytest_gpuaccept.core.record import NO_RUN, Run
-from pytest_gpuaccept.core.registry import registry
 
 
 def gather_causes(run: Run) -> list[Cause]:
@@ -44,4 +45,21 @@ def _cause(run: Run, failures: list[Failure]) -> Cause:
         cases,
         remedy,
         params=first.params,
+    )
+
+
+def by_most_basic(failures: list[Failure], symptoms: Sequence[str]) -> list[Failure]:
+    """All of these symptoms on one part have one cause: the first of them that the part shows."""
+    first: dict[str, Finding] = {}
+    for finding in sorted((f for _, f in failures if f.symptom in symptoms), key=lambda f: symptoms.index(f.symptom)):
+        explanation = msg("{subject}: {text}", subject=finding.subject, text=finding.text)
+        first.setdefault(finding.subject, replace(finding, cause=finding.symptom, explanation=explanation))
+    return [(case, put_down_to(first[f.subject], f) if f.symptom in symptoms else f) for case, f in failures]
+
+
+def put_down_to(known: Finding | None, finding: Finding) -> Finding:
+    if known is None or known.cause == finding.cause:
+        return finding
+    return replace(
+        finding, subject=known.subject, cause=known.cause, explanation=known.explanation, remedy=known.remedy
     )

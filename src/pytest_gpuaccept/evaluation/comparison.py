@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 
+from pytest_gpuaccept.core import registry
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.load_metrics import NOISE
 from pytest_gpuaccept.core.metric import Metric, Noise
 from pytest_gpuaccept.core.record import Measurement, Run
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.evaluation.settings import differences
 
 _SHAPE = re.compile(r"\d+x\d+x\d+( [nt]{2}\b)?")

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from pytest_gpuaccept.core.messages import Message, msg
-from pytest_gpuaccept.core.names import LEVELS
+from pytest_gpuaccept.core import LEVELS, Message, msg
 from pytest_gpuaccept.core.profile import override_key
 from pytest_gpuaccept.core.record import Run
 

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from pytest_gpuaccept.core import Finding, advise, msg, registry
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.findings import Finding
 from pytest_gpuaccept.core.group import SHARED_SPEED, Symptoms
-from pytest_gpuaccept.core.messages import advise, msg
 from pytest_gpuaccept.core.record import Case, Measurement, Run
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 
 

@@ -1,10 +1,8 @@
 """Hold an observation against the profile's `[expect]`."""
 
-from pytest_gpuaccept.core.findings import Finding
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import Finding, msg, registry
 from pytest_gpuaccept.core.patterns import matches
 from pytest_gpuaccept.core.record import Observation, Outcome, Run
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.evaluation.diagnosis import with_vendor_remedy
 
 

@@ -4,14 +4,11 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from pytest_gpuaccept.core.findings import Finding
-from pytest_gpuaccept.core.messages import N_, Action, Message, advise, msg, with_asides
+from pytest_gpuaccept.core import N_, Action, Finding, Message, Subject, advise, format_number, msg, with_asides
 from pytest_gpuaccept.core.metric import Metric
 from pytest_gpuaccept.core.profile import Limit, Profile
 from pytest_gpuaccept.core.record import Measurement, Outcome, Run
 from pytest_gpuaccept.core.spread import span
-from pytest_gpuaccept.core.subjects import Subject
-from pytest_gpuaccept.core.units import format_number
 
 _BUILT_IN = N_("built in")
 _ZERO = {

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core import HOST, BadInput, Message, msg
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Rejudged, Run
-from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.evaluation.settings import changed_settings
 from pytest_gpuaccept.evaluation.verdict import evaluate
 

@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pytest_gpuaccept.core.messages import Message, msg
-from pytest_gpuaccept.core.names import LEVELS, Level
+from pytest_gpuaccept.core import HOST, LEVELS, Level, Message, msg, registry
 from pytest_gpuaccept.core.record import Case, Run
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.settings import Table
-from pytest_gpuaccept.core.subjects import HOST
 
 _UNSET = msg("unset")
 

@@ -2,13 +2,9 @@
 
 from collections.abc import Iterator
 
-from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core import HOST, Action, Problem, Subject, Verdict, advise, msg, registry
 from pytest_gpuaccept.core.group import Evidence
-from pytest_gpuaccept.core.messages import Action, advise, msg
-from pytest_gpuaccept.core.names import Verdict
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
-from pytest_gpuaccept.core.registry import registry
-from pytest_gpuaccept.core.subjects import HOST, Subject
 from pytest_gpuaccept.evaluation.cases import evaluate_case
 from pytest_gpuaccept.evaluation.causes import gather_causes
 from pytest_gpuaccept.evaluation.coverage import not_covered

@@ -3,9 +3,8 @@
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from pytest_gpuaccept.core.findings import Finding
+from pytest_gpuaccept.core import Finding, registry
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run, Waived
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 

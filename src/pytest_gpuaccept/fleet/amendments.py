@@ -5,12 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.grouping import grouped
-from pytest_gpuaccept.core.messages import Action, Message, Remedy, advise, join, msg
+from pytest_gpuaccept.core import HOST, Action, Message, Problem, Remedy, advise, grouped, join, msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
 from pytest_gpuaccept.core.record_file import load_run
-from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.fleet.cross_host import HostResult, root_failure
 from pytest_gpuaccept.fleet.node_sets import fold

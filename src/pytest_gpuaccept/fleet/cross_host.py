@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
+from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.fleet.dispatcher import Dispatcher
 from pytest_gpuaccept.fleet.protocol import JobSpec

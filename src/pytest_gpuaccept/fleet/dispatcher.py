@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.units import format_span
+from pytest_gpuaccept.core import format_span, msg
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.protocol import start_command
 from pytest_gpuaccept.fleet.remote_job import RemoteJob

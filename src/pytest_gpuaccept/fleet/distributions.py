@@ -4,11 +4,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from pytest_gpuaccept.core.grouping import grouped
-from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core import Message, grouped, msg, registry
 from pytest_gpuaccept.core.metric import Metric
-from pytest_gpuaccept.core.registry import registry
-from pytest_gpuaccept.core.robust import median_and_deviation
+from pytest_gpuaccept.core.spread import median_and_deviation
 from pytest_gpuaccept.evaluation.comparison import noise_of
 from pytest_gpuaccept.fleet.summary import PeerGroup, Value
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuaccept.core.messages import NO_MESSAGE, msg
+from pytest_gpuaccept.core import NO_MESSAGE, msg
 from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.fleet.amendments import Amendment, from_all_hosts, from_pairs, write_amended
 from pytest_gpuaccept.fleet.cross_host import CrossHostTests, HostResult, Participant, participant, root_failure

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
+from pytest_gpuaccept.core import NO_MESSAGE, BadInput, Message, msg
 from pytest_gpuaccept.fleet.manifest import MANIFEST, load_manifest
 
 _MAX_DEPTH = 4

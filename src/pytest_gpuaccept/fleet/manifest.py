@@ -7,9 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, PlainValidator, ValidationError, computed_field, model_validator
 
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import Message, join, msg
-from pytest_gpuaccept.core.names import PLAIN_NAME, Level
+from pytest_gpuaccept.core import PLAIN_NAME, BadInput, Level, Message, join, msg
 from pytest_gpuaccept.core.record_file import message_from_data, message_to_data
 from pytest_gpuaccept.reports.files import replace_file
 

@@ -10,9 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import get_args
 
-from pytest_gpuaccept.core.grouping import grouped
-from pytest_gpuaccept.core.messages import Message, join, msg
-from pytest_gpuaccept.core.names import Kind, Verdict
+from pytest_gpuaccept.core import Kind, Message, Verdict, grouped, join, msg
 from pytest_gpuaccept.fleet.distributions import Distribution, Outlier, distributions
 from pytest_gpuaccept.fleet.locate import FoundRun
 from pytest_gpuaccept.fleet.node_sets import fold

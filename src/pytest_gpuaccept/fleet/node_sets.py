@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pytest_gpuaccept.core.names import PLAIN_NAME
+from pytest_gpuaccept.core import PLAIN_NAME
 
 
 def fold(hosts: Iterable[str]) -> str:

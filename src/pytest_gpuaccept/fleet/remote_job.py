@@ -12,11 +12,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg, with_asides
+from pytest_gpuaccept.core import MIB, NO_MESSAGE, BadInput, Message, msg, with_asides
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.record_file import load_run
-from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.fleet.protocol import DELIVERY_SECONDS, JobSpec, decode
 from pytest_gpuaccept.fleet.unpacking import MAX_BYTES, unpack
 from pytest_gpuaccept.reports.files import new_folder

@@ -7,7 +7,7 @@ from html import escape
 from os.path import relpath
 from pathlib import Path
 
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case
 from pytest_gpuaccept.fleet.dispatcher import print_line
 from pytest_gpuaccept.fleet.locate import FoundRun

@@ -9,15 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.findings import Cause, Problem
-from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core import BadInput, Cause, Message, Problem, Verdict, msg, registry
 from pytest_gpuaccept.core.metric import EVERY_LOAD
-from pytest_gpuaccept.core.names import Verdict
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import NO_RUN, Run
 from pytest_gpuaccept.core.record_file import load_run
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code, with_problem
 from pytest_gpuaccept.fleet.locate import FoundRun
 from pytest_gpuaccept.reports.csv_files import csv_lines

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-from pytest_gpuaccept.core.units import GIB
+from pytest_gpuaccept.core import GIB
 from pytest_gpuaccept.reports.checksums import changed_files
 
 MAX_BYTES = 8 * GIB

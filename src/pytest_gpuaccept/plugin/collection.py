@@ -10,11 +10,8 @@ from typing import Any
 
 import pytest
 
-from pytest_gpuaccept.core.errors import BadInput, nearest_hint
-from pytest_gpuaccept.core.names import SITE_GROUP
-from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core import SITE_GROUP, BadInput, Port, Subject, nearest_hint
 from pytest_gpuaccept.core.record import Case
-from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.installed import GROUPS
 from pytest_gpuaccept.runtime.vendor import Machine
 from pytest_gpuaccept.workers.membership import HostPlacement

@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from pytest_gpuaccept import __version__
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core import BadInput, Message, msg
 from pytest_gpuaccept.core.profile import Profile, override_key
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.installed import GROUPS

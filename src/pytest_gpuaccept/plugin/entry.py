@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccept.core.names import LANGUAGES, LEVELS, REPORT_DIR
 from pytest_gpuaccept.installed import GROUPS
+from pytest_gpuaccept.names import LANGUAGES, LEVELS, REPORT_DIR
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

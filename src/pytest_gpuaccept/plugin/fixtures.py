@@ -5,9 +5,7 @@ from itertools import chain, repeat
 
 import pytest
 
-from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.core import NotApplicable, Subject, msg
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.runtime.handles import Gpu, GpuPair, Telemetry
 from pytest_gpuaccept.runtime.judge import Judge

@@ -6,10 +6,7 @@ from collections.abc import Generator
 
 import pytest
 
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Message, join, msg
-from pytest_gpuaccept.core.names import SITE_GROUP
+from pytest_gpuaccept.core import SITE_GROUP, Fault, Message, NotApplicable, Problem, Unavailable, join, msg
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.plugin.collection import Collection
 from pytest_gpuaccept.reports.folder import RunFolder

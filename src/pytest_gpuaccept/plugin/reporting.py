@@ -11,8 +11,7 @@ from typing import Any
 
 import pytest
 
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import Problem, msg
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
 from pytest_gpuaccept.reports.folder import RunFolder
@@ -38,6 +37,8 @@ class Reporter:
         cards = ", ".join(f"{count} x {model}" for model, count in models.items()) or "no GPU found"
         return [f"gpuaccept: profile {self._run.profile.name}, level {self._run.level}; {cards}", *self._run.notes]
 
+    # First, so that the cards do not burn on while pytest formats its traceback.
+    @pytest.hookimpl(tryfirst=True)
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._session.node.stop()
         # pytest also ends this way after a collection error, or for --stepwise.

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median
 
+from pytest_gpuaccept.core import format_quantity, format_span
 from pytest_gpuaccept.core.metric import Metric
 from pytest_gpuaccept.core.profile import Limit, Profile, When
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.robust import median_and_deviation
-from pytest_gpuaccept.core.units import format_quantity, format_span
+from pytest_gpuaccept.core.spread import median_and_deviation
 
 _SIGMAS = 5
 _FEWEST_VALUES = 3

@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccept.core.errors import BadInput, nearest_hint
+from pytest_gpuaccept.core import MIB, BadInput, nearest_hint
 from pytest_gpuaccept.core.text import decode_text
-from pytest_gpuaccept.core.units import MIB
 
 if sys.version_info >= (3, 11):
     import tomllib

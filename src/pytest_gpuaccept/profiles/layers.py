@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_gpuaccept.core import LEVELS, BadInput, nearest_hint, registry
 from pytest_gpuaccept.core import profile as schema
-from pytest_gpuaccept.core.errors import BadInput, nearest_hint
-from pytest_gpuaccept.core.names import LEVELS
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.profiles.files import parse_value
 
 Key = tuple[str, ...]

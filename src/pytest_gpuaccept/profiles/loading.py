@@ -6,7 +6,7 @@ from typing import Any
 
 import tomli_w
 
-from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core import BadInput
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.profiles.files import locate, read_table
 from pytest_gpuaccept.profiles.layers import Layers

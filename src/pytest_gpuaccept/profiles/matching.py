@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from pytest_gpuaccept.core import GIB
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.patterns import matches, memory_range
 from pytest_gpuaccept.core.profile import Match, Profile
-from pytest_gpuaccept.core.units import GIB
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import load_profile
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.core import MIB
 
 SUMS = "SHA256SUMS"
 

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import TextIO
 
-from pytest_gpuaccept.core.errors import BadInput, cannot_write
+from pytest_gpuaccept.core import BadInput, cannot_write
 
 
 @contextmanager

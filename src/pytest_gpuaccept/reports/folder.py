@@ -12,13 +12,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from pytest_gpuaccept.core import MIB, Problem, Result, cannot_write
 from pytest_gpuaccept.core.device import Card, Sample
-from pytest_gpuaccept.core.errors import cannot_write
-from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.core.record_file import encode_run
-from pytest_gpuaccept.core.results import Result
-from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.evaluation.verdict import evaluate, with_problem
 from pytest_gpuaccept.reports import csv_files
 from pytest_gpuaccept.reports.checksums import SUMS, files_of, listing

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from pytest_gpuaccept.core.messages import N_, msg
+from pytest_gpuaccept.core import GIB, N_, format_quantity, msg
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.units import GIB, format_quantity
 
 CARD_COLUMNS = (N_("Card"), N_("Model"), N_("Memory"), N_("Bus id"), N_("Slot"), "NUMA", N_("Serial"), "VBIOS", "UUID")
 PORT_COLUMNS = (

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from pytest_gpuaccept.core.messages import Message
+from pytest_gpuaccept.core import Message
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.reports import overview, tables

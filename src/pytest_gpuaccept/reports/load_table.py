@@ -2,9 +2,8 @@
 
 from statistics import fmean
 
-from pytest_gpuaccept.core.messages import N_, msg
+from pytest_gpuaccept.core import N_, msg, registry
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.registry import registry
 
 LEGEND = N_("Means over the cards; in brackets, the highest that any card reached.")
 _SENSORS = {

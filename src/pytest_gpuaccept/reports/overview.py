@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from pytest_gpuaccept.core.findings import Cause
-from pytest_gpuaccept.core.messages import N_, Message, join, msg
+from pytest_gpuaccept.core import HOST, N_, Cause, Message, join, msg
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.evaluation.expectations import describe_observation
 from pytest_gpuaccept.evaluation.limits import describe

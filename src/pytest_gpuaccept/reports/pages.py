@@ -9,10 +9,8 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from pytest_gpuaccept.core.grouping import grouped
-from pytest_gpuaccept.core.messages import N_, join, msg, with_asides
+from pytest_gpuaccept.core import N_, format_number, grouped, join, msg, with_asides
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.units import format_number
 from pytest_gpuaccept.reports import inventory, load_table, overview, states, tables
 from pytest_gpuaccept.reports.charts.figures import figures
 from pytest_gpuaccept.reports.charts.timeline import timelines

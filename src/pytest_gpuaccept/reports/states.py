@@ -3,11 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from pytest_gpuaccept.core.messages import Message, join, msg
-from pytest_gpuaccept.core.names import SITE_GROUP
+from pytest_gpuaccept.core import ALL_GPUS, HOST, SITE_GROUP, Message, Subject, join, msg, registry
 from pytest_gpuaccept.core.record import Case, Run
-from pytest_gpuaccept.core.registry import registry
-from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
 
 # Gravest first. Each has a sign of its own, so that a page reads the same without colour.
 SIGNS = {

@@ -3,13 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_gpuaccept.core.grouping import grouped
-from pytest_gpuaccept.core.messages import N_, msg
+from pytest_gpuaccept.core import ALL_GPUS, HOST, N_, Subject, format_number, format_span, grouped, msg, registry
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
-from pytest_gpuaccept.core.registry import registry
-from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
-from pytest_gpuaccept.core.units import format_number, format_span
 
 COLUMNS = (N_("Metric"), N_("Subject"), N_("Measured"), N_("Limit"), N_("Of peak"), N_("Outcome"))
 SHORT_OF_A_LIMIT = ("failed", "waived", "warned")

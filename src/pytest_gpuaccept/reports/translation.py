@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from pytest_gpuaccept.core.messages import Message
+from pytest_gpuaccept.core import Message
 
 Translate = Callable[[str], str]
 

@@ -6,12 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pytest_gpuaccept.core import MIB, Action, Fault, Message, NotApplicable, Problem, Unavailable, advise, msg
 from pytest_gpuaccept.core.device import Card, Health, Link, TorchDevice, TorchView
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.profile import Profile
-from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.runtime.monitor import Monitor
 from pytest_gpuaccept.runtime.sensors import Sensors
 from pytest_gpuaccept.runtime.torch_errors import is_fatal, known_problem, problem_of_the_card, why_torch_sees_no_card

@@ -4,10 +4,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pytest_gpuaccept.core import BadInput, Problem, msg
 from pytest_gpuaccept.core.device import Card, normal_bus_id
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.runtime.device import opening
 from pytest_gpuaccept.runtime.recorder import EvidenceLog

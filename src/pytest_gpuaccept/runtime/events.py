@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from pytest_gpuaccept.core import HOST
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.runtime.vendor import vendors
 from pytest_gpuaccept.system.kernel_log import AER, FAULTS, MOST_LINES_KEPT, Event, KernelLog, LogParser
 from pytest_gpuaccept.system.pci import PciBus

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pytest_gpuaccept.core import Subject
 from pytest_gpuaccept.core.device import Sample
-from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.runtime.device import Device, opening
 from pytest_gpuaccept.runtime.loads import Loads
 from pytest_gpuaccept.runtime.series import Summary, summarise

@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from pytest_gpuaccept.core import HOST, Fault, format_span
 from pytest_gpuaccept.core.device import Link
-from pytest_gpuaccept.core.errors import Fault
-from pytest_gpuaccept.core.subjects import HOST
-from pytest_gpuaccept.core.units import format_span
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.node import IDLE, Node

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from pytest_gpuaccept.core.messages import join, msg
-from pytest_gpuaccept.core.registry import registry
-from pytest_gpuaccept.core.subjects import ALL_GPUS
+from pytest_gpuaccept.core import ALL_GPUS, join, msg, registry
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.loads import WorkloadResult
 from pytest_gpuaccept.runtime.readings import Reading

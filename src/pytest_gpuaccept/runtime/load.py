@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, cast
 
+from pytest_gpuaccept.core import Result
 from pytest_gpuaccept.core.device import Link, Sample
-from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.series import Summary, summarise
 from pytest_gpuaccept.system.kernel_log import Event

@@ -8,12 +8,11 @@ from typing import Any, Generic, TypeVar
 
 from typing_extensions import TypeVarTuple, Unpack
 
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Skip, Unavailable, missing_evidence
+from pytest_gpuaccept.core import N_, Action, Fault, NotApplicable, Skip, Unavailable, advise, missing_evidence, msg
 from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import N_, Action, advise, msg
-from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.core.profile import Section
 from pytest_gpuaccept.core.results import Result
+from pytest_gpuaccept.names import Level
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.jobs import CardJob, Job, JobRunner, raise_any_error
 from pytest_gpuaccept.runtime.load import Load

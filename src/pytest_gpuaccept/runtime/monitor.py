@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Protocol
 
+from pytest_gpuaccept.core import Counter, Fault, Message, Remedy, missing_evidence, msg
 from pytest_gpuaccept.core.device import Health, Link, Sample
-from pytest_gpuaccept.core.errors import Fault, missing_evidence
-from pytest_gpuaccept.core.interconnect import Counter
-from pytest_gpuaccept.core.messages import Message, Remedy, msg
 from pytest_gpuaccept.system.kernel_log import Event
 from pytest_gpuaccept.workers.call import Call, R
 from pytest_gpuaccept.workers.worker import Worker, WorkerError

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core import Level
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.events import Events

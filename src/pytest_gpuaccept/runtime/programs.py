@@ -5,11 +5,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from pytest_gpuaccept.core.errors import Fault
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core import ALL_GPUS, Action, Fault, Problem, advise, msg
 from pytest_gpuaccept.core.profile import Tool
-from pytest_gpuaccept.core.subjects import ALL_GPUS
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.jobs import Barrier, raise_if_absent
 from pytest_gpuaccept.runtime.load import Load

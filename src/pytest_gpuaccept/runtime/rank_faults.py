@@ -6,10 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from pytest_gpuaccept.core.errors import Fault
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, advise, msg
-from pytest_gpuaccept.core.subjects import ALL_GPUS
+from pytest_gpuaccept.core import ALL_GPUS, Action, Fault, Problem, advise, msg
 from pytest_gpuaccept.runtime.device import AFTER_A_HANG, Device
 from pytest_gpuaccept.runtime.torch_errors import known_problem, problem_of_the_card
 from pytest_gpuaccept.workers.membership import Progress

@@ -14,10 +14,7 @@ from typing import TYPE_CHECKING
 
 from typing_extensions import Unpack
 
-from pytest_gpuaccept.core.errors import Fault, Skip
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core import Fault, Level, Problem, Skip, msg
 from pytest_gpuaccept.core.profile import Section
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.jobs import Barrier, Job, raise_if_absent

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from pytest_gpuaccept.core import ALL_GPUS, HOST, NO_MESSAGE, Message, join, msg
 from pytest_gpuaccept.core.device import READINGS, UNNAMED_PROCESS, Card, Link
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, join, msg
 from pytest_gpuaccept.core.record import EventCount
-from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.system.kernel_log import Event, Severity
 

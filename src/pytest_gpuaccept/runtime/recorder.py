@@ -7,14 +7,10 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, Protocol
 
+from pytest_gpuaccept.core import Message, Problem, Subject, msg, nearest_hint, registry
 from pytest_gpuaccept.core.device import Card, Sample
-from pytest_gpuaccept.core.errors import nearest_hint
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.core.profile import CUSTOM_PREFIX
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Observation, Run
-from pytest_gpuaccept.core.registry import registry
-from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.evaluation.cases import evaluate_case
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 from pytest_gpuaccept.evaluation.verdict import evaluate

@@ -6,11 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from pytest_gpuaccept.core import Action, Fault, Level, Problem, advise, cannot_write, msg
 from pytest_gpuaccept.core.device import READINGS, Health, Sample
-from pytest_gpuaccept.core.errors import Fault, cannot_write
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, advise, msg
-from pytest_gpuaccept.core.names import Level
 from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.runtime.monitor import Monitor
 from pytest_gpuaccept.runtime.series import Series

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core import Message, msg
 from pytest_gpuaccept.core.record import Case, Run
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.runtime.handles import Gpu

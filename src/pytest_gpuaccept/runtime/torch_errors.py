@@ -4,10 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from pytest_gpuaccept.core import Action, Kind, Message, Problem, Remedy, advise, msg
 from pytest_gpuaccept.core.device import TorchView
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, Message, Remedy, advise, msg
-from pytest_gpuaccept.core.names import Kind
 from pytest_gpuaccept.runtime.vendor import vendors
 
 HIDING_FROM_TORCH = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")

@@ -8,11 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
+from pytest_gpuaccept.core import Action, Message, Port, Problem, Remedy, VendorSpec, advise, registry
 from pytest_gpuaccept.core.device import Card, TorchDevice
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, Message, Remedy, advise
-from pytest_gpuaccept.core.ports import Port
-from pytest_gpuaccept.core.registry import VendorSpec, registry
 from pytest_gpuaccept.system.kernel_log import LogRules
 from pytest_gpuaccept.system.pci import PciBus, PciMatch
 

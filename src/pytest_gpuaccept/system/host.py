@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuaccept.core.units import GIB
+from pytest_gpuaccept.core import GIB
 from pytest_gpuaccept.system.pci import read_text
 from pytest_gpuaccept.system.processors import Processors
 

@@ -10,8 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.device import Card, normal_bus_id
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.system.pci import PciBus, read_text
 
 # Each is the last segment of a metric's name.

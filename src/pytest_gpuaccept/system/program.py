@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.core.errors import missing_evidence
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
+from pytest_gpuaccept.core import Action, Message, advise, missing_evidence, msg
 from pytest_gpuaccept.core.profile import Tool
 from pytest_gpuaccept.core.text import decode_text
 from pytest_gpuaccept.workers.call import Call

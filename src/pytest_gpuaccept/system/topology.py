@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from pytest_gpuaccept.core import SWITCH, Interconnect, LinkType
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.interconnect import SWITCH, Interconnect, LinkType
 from pytest_gpuaccept.system.pci import PciBus, link_rate
 
 Key = TypeVar("Key")

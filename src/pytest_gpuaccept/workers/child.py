@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pytest_gpuaccept.core.errors import Fault, Skip
+from pytest_gpuaccept.core import Fault, Skip
 from pytest_gpuaccept.workers.call import encode, receive
 
 _HEARTBEAT_SECONDS = 0.2

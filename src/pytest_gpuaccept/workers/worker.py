@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core import Message, msg
 from pytest_gpuaccept.workers.call import Call, R, encode, receive
 from pytest_gpuaccept.workers.membership import Progress
 

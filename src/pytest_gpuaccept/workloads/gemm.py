@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.messages import N_, Message, msg
+from pytest_gpuaccept.core import N_, Message, NotApplicable, msg
 from pytest_gpuaccept.core.settings import Shape
 from pytest_gpuaccept.workers.child import trying
 from pytest_gpuaccept.workloads.device import current

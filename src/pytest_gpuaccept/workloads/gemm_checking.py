@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from pytest_gpuaccept.core.errors import Unavailable, missing_evidence
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, msg
+from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, Unavailable, advise, missing_evidence, msg
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm import Dimensions, Format, Multiply

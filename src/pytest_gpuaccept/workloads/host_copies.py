@@ -2,9 +2,7 @@
 
 import torch
 
-from pytest_gpuaccept.core.messages import Message, join
-from pytest_gpuaccept.core.results import Rate
-from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.core import MIB, Message, Rate, join
 from pytest_gpuaccept.workers.child import alone, rendezvous
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Pattern, compare

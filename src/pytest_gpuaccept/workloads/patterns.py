@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from pytest_gpuaccept.core.messages import Message, join, msg
+from pytest_gpuaccept.core import Message, join, msg
 
 ROW_WORDS = 4096
 ROW_BYTES = ROW_WORDS * 8

@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from pytest_gpuaccept.core.errors import missing_evidence
-from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core import Action, advise, missing_evidence, msg
 from pytest_gpuaccept.workers.child import pulse
 from pytest_gpuaccept.workers.membership import Membership, Progress
 from pytest_gpuaccept.workloads.device import current

@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO
 
-from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import msg, with_asides
+from pytest_gpuaccept.core import BadInput, msg, with_asides
 from pytest_gpuaccept.fleet.remote_job import POLL_SECONDS, RemoteJob
 
 # Without it, a request for a drained or busy node waits for ever.

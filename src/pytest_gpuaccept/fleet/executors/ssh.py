@@ -12,7 +12,7 @@ from ClusterShell.NodeSet import NodeSet, NodeSetException
 from ClusterShell.NodeUtils import GroupResolverError
 from ClusterShell.Task import task_self, task_terminate
 
-from pytest_gpuaccept.core.errors import BadInput
+from pytest_gpuaccept.core import BadInput
 from pytest_gpuaccept.fleet.remote_job import POLL_SECONDS, RemoteJob
 
 _CONNECT_SECONDS = 15

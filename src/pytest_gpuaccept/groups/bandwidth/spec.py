@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from pytest_gpuaccept.core import Action, advise, msg
 from pytest_gpuaccept.core.group import Check, Group
 from pytest_gpuaccept.core.load_metrics import CHECK_PCIE, WRONG_RESULT
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import Metric, Noise
 from pytest_gpuaccept.core.settings import Durations, Mebibytes, Table, by_level
 

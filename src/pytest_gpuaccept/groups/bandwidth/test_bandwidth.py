@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.results import Rate
+from pytest_gpuaccept.core import Rate, msg
 from pytest_gpuaccept.groups.bandwidth.spec import DEVICE_COPIES, HOST_COPIES, PINNED_COPIES, Bandwidth
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
 from pytest_gpuaccept.runtime.judge import rate

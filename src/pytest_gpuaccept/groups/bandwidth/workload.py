@@ -4,10 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from pytest_gpuaccept.core.messages import Message
-from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import Rate
-from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.core import MIB, Level, Message, Rate
 from pytest_gpuaccept.groups.bandwidth.spec import Bandwidth
 from pytest_gpuaccept.workloads import host_copies
 from pytest_gpuaccept.workloads.device import current

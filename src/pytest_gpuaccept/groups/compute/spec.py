@@ -6,12 +6,10 @@ from functools import partial
 
 from pydantic import model_validator
 
+from pytest_gpuaccept.core import DTYPES, Action, Dtype, Rate, Result, advise, msg
 from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import CHECK_SPEED, WRONG_RESULT
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import Metric, Noise
-from pytest_gpuaccept.core.names import DTYPES, Dtype
-from pytest_gpuaccept.core.results import Rate, Result
 from pytest_gpuaccept.core.settings import Count, Durations, Shape, Side, Table, by_level
 from pytest_gpuaccept.core.spread import percent_spread
 

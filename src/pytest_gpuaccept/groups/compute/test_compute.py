@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.names import DTYPES, Dtype
+from pytest_gpuaccept.core import DTYPES, Dtype, msg
 from pytest_gpuaccept.groups.compute.spec import BATCHED_DTYPES, ELEMENTWISE, Batched, Elementwise, Gemm, GemmRate
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, RemoteModule, need_several
 from pytest_gpuaccept.runtime.readings import work_per_clock

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from pytest_gpuaccept.core.names import Dtype, Level
+from pytest_gpuaccept.core import Dtype, Level
 from pytest_gpuaccept.groups.compute.spec import Batched, Gemm, GemmRate
 from pytest_gpuaccept.groups.compute.workload_cublaslt import int8_algorithms
 from pytest_gpuaccept.workloads.device import current

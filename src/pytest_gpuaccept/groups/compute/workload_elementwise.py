@@ -5,9 +5,7 @@ import time
 
 import torch
 
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.results import Rate
+from pytest_gpuaccept.core import Level, Rate, msg
 from pytest_gpuaccept.groups.compute.spec import Elementwise, Launches
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.timing import sustain

@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from pytest_gpuaccept.core.messages import Message, msg
+from pytest_gpuaccept.core import Message, msg
 from pytest_gpuaccept.core.text import without_colours
 
 _STATUSES = ("Pass", "Skip", "Warn", "Fail")

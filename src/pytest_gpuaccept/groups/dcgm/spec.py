@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field, StrictInt
 
+from pytest_gpuaccept.core import Action, advise, msg
 from pytest_gpuaccept.core.group import Check, Group
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import Metric
 from pytest_gpuaccept.core.settings import ByLevel, Seconds, Table, by_level
 from pytest_gpuaccept.groups.dcgm.dcgmi import parse_dcgmi

@@ -2,8 +2,7 @@
 
 import pytest
 
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, missing_evidence
-from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core import Action, Fault, NotApplicable, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.dcgm.dcgmi import DcgmReport, read_dcgmi, read_discovery, untested
 from pytest_gpuaccept.groups.dcgm.spec import Dcgm
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Node, Programs

@@ -3,8 +3,8 @@
 import re
 from functools import partial
 
+from pytest_gpuaccept.core import Action, Message, advise, msg
 from pytest_gpuaccept.core.group import Diagnosis, Evidence, Rule, Symptoms
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.record import EventCount, Run
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from pytest_gpuaccept.core import Action, advise, msg
 from pytest_gpuaccept.core import load_metrics as shared
 from pytest_gpuaccept.core.group import Check, Group
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import Fact, Metric, Noise
 from pytest_gpuaccept.core.spread import count_of_versions
 from pytest_gpuaccept.groups.health.causes import RULES, recover_events, review_resting_link

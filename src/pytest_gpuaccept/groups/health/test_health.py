@@ -5,12 +5,9 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_gpuaccept.core import HOST, Fault, NotApplicable, Unavailable, hardware_fault, msg, registry
 from pytest_gpuaccept.core.device import SENSORS, Health
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable, hardware_fault
 from pytest_gpuaccept.core.load_metrics import CHECK_PCIE, THROTTLE_REASONS
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.registry import registry
-from pytest_gpuaccept.core.subjects import HOST
 from pytest_gpuaccept.runtime.api import Call, Gpu, Judge, Loads, Node, Reading, RemoteModule
 from pytest_gpuaccept.runtime.readings import count_events, link_state, name_events, name_processes
 

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pytest
 
-from pytest_gpuaccept.core.errors import Fault, Unavailable, missing_evidence
-from pytest_gpuaccept.core.messages import Action, advise, msg
+from pytest_gpuaccept.core import MIB, Action, Fault, Unavailable, advise, missing_evidence, msg
 from pytest_gpuaccept.core.record import Case
-from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.groups.host.spec import HostMemory, Stream
 from pytest_gpuaccept.runtime.api import Call, Node, RemoteModule
 from pytest_gpuaccept.runtime.torch_errors import known_problem

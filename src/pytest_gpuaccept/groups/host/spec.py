@@ -7,12 +7,11 @@ from typing import Annotated
 
 from pydantic import Field, StrictInt
 
+from pytest_gpuaccept.core import Action, Result, advise, msg
 from pytest_gpuaccept.core.group import Check, Group
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import Expected, Fact, Metric, Noise
-from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.core.settings import ByLevel, Count, Gibibytes, Mebibytes, Table, by_level
-from pytest_gpuaccept.evaluation.attribution import by_most_basic
+from pytest_gpuaccept.evaluation.causes import by_most_basic
 
 # With STREAM's count of the arrays that each reads or writes.
 STREAM_KERNELS = {"copy": 2, "scale": 2, "add": 3, "triad": 3}

@@ -4,10 +4,7 @@ import os
 
 import pytest
 
-from pytest_gpuaccept.core.errors import Unavailable
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.subjects import HOST
-from pytest_gpuaccept.core.units import GIB
+from pytest_gpuaccept.core import GIB, HOST, Unavailable, msg
 from pytest_gpuaccept.groups.host.plugin import MemoryWorker
 from pytest_gpuaccept.groups.host.spec import Stream
 from pytest_gpuaccept.runtime.api import Judge, Node, Reading

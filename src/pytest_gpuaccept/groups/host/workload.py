@@ -12,7 +12,7 @@ from time import perf_counter
 
 import torch
 
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import msg
 from pytest_gpuaccept.groups.host.spec import STREAM_KERNELS, Stream
 from pytest_gpuaccept.workers.child import heartbeat
 

@@ -2,13 +2,12 @@
 
 from functools import partial
 
+from pytest_gpuaccept.core import HOST, Action, Message, advise, msg, with_asides
 from pytest_gpuaccept.core.group import Evidence, Group
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg, with_asides
 from pytest_gpuaccept.core.metric import Expected, Fact, Metric, Noise
 from pytest_gpuaccept.core.patterns import memory_range
 from pytest_gpuaccept.core.record import Measurement
 from pytest_gpuaccept.core.settings import Count, Gibibytes
-from pytest_gpuaccept.core.subjects import HOST
 
 
 def _describe_count(count: Measurement) -> Message:

@@ -2,10 +2,7 @@
 
 import pytest
 
-from pytest_gpuaccept.core.errors import Fault, NotApplicable
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.subjects import HOST
-from pytest_gpuaccept.core.units import GIB
+from pytest_gpuaccept.core import GIB, HOST, Fault, NotApplicable, msg
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Node
 
 

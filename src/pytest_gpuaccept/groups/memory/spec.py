@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from pytest_gpuaccept.core import Action, Rate, advise, msg
 from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import WRONG_RESULT
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import Metric, Noise
-from pytest_gpuaccept.core.results import Rate
 from pytest_gpuaccept.core.settings import Counts, Durations, Table, by_level
 
 MEMORY_PATTERNS = ("own_address", "moving_inversions", "walking_bits", "random", "retention")

@@ -6,9 +6,7 @@ from itertools import accumulate, chain, pairwise
 
 import torch
 
-from pytest_gpuaccept.core.errors import missing_evidence
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core import Level, missing_evidence, msg
 from pytest_gpuaccept.groups.memory.spec import FREE_MEMORY, Memory, MemoryTest
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton

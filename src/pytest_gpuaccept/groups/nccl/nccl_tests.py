@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from pytest_gpuaccept.core.messages import NO_MESSAGE, msg
+from pytest_gpuaccept.core import NO_MESSAGE, msg
 from pytest_gpuaccept.core.text import without_colours
 
 # With its line end, so that a row which it broke into comes together again.

@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pytest_gpuaccept.core.errors import Fault, missing_evidence
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, msg
-from pytest_gpuaccept.core.subjects import ALL_GPUS
+from pytest_gpuaccept.core import ALL_GPUS, NO_MESSAGE, Action, Fault, Message, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.nccl.nccl_tests import Sweep, read_nccl_tests
 from pytest_gpuaccept.groups.nccl.spec import SIZE_NAMES, Collective, Collectives, bus_bandwidth
 from pytest_gpuaccept.runtime.api import Judge, Node, Programs, Ranks, RemoteModule

@@ -7,14 +7,11 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core import MIB, Action, Problem, Result, advise, msg, parse_quantity
 from pytest_gpuaccept.core.group import Check, Evidence, Group
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import CHECK_COLLECTIVES, CORRUPTED_BETWEEN_CARDS, Metric, Noise
 from pytest_gpuaccept.core.record import WHOLE_RUN
-from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.core.settings import Count, Counts, Table, by_level
-from pytest_gpuaccept.core.units import MIB, parse_quantity
 from pytest_gpuaccept.groups.nccl.nccl_tests import parse_nccl_tests
 
 HOST_PAIR = "gpuaccept/test_between_hosts.py::test_host_pair"

@@ -8,10 +8,7 @@ from functools import cache
 import torch
 import torch.distributed as dist
 
-from pytest_gpuaccept.core.errors import Unavailable
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.core import MIB, Level, Unavailable, msg
 from pytest_gpuaccept.groups.nccl.spec import Collective, Collectives, CollectiveTimes
 from pytest_gpuaccept.workloads.device import current, seconds_between
 from pytest_gpuaccept.workloads.gemm_checking import Wrong

@@ -5,10 +5,8 @@ from functools import partial
 import torch
 import torch.distributed as dist
 
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core import MIB, Level, msg
 from pytest_gpuaccept.core.settings import Shape
-from pytest_gpuaccept.core.units import MIB
 from pytest_gpuaccept.groups.nccl.spec import Collectives, Overlap
 from pytest_gpuaccept.groups.nccl.workload import METHOD, Exchange
 from pytest_gpuaccept.workloads.device import current, seconds_between

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from pytest_gpuaccept.core import Action, Message, advise, msg, with_asides
 from pytest_gpuaccept.core.group import SHARED_SPEED, Check, Diagnosis, Evidence, Group, Rule, Symptoms
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg, with_asides
 from pytest_gpuaccept.core.metric import EVERY_LOAD, Expected, Fact, Metric, Noise
 from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.core.settings import Count

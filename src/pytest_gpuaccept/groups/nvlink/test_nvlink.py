@@ -1,8 +1,6 @@
 """Is every link between the cards up, fast and clean? NVLink or xGMI; none of this needs torch."""
 
-from pytest_gpuaccept.core.errors import NotApplicable, Unavailable
-from pytest_gpuaccept.core.interconnect import SWITCH, Interconnect
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
+from pytest_gpuaccept.core import NO_MESSAGE, SWITCH, Interconnect, Message, NotApplicable, Unavailable, msg
 from pytest_gpuaccept.groups.nvlink.spec import NO_LINKS
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Node, Reading
 

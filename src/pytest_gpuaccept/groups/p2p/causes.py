@@ -3,12 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
-from pytest_gpuaccept.core.findings import Finding, Problem
+from pytest_gpuaccept.core import ALL_GPUS, HOST, Action, Finding, Problem, Subject, advise, msg
 from pytest_gpuaccept.core.group import SHARED_SPEED, Evidence, Failure
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.record import Case, Run
-from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
-from pytest_gpuaccept.evaluation.attribution import put_down_to
+from pytest_gpuaccept.evaluation.causes import put_down_to
 from pytest_gpuaccept.evaluation.expectations import evaluate_observation
 
 DIRECT_LINKS = ("nvlink", "xgmi")

@@ -6,10 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Skip
-from pytest_gpuaccept.core.interconnect import Counter
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.subjects import Subject
+from pytest_gpuaccept.core import Counter, Fault, NotApplicable, Skip, Subject, msg
 from pytest_gpuaccept.groups.p2p.spec import Method, PairAtomics, PairCopies, PeerCopies
 from pytest_gpuaccept.runtime.api import Call, Device, Load, Loads, Node, Recorder, RemoteModule
 from pytest_gpuaccept.runtime.jobs import Barrier, raise_if_absent

@@ -7,11 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from pytest_gpuaccept.core import LINK_TYPES, Action, Result, advise, msg
 from pytest_gpuaccept.core.group import Check, Group
-from pytest_gpuaccept.core.interconnect import LINK_TYPES
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import CORRUPTED_BETWEEN_CARDS, Fact, Metric
-from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.core.settings import Durations, Mebibytes, Table, by_level
 from pytest_gpuaccept.groups.p2p import causes
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from pytest_gpuaccept.core.errors import NotApplicable
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import NotApplicable, msg
 from pytest_gpuaccept.groups.p2p.causes import DIRECT_LINKS
 from pytest_gpuaccept.groups.p2p.pairs import Pairs, has_peer_access
 from pytest_gpuaccept.groups.p2p.spec import Method

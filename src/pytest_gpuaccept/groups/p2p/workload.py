@@ -8,9 +8,7 @@ from contextlib import contextmanager
 
 import torch
 
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message
-from pytest_gpuaccept.core.names import Level
-from pytest_gpuaccept.core.units import MIB
+from pytest_gpuaccept.core import MIB, NO_MESSAGE, Level, Message
 from pytest_gpuaccept.groups.p2p.spec import Method, OneWay, PairCopies, PeerCopies
 from pytest_gpuaccept.workers.child import checkpoint
 from pytest_gpuaccept.workloads.device import WorkerDevice, current

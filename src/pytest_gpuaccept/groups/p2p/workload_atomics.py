@@ -8,8 +8,7 @@ from functools import cache
 
 import torch
 
-from pytest_gpuaccept.core.errors import NotApplicable, Unavailable
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import NotApplicable, Unavailable, msg
 from pytest_gpuaccept.groups.p2p.spec import PairAtomics
 from pytest_gpuaccept.workloads.device import WorkerDevice, current, seconds_between
 

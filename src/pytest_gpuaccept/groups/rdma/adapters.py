@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_gpuaccept.core import Message, Port, msg
 from pytest_gpuaccept.core.device import normal_bus_id
-from pytest_gpuaccept.core.messages import Message, msg
-from pytest_gpuaccept.core.ports import Port
 from pytest_gpuaccept.system.pci import PciBus, link_rate, read_text
 
 # By the metric that they add up to. The oldest counters saturate, at the value given.

@@ -9,9 +9,7 @@ from typing import Annotated
 
 from pydantic import Field, StrictInt
 
-from pytest_gpuaccept.core.errors import Unavailable
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core import Port, Unavailable, msg
 from pytest_gpuaccept.core.profile import Profile, Tool
 from pytest_gpuaccept.core.settings import Table
 from pytest_gpuaccept.groups.rdma.settings import Iterations, RdmaTest

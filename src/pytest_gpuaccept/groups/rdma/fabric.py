@@ -3,10 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core import Action, Message, Port, Problem, advise, join, msg
 from pytest_gpuaccept.core.group import Evidence
-from pytest_gpuaccept.core.messages import Action, Message, advise, join, msg
-from pytest_gpuaccept.core.ports import Port
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.groups.rdma.settings import RdmaSite

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
 
-from pytest_gpuaccept.core.errors import Fault, Unavailable, missing_evidence, nearest_hint
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
-from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core import Action, Fault, Message, Unavailable, advise, missing_evidence, msg, nearest_hint
+from pytest_gpuaccept.core.interconnect import Port
 from pytest_gpuaccept.groups.rdma.endpoints import Endpoints, Traffic
 from pytest_gpuaccept.system.program import Output
 

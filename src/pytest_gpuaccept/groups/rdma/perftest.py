@@ -7,9 +7,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
+from pytest_gpuaccept.core import MIB, NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.text import without_colours
-from pytest_gpuaccept.core.units import MIB
 
 _BROKEN_TRANSFER = re.compile(r"Completion with error|Failed status \d+|syndrom")
 _FAILURE = re.compile(

@@ -6,9 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccept.core.messages import N_, join, msg
-from pytest_gpuaccept.core.names import PLAIN_NAME
-from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core import N_, PLAIN_NAME, Port, join, msg
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.groups.rdma.adapters import COUNTERS, Adapters

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
 
+from pytest_gpuaccept.core import Action, advise, msg
 from pytest_gpuaccept.core.group import Check, Group
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import Expected, Fact, Metric, Noise
 from pytest_gpuaccept.core.settings import Count, in_unit
-from pytest_gpuaccept.evaluation import attribution
+from pytest_gpuaccept.evaluation.causes import by_most_basic
 from pytest_gpuaccept.groups.rdma import fabric
 from pytest_gpuaccept.groups.rdma.perftest import parse_ibping, parse_perftest
 from pytest_gpuaccept.groups.rdma.settings import CROSS_NODE_CHECK, RDMA_TESTS, Rdma, RdmaSite
@@ -77,7 +77,7 @@ GROUP = Group(
     parsers={"perftest": parse_perftest, "ibping": parse_ibping},
     noise={"rdma_growth.pfc rdma_growth.ecn rdma_growth.cnp": None, "rdma.rate": Noise(0.01)},
     cannot_run=("subnet_manager",),
-    attribute=lambda _, failures: attribution.by_most_basic(failures, _SYMPTOMS),
+    attribute=lambda _, failures: by_most_basic(failures, _SYMPTOMS),
     review_run=fabric.review_run,
     upgrade=fabric.upgrade,
 )

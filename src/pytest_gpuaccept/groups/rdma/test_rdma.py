@@ -2,10 +2,7 @@
 
 import pytest
 
-from pytest_gpuaccept.core.errors import missing_evidence
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
-from pytest_gpuaccept.core.ports import Port
-from pytest_gpuaccept.core.subjects import HOST
+from pytest_gpuaccept.core import HOST, Action, Message, Port, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.rdma.adapters import Adapters
 from pytest_gpuaccept.groups.rdma.plugin import PORT_COUNTERS
 from pytest_gpuaccept.groups.rdma.settings import RDMA_TESTS, RdmaTest

@@ -2,15 +2,24 @@
 
 import re
 
-from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable, hardware_fault, missing_evidence
+from pytest_gpuaccept.core import (
+    Action,
+    Fault,
+    NotApplicable,
+    Remedy,
+    Unavailable,
+    advise,
+    hardware_fault,
+    missing_evidence,
+    msg,
+)
 from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, Remedy, advise, msg
-from pytest_gpuaccept.core.names import PLAIN_NAME
-from pytest_gpuaccept.core.ports import Port
+from pytest_gpuaccept.core.interconnect import Port
 from pytest_gpuaccept.groups.rdma.endpoints import LOOPBACK, Endpoints, GpuMemory, Traffic
 from pytest_gpuaccept.groups.rdma.peer import remote_server
 from pytest_gpuaccept.groups.rdma.perftest import read_ibping, read_perftest, reports_no_device
 from pytest_gpuaccept.groups.rdma.settings import Rdma, RdmaSite, RdmaTest
+from pytest_gpuaccept.names import PLAIN_NAME
 from pytest_gpuaccept.runtime.api import Device, Node
 from pytest_gpuaccept.runtime.programs import visible_devices
 from pytest_gpuaccept.system.program import Output

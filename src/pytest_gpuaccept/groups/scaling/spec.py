@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictInt
 
+from pytest_gpuaccept.core import Result, msg
 from pytest_gpuaccept.core.group import Check, Group
-from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.metric import CHECK_COLLECTIVES, CORRUPTED_BETWEEN_CARDS, Metric
-from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.core.settings import Durations, Table, by_level
 from pytest_gpuaccept.groups.scaling.hpcg import parse_hpcg
 

@@ -5,9 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_gpuaccept.core.errors import missing_evidence
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, advise, join, msg
-from pytest_gpuaccept.core.subjects import ALL_GPUS
+from pytest_gpuaccept.core import ALL_GPUS, NO_MESSAGE, Action, advise, join, missing_evidence, msg
 from pytest_gpuaccept.core.text import decode_text
 from pytest_gpuaccept.groups.scaling.hpcg import HpcgResult, hpcg_input, read_hpcg
 from pytest_gpuaccept.groups.scaling.spec import Scaling, rank_groups

@@ -9,8 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core import Level, msg
 from pytest_gpuaccept.groups.scaling.spec import Scaling, Solves, WeakScaling, rank_groups
 from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton
 from pytest_gpuaccept.workloads.gemm_checking import Wrong

@@ -7,12 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from pytest_gpuaccept.core import LEVELS, Action, Result, advise, msg
 from pytest_gpuaccept.core.group import Group
 from pytest_gpuaccept.core.load_metrics import CHECK_COOLING, CHECK_SPEED, SENSOR_NAMES, WRONG_RESULT
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import Metric, Noise
-from pytest_gpuaccept.core.names import LEVELS
-from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.core.settings import Durations, Seconds, Shape, Table, by_level, in_unit
 from pytest_gpuaccept.core.spread import absolute_spread
 

@@ -12,9 +12,7 @@ from itertools import count
 
 import torch
 
-from pytest_gpuaccept.core.errors import missing_evidence
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
-from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core import Action, Level, Message, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
 from pytest_gpuaccept.workers.child import heartbeat, rendezvous
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between

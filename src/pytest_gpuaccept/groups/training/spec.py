@@ -7,14 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictInt, model_validator
 
+from pytest_gpuaccept.core import LEVELS, Action, Result, advise, msg
 from pytest_gpuaccept.core.group import Check, Diagnosis, Evidence, Failure, Group, Rule, Symptoms
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.metric import CORRUPTED_BETWEEN_CARDS, Metric, Noise
-from pytest_gpuaccept.core.names import LEVELS
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.core.settings import Count, Counts, Table, by_level
-from pytest_gpuaccept.evaluation.attribution import put_down_to
+from pytest_gpuaccept.evaluation.causes import put_down_to
 from pytest_gpuaccept.evaluation.limits import percent_of
 
 _SLOW_CARD_CAUSES = ("heat", "power_brake", "power_cap", "clock_setting", "low_clock")

@@ -3,9 +3,7 @@
 from statistics import fmean, median, pstdev
 from typing import TYPE_CHECKING
 
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.subjects import ALL_GPUS
-from pytest_gpuaccept.core.units import GIB
+from pytest_gpuaccept.core import ALL_GPUS, GIB, msg
 from pytest_gpuaccept.groups.training.spec import Trained, Training
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Ranks, Reading, RemoteModule
 

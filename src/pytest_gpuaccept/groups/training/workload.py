@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from pytest_gpuaccept.core.messages import msg
-from pytest_gpuaccept.core.names import Level
+from pytest_gpuaccept.core import Level, msg
 from pytest_gpuaccept.groups.training.spec import Trained, Training
 from pytest_gpuaccept.groups.training.workload_model import Transformer, counting_text
 from pytest_gpuaccept.workers.call import uncollected

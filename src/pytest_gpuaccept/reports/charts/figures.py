@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import ALL_GPUS, HOST, format_number, msg, parse_quantity
 from pytest_gpuaccept.core.record import Measurement, Run
-from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST
-from pytest_gpuaccept.core.units import format_number, parse_quantity
 from pytest_gpuaccept.reports.charts.svg import ALARM, BAR, BLUE, DASHED, FAINT, GREY, INK, Canvas, Scale, round_ticks
 from pytest_gpuaccept.reports.states import SIGNS
 from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT

@@ -6,10 +6,9 @@ from itertools import groupby, pairwise
 
 from markupsafe import Markup
 
+from pytest_gpuaccept.core import N_, format_number
 from pytest_gpuaccept.core.load_metrics import THROTTLE_REASONS
-from pytest_gpuaccept.core.messages import N_
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.units import format_number
 from pytest_gpuaccept.reports.charts.svg import ALARM, BLUE, FAINT, GREY, INK, Canvas, Scale, round_ticks
 from pytest_gpuaccept.reports.traces import STRETCHES, Trace, Traces
 from pytest_gpuaccept.reports.translation import Translate

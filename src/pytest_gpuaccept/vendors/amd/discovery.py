@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
+from pytest_gpuaccept.core import NO_MESSAGE, Action, BadInput, Fault, Message, Problem, advise, join, msg
 from pytest_gpuaccept.core.device import READINGS, Card, memory_peak
-from pytest_gpuaccept.core.errors import BadInput, Fault
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Action, Message, advise, join, msg
 from pytest_gpuaccept.runtime.discovery import mark_if_lost
 from pytest_gpuaccept.runtime.torch_errors import NOT_IN_DRIVER
 from pytest_gpuaccept.runtime.vendor import Machine, Search, run_command

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from pytest_gpuaccept.core import Message, msg
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.messages import Message, msg
 from pytest_gpuaccept.runtime.vendor import vendor_of
 from pytest_gpuaccept.system.kernel_log import ADDRESS, Event, LogRules, Severity, address
 from pytest_gpuaccept.system.pci import PciBus

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pytest_gpuaccept.core import Action, CardLink, Interconnect, Message, advise, msg
 from pytest_gpuaccept.core.device import READINGS, SENSORS, UNNAMED_PROCESS, Health, Link, Sample
-from pytest_gpuaccept.core.interconnect import CardLink, Interconnect
-from pytest_gpuaccept.core.messages import Action, Message, advise, msg
 from pytest_gpuaccept.core.plausibility import implausible
 from pytest_gpuaccept.runtime.monitor import DriverWorker, Monitor
 from pytest_gpuaccept.runtime.vendor import Search

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from pytest_gpuaccept.core import GIB, MIB
 from pytest_gpuaccept.core.device import PCIE_GENERATIONS, normal_bus_id
-from pytest_gpuaccept.core.units import GIB, MIB
 from pytest_gpuaccept.vendors.amd.sysfs import normal_unique_id
 
 Values = dict[str, Any]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from pytest_gpuaccept.core.messages import NO_MESSAGE, msg
+from pytest_gpuaccept.core import NO_MESSAGE, msg
 from pytest_gpuaccept.runtime.vendor import Search
 from pytest_gpuaccept.system.program import Output, Runner
 from pytest_gpuaccept.vendors.amd.deduplicate import Deduplicator

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pytest_gpuaccept.core import Action, Remedy, advise
 from pytest_gpuaccept.core.device import Card, TorchDevice
-from pytest_gpuaccept.core.messages import Action, Remedy, advise
 from pytest_gpuaccept.runtime.vendor import Machine, Search, Vendor, inspect_clocks, only_match, run_command
 from pytest_gpuaccept.system.pci import PciMatch, read_text
 from pytest_gpuaccept.vendors.amd.log_rules import AmdgpuRules

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.runtime.vendor import Machine, Search
 from pytest_gpuaccept.system.kernel_log import Event, Severity
 from pytest_gpuaccept.system.pci import PciBus, PciMatch

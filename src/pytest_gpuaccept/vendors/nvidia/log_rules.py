@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message, msg
+from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.system.kernel_log import ADDRESS, Event, LogRules, Severity, address
 
 _XIDS: dict[Severity, dict[int, Message]] = {

@@ -6,11 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pytest_gpuaccept.core import Action, Counter, Fault, Problem, advise
 from pytest_gpuaccept.core.device import Card, Health, Link, Sample
-from pytest_gpuaccept.core.errors import Fault
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.interconnect import Counter
-from pytest_gpuaccept.core.messages import Action, advise
 from pytest_gpuaccept.runtime.discovery import mark_if_lost
 from pytest_gpuaccept.runtime.monitor import DriverWorker, Monitor
 from pytest_gpuaccept.runtime.torch_errors import NOT_IN_DRIVER

@@ -6,10 +6,8 @@ from typing import Any
 
 import pynvml
 
+from pytest_gpuaccept.core import Action, Problem, advise, missing_evidence, msg
 from pytest_gpuaccept.core.device import Card, Health, Link, Sample, memory_peak, normal_bus_id
-from pytest_gpuaccept.core.errors import missing_evidence
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, advise, msg
 from pytest_gpuaccept.core.plausibility import implausible
 from pytest_gpuaccept.runtime.vendor import run_command
 from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, no_access, start, text

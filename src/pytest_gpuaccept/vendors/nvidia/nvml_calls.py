@@ -5,8 +5,7 @@ from typing import Any
 
 import pynvml
 
-from pytest_gpuaccept.core.errors import Fault, hardware_fault
-from pytest_gpuaccept.core.messages import msg
+from pytest_gpuaccept.core import Fault, hardware_fault, msg
 from pytest_gpuaccept.runtime.torch_errors import RESEAT, no_device_access
 
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")

@@ -7,8 +7,8 @@ from typing import Any
 
 import pynvml
 
+from pytest_gpuaccept.core import SWITCH, CardLink, Counter, Interconnect
 from pytest_gpuaccept.core.device import normal_bus_id
-from pytest_gpuaccept.core.interconnect import SWITCH, CardLink, Counter, Interconnect
 from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, text
 
 FABRIC_UP = "completed"

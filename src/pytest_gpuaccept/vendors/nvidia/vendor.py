@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from pytest_gpuaccept.core import Action, Problem, Remedy, advise, msg
 from pytest_gpuaccept.core.device import Card, TorchDevice
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.messages import Action, Remedy, advise, msg
 from pytest_gpuaccept.runtime.vendor import Machine, Search, Vendor, inspect_clocks, only_match, run_command
 from pytest_gpuaccept.system.pci import PciMatch
 from pytest_gpuaccept.vendors.nvidia.log_rules import XidRules
