@@ -36,8 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     newest = max(runs.values(), key=lambda one: one.started.timestamp())
     card = newest.tested_cards[0]
     profile = _generalised(newest.profile_of(card.name), card, list(runs.values()))
-    found = list(calibrate(runs, profile))
-    if not found:
+    if not (found := list(calibrate(runs, profile))):
         raise BadInput("these runs measured no speed, so there is nothing to calibrate; run more groups")
     parent = load_profile(profile.name if profile.name in shipped_names() else profile_name(card))
     heading = [

@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     Copies(arguments.junitxml).claim()
     folder = _to_resume(arguments.hw_report_dir) if arguments.resume else None
     executor, hosts = _executor(arguments)
-    requested = _requested(arguments, hosts or [])
+    requested = _requested(arguments, hosts)
     manifest = _resumed(load_manifest(folder), requested) if folder else requested
     if not manifest.hosts:
         raise BadInput("no host is named; give --hosts, --hosts-file or --slurm")
@@ -91,7 +91,10 @@ def run(arguments: argparse.Namespace) -> int:
     pythons = (arguments.python, arguments.python) if arguments.python else (sys.executable, "python3")
     dispatcher = Dispatcher(executor, pythons, arguments.fanout)
     fleet = FleetRun(dispatcher, manifest, folder, arguments.timeout or 3600 * _HOURS[manifest.level], arguments.rounds)
-    _allow_many_files()
+    # Each host takes some ten descriptors.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # On a signal the hosts' jobs are cancelled, and their partial runs are still collected.
     with handle_signals(lambda *_: dispatcher.stop()), closing(executor), as_bad_input("--hw-report-dir", folder):
         fleet.run_each_host()
@@ -101,18 +104,18 @@ def run(arguments: argparse.Namespace) -> int:
     return _INTERRUPTED if dispatcher.stopped.is_set() and status else status
 
 
-def _executor(arguments: argparse.Namespace) -> tuple[Executor, list[str] | None]:
+def _executor(arguments: argparse.Namespace) -> tuple[Executor, list[str]]:
     nodes = arguments.hosts if arguments.hosts_file is None else _read_hosts(arguments.hosts_file)
     if arguments.slurm or arguments.partition:
         slurm = SlurmExecutor(arguments.partition, arguments.slurm_option)
-        return slurm, None if arguments.resume and nodes is None else slurm.hosts(nodes)
+        return slurm, [] if arguments.resume and nodes is None else slurm.hosts(nodes)
     try:
         from pytest_gpuaccept.fleet.executors import ssh
     except ImportError:
         raise BadInput("running over SSH needs ClusterShell: install this package's extra, as '.[fleet]'") from None
     if arguments.ssh_config and not arguments.ssh_config.is_file():
         raise BadInput(f"--ssh-config: there is no file {arguments.ssh_config}")
-    return ssh.SshExecutor(arguments.ssh_config), None if nodes is None else ssh.expand(nodes)
+    return ssh.SshExecutor(arguments.ssh_config), [] if nodes is None else ssh.expand(nodes)
 
 
 def _read_hosts(path: Path) -> str:
@@ -158,13 +161,6 @@ def _resumed(saved: Manifest, requested: Manifest) -> Manifest:
         raise BadInput("--resume: the profile or pytest's arguments differ from that run's; repeat all, or give none")
     saved.hosts |= {name: state for name, state in requested.hosts.items() if name not in saved.hosts}
     return saved
-
-
-def _allow_many_files() -> None:
-    """Each host takes some ten descriptors."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _seconds(typed: str) -> float:

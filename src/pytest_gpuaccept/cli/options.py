@@ -7,15 +7,13 @@ from pytest_gpuaccept.core import LANGUAGES, REPORT_DIR
 
 
 def add_runs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "runs", nargs="+", metavar="RUN", type=Path, help="a run folder, a fleet's, or a folder of them"
-    )
+    described = "a run folder, a fleet's, or a folder of them"
+    parser.add_argument("runs", nargs="+", metavar="RUN", type=Path, help=described)
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--hw-set", metavar="KEY=VALUE", action="append", default=[], help="override one key, as in a run"
-    )
+    described = "override one key, as in a run"
+    parser.add_argument("--hw-set", metavar="KEY=VALUE", action="append", default=[], help=described)
 
 
 def add_reporting(parser: argparse.ArgumentParser) -> None:

@@ -1,9 +1,9 @@
 """Add what was measured between hosts to a copy of a host's record."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_gpuaccept.core import HOST, Action, Message, Problem, Remedy, advise, grouped, join, msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
@@ -19,14 +19,13 @@ _CHECK_THIS_HOST = advise(Action.INSPECT, "Look at this host's adapters, cables 
 _ADD_A_HOST = advise(Action.RETEST, "Add a known-good host.")
 
 
-@dataclass(frozen=True)
-class Amendment:
-    cases: list[Case] = field(default_factory=list)
+class Amendment(NamedTuple):
+    cases: Sequence[Case] = ()
     # By partner, the results whose values count.
-    results: list[tuple[str, HostResult]] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    results: Sequence[tuple[str, HostResult]] = ()
+    problems: Sequence[Problem] = ()
     # Results of failed tests. Whichever host was at fault, errors on this host's own cards still count.
-    discarded: list[HostResult] = field(default_factory=list)
+    discarded: Sequence[HostResult] = ()
     failed: bool = False
 
 
@@ -90,14 +89,12 @@ def _problem(cause: str, message: Message, remedy: Remedy) -> Problem:
 
 
 def _bad_link(result: PairResult) -> Problem:
-    ends, why = sorted(result.pair), root_failure(result.by_host)
-    message = msg(
-        "the link between {hosts:and} fails, though each passes with another host: {why}", hosts=ends, why=why
-    )
+    params = {"hosts": sorted(result.pair), "why": root_failure(result.by_host)}
+    message = msg("the link between {hosts:and} fails, though each passes with another host: {why}", **params)
     return _problem("bad_link", message, _CHECK_THE_FABRIC)
 
 
-def _merged(planned: Case, ran: list[Case], problems: list[Problem]) -> Case:
+def _merged(planned: Case, ran: list[Case], problems: Sequence[Problem]) -> Case:
     """A case that gave a result with any partner stands for those in which it could not run."""
     fresh = planned.replace(finished=True, not_applicable=None, unavailable=None)
     case = min(ran, key=lambda case: (case.outcome != "failed", not case.was_judged), default=fresh)

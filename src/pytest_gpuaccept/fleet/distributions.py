@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_gpuaccept.core import Message, grouped, msg, registry
 from pytest_gpuaccept.core.metric import Metric
@@ -19,15 +19,13 @@ _MIN_COUNT = 3
 _MANY = 16
 
 
-@dataclass(frozen=True)
-class Outlier:
+class Outlier(NamedTuple):
     host: str
     subject: str
     text: Message
 
 
-@dataclass(frozen=True)
-class Distribution:
+class Distribution(NamedTuple):
     metric: Metric
     peers: PeerGroup
     # Sorted.

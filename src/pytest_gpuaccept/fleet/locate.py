@@ -1,8 +1,8 @@
 """Find the runs that some paths stand for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_gpuaccept.core import NO_MESSAGE, BadInput, Message, msg
 from pytest_gpuaccept.fleet.manifest import MANIFEST, load_manifest
@@ -10,8 +10,7 @@ from pytest_gpuaccept.fleet.manifest import MANIFEST, load_manifest
 _MAX_DEPTH = 4
 
 
-@dataclass(frozen=True)
-class FoundRun:
+class FoundRun(NamedTuple):
     record: Path | None
     # From fleet.json; otherwise the record has it.
     name: str | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.fleet.cross_host import HostResult
 
@@ -31,8 +31,7 @@ class PairResult:
         return self.pair[self.pair[0] == host]
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(NamedTuple):
     # `unclear`: it failed, and no host is known to be good.
     state: Literal["good", "at fault", "unclear", "untested"]
     # Those that reflect on this host, and not on a partner's fault.

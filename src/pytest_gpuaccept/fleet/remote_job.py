@@ -3,26 +3,32 @@
 import base64
 import json
 import re
+import shutil
+import tarfile
 import tempfile
 import threading
 import time
+import zlib
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from pytest_gpuaccept.core import MIB, NO_MESSAGE, BadInput, Message, msg, with_asides
+from pytest_gpuaccept.core import GIB, MIB, NO_MESSAGE, BadInput, Message, msg, with_asides
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.fleet.protocol import DELIVERY_SECONDS, JobSpec, decode
-from pytest_gpuaccept.fleet.unpacking import MAX_BYTES, unpack
+from pytest_gpuaccept.reports.checksums import changed_files
 from pytest_gpuaccept.reports.files import new_folder
 
 POLL_SECONDS = 0.1
 # A host sends a heartbeat every second, whatever its cards do.
 _MAX_SILENCE = 90
 _MAX_CONSOLE = 8 * MIB
+_MAX_BYTES = 8 * GIB
+_MAX_FILES = 10_000
+_MEMBER_NAME = re.compile(r"run((?:/\w[\w.:+=-]*){1,4})")
 
 
 class RemoteJob:
@@ -85,7 +91,7 @@ class RemoteJob:
             if self._ended and self._archive.tell():
                 self._archive.seek(0)
                 try:
-                    unpack(self._archive, folder := new_folder(self._folder, self.host, datetime.now()))
+                    _unpack(self._archive, folder := new_folder(self._folder, self.host, datetime.now()))
                     self.run_folder = folder
                 except (ValueError, OSError) as error:
                     self.fail(msg("the host's run folder was refused ({error})", error=error))
@@ -121,7 +127,7 @@ class RemoteJob:
             self._output = (self._output + content)[-2000:]
             self.percent = int((re.findall(r"\[ *(\d{1,3})%\]", content) or [self.percent])[-1])
         elif kind == "data":
-            if self._archive.tell() > MAX_BYTES:
+            if self._archive.tell() > _MAX_BYTES:
                 raise ValueError("too large for a run folder")
             self._archive.write(base64.b64decode(content))
         elif kind == "stopped" and content == "timeout":
@@ -132,3 +138,33 @@ class RemoteJob:
     def _log(self, text: str) -> None:
         if self._console.tell() < _MAX_CONSOLE:
             self._console.write(text)
+
+
+def _unpack(archive: IO[bytes], folder: Path) -> None:
+    """`folder` is new. If the archive is refused, it is removed, and a ValueError says why."""
+    try:
+        _extract(archive, folder)
+        if changed := changed_files(folder):
+            raise ValueError(f"{changed[0]} does not match its checksum")
+    except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise ValueError(str(error)) from None
+
+
+def _extract(archive: IO[bytes], folder: Path) -> None:
+    """Only plain files with plain names are written, so nothing can land outside the folder."""
+    size = 0
+    with tarfile.open(fileobj=archive, mode="r|gz") as members:
+        for count, member in enumerate(members):
+            # A killed run can leave the draft of a file, whose name begins with a dot.
+            if member.isdir() or re.fullmatch(r"run/\.\w[\w.]*", member.name):
+                continue
+            if not (member.isreg() and (name := _MEMBER_NAME.fullmatch(member.name))):
+                raise ValueError(f"{member.name!r} is not a plain file of a run")
+            if (size := size + member.size) > _MAX_BYTES or count > _MAX_FILES:
+                raise ValueError("too large for a run folder")
+            path, content = folder / name[1].lstrip("/"), members.extractfile(member)
+            assert content
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                shutil.copyfileobj(content, file)

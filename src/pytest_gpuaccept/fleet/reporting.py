@@ -76,13 +76,7 @@ def _junit(fleet: Fleet, spool: Path, strict: bool) -> Iterator[str]:
 
 def _page(fleet: Fleet, folder: Path, language: str) -> str:
     present = {group for host in fleet.hosts.values() for group in host.groups}
-    return render(
-        "fleet.html.j2",
-        language,
-        fleet=fleet,
-        fold=fold,
-        histogram=histogram,
-        groups=[group for group in running_order() if group in present],
-        links={label: link(relpath(host.page, folder.resolve())) for label, host in fleet.hosts.items() if host.page},
-        time=datetime.now().astimezone().isoformat(" ", "seconds"),
-    )
+    groups = [group for group in running_order() if group in present]
+    links = {label: link(relpath(host.page, folder.resolve())) for label, host in fleet.hosts.items() if host.page}
+    content = {"fleet": fleet, "groups": groups, "links": links, "fold": fold, "histogram": histogram}
+    return render("fleet.html.j2", language, time=datetime.now().astimezone().isoformat(" ", "seconds"), **content)

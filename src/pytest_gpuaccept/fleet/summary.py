@@ -137,11 +137,9 @@ def _spool(host: HostSummary, run: Run, spool: Path) -> None:
     xml = suite(f"gpuaccept.{token}", cases, {"verdict": run.verdict}, {}, f"{token}.", hostname=token)
     (spool / f"{token}.xml").write_text(xml, encoding="utf-8")
     wanted = {*compared_metrics(), *run.profile.metrics}
-    rows: list[list[object]] = [
-        [token, run.verdict, m.metric, m.subject, host.cards.get(m.subject), m.value, m.unit,
-         m.limit and m.limit.min, m.limit and m.limit.max, m.outcome, m.method]
-        for m in run.measurements
-        if m.metric in wanted or m.outcome in SHORT_OF_A_LIMIT
-    ]  # fmt: skip
+    rows: list[list[object]] = []
+    for m in (m for m in run.measurements if m.metric in wanted or m.outcome in SHORT_OF_A_LIMIT):
+        limits, serial = (m.limit and m.limit.min, m.limit and m.limit.max), host.cards.get(m.subject)
+        rows.append([token, run.verdict, m.metric, m.subject, serial, m.value, m.unit, *limits, m.outcome, m.method])
     empty: list[object] = [token, run.verdict, *[""] * (len(CSV_COLUMNS) - 2)]
     (spool / f"{token}.csv").write_text(csv_lines(*(rows or [empty])), encoding="utf-8")

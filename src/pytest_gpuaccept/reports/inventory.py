@@ -1,6 +1,6 @@
 """The tables of what the machine holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from pytest_gpuaccept.core import GIB, N_, format_quantity, msg
 from pytest_gpuaccept.core.record import Run
@@ -11,25 +11,18 @@ PORT_COLUMNS = (
 )  # fmt: skip
 
 
-def card_rows(run: Run) -> list[list[str]]:
-    return _as_text(
-        (
-            card.name, card.model or card.pci_id, card.memory_bytes and format_quantity(card.memory_bytes / GIB, "GiB"),
-            card.bus_id, card.slot, card.numa_node, card.serial, card.vbios, card.uuid,
-        )
-        for card in run.cards
-    )  # fmt: skip
+def card_rows(run: Run) -> Iterator[list[str]]:
+    for card in run.cards:
+        model, memory = card.model or card.pci_id, card.memory_bytes and format_quantity(card.memory_bytes / GIB, "GiB")
+        place = (card.bus_id, card.slot, card.numa_node)
+        yield _as_text(card.name, model, memory, *place, card.serial, card.vbios, card.uuid)
 
 
-def port_rows(run: Run) -> list[list[str]]:
-    return _as_text(
-        (
-            port.name if port.in_fabric else msg("{port} (not tested)", port=port.name), port.state,
-            port.rate and format_quantity(port.rate, "Gb/s"), port.link_layer, port.firmware, port.lid or None,
-            port.gid, port.pcie, port.numa_node,
-        )
-        for port in run.ports
-    )  # fmt: skip
+def port_rows(run: Run) -> Iterator[list[str]]:
+    for port in run.ports:
+        name = port.name if port.in_fabric else msg("{port} (not tested)", port=port.name)
+        link = (port.state, port.rate and format_quantity(port.rate, "Gb/s"), port.link_layer)
+        yield _as_text(name, *link, port.firmware, port.lid or None, port.gid, port.pcie, port.numa_node)
 
 
 def host(run: Run) -> dict[str, str]:
@@ -43,5 +36,5 @@ def host(run: Run) -> dict[str, str]:
     return {label: text for label, text in found.items() if text}
 
 
-def _as_text(rows: Iterable[Iterable[object]]) -> list[list[str]]:
-    return [["-" if cell is None else cell if isinstance(cell, str) else str(cell) for cell in cells] for cells in rows]
+def _as_text(*cells: object) -> list[str]:
+    return ["-" if cell is None else cell if isinstance(cell, str) else str(cell) for cell in cells]

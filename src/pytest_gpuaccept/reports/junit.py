@@ -61,9 +61,8 @@ def suite(
         address, bracket, parameters = case.id.partition("[")
         path, *classes, function = address.split("::") if "::" in address else (address, "all")
         classname = class_prefix + ".".join([path.removesuffix(".py").replace("/", "."), *classes])
-        element = SubElement(
-            root, "testcase", classname=classname, name=function + bracket + parameters, time=f"{case.seconds:.3f}"
-        )
+        names = {"classname": classname, "name": function + bracket + parameters}
+        element = SubElement(root, "testcase", names, time=f"{case.seconds:.3f}")
         if case.outcome == "failed":
             SubElement(element, "failure", message=case.message, type=case.kind or "partial").text = case.message
         elif case.outcome == "skipped":

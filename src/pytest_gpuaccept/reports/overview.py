@@ -1,6 +1,6 @@
 """What the first screen of a report says: which part, why, what next, and on what terms."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_gpuaccept.core import HOST, N_, Cause, Message, join, msg
 from pytest_gpuaccept.core.record import Run
@@ -13,8 +13,7 @@ from pytest_gpuaccept.reports.tables import subject_name
 _MOST_EXAMPLES = 3
 
 
-@dataclass(frozen=True)
-class WaiverRow:
+class WaiverRow(NamedTuple):
     waiver: Waiver
     state: str
     failures: list[str]

@@ -63,8 +63,7 @@ class HtmlReport:
 
     def page(self, path: Path) -> str:
         to_folder = Path(os.path.relpath(self._folder.resolve(), path.parent.resolve()))
-        links = partial(link, to_folder)
-        return render("report.html.j2", self._language, link=links, **self._content)
+        return render("report.html.j2", self._language, link=partial(link, to_folder), **self._content)
 
 
 def link(*parts: str | Path) -> str:
@@ -110,11 +109,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {
-        "text": markdown_text,
-        "number": format_number,
-        "span": partial(re.sub, r"(?<=\d) to (?=-?\d)", "–"),
-    }
+    dashed_span = partial(re.sub, r"(?<=\d) to (?=-?\d)", "–")
+    environment.filters |= {"text": markdown_text, "number": format_number, "span": dashed_span}
     environment.globals |= {
         "inventory": inventory, "load_table": load_table, "overview": overview, "states": states, "tables": tables,
         "join": join, "msg": msg,

@@ -24,10 +24,7 @@ def summary_lines(run: Run) -> Iterator[Line]:
         for row, line in zip(rows, lines, strict=True):
             yield line + " (provisional limit)" * row.provisional, _MARKUP.get(row.outcome, {})
         yield "", {}
-    waivers = [
-        f"{row.waiver.scope}, until {row.waiver.expires}: {row.state} ({row.waiver.reason})"
-        for row in overview.waivers(run)
-    ]
+    waivers = [f"{one.scope}, until {one.expires}: {state} ({one.reason})" for one, state, _ in overview.waivers(run)]
     yield from _marked("Waivers", waivers, _YELLOW)
     yield from _marked("Warnings", overview.warnings(run), _YELLOW)
     yield from _marked("Notes", overview.notes(run), {})

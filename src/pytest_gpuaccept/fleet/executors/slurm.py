@@ -51,7 +51,11 @@ class SlurmExecutor:
             while srun.poll() is None and not job.timed_out():
                 with suppress(subprocess.TimeoutExpired):
                     srun.wait(POLL_SECONDS)
-            _terminate(srun)
+            # On SIGTERM it has the step killed.
+            srun.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                srun.wait(_QUERY_SECONDS)
+            srun.kill()
             job.cancelled.set()
             for reader in readers:
                 reader.join()
@@ -131,11 +135,3 @@ def _close(stream: IO[bytes] | None) -> None:
     with suppress(OSError):
         if stream:
             stream.close()
-
-
-def _terminate(srun: "subprocess.Popen[bytes]") -> None:
-    """On SIGTERM it has the step killed."""
-    srun.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        srun.wait(_QUERY_SECONDS)
-    srun.kill()

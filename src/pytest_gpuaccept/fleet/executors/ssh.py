@@ -38,10 +38,8 @@ class SshExecutor:
             clush.read(config_paths("clush.conf"))
         except (configparser.Error, UnicodeError) as error:
             raise BadInput(f"clush.conf cannot be read: {error}") from None
-        self._info: dict[str, Any] = {
-            key: clush.get("Main", key, fallback="") for key in ("ssh_user", "ssh_path", "ssh_options")
-        }
-        self._info["connect_timeout"] = _CONNECT_SECONDS
+        configured = {key: clush.get("Main", key, fallback="") for key in ("ssh_user", "ssh_path", "ssh_options")}
+        self._info: dict[str, Any] = {**configured, "connect_timeout": _CONNECT_SECONDS}
         if config_file:
             self._info["ssh_options"] += f" -F {shlex.quote(str(config_file))}"
 

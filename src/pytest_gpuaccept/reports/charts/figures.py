@@ -31,12 +31,11 @@ def figures(run: Run, measurements: Sequence[Measurement], translate: Translate)
         elif metric.chart or (metric.margin and metric.headline):
             charts["bars"].setdefault(metric.name, []).append(measured)
     yield from (_bars(run, group, translate) for group in charts["bars"].values())
+    shortfalls = [measured for measured in measurements if measured.outcome in SHORT_OF_A_LIMIT]
     for stem, group in charts["heat_map"].items():
         # A pair's bandwidth is mostly judged as a share (of_link, of_peers), and not by the figure drawn.
         judged = (stem, f"{stem.partition('.')[0]}.of_") if stem.endswith("bandwidth") else stem
-        short = {
-            m.subject: m.outcome for m in measurements if m.outcome in SHORT_OF_A_LIMIT and m.metric.startswith(judged)
-        }
+        short = {m.subject: m.outcome for m in shortfalls if m.metric.startswith(judged)}
         yield _heat_map(run, stem, [m.replace(outcome=short.get(m.subject, m.outcome)) for m in group], translate)
     yield from (_curve(stem, group, translate) for stem, group in charts["curve"].items() if len(group) > 1)
 
@@ -46,7 +45,8 @@ def histogram(title: str, values: Sequence[float], middle: float) -> Markup:
     margin = _LEAST_SPAN * abs(middle)
     place = Scale(min(*values, middle - margin), max(*values, middle + margin), 0, _BINS)
     counts = Counter(min(int(place(value)), _BINS - 1) for value in values)
-    canvas, width, most = Canvas(_CELL_WIDTH, _CELL_HEIGHT, title), _CELL_WIDTH / _BINS, max(counts.values())
+    width, most = _CELL_WIDTH / _BINS, max(counts.values())
+    canvas = Canvas(_CELL_WIDTH, _CELL_HEIGHT, title, heading=False)
     canvas.line([(0, _CELL_HEIGHT - 1), (_CELL_WIDTH, _CELL_HEIGHT - 1)], GREY)
     for number, count in sorted(counts.items()):
         height = 3 + (_CELL_HEIGHT - 5) * math.sqrt(count / most)
@@ -58,7 +58,6 @@ def _bars(run: Run, group: list[Measurement], translate: Translate) -> Markup:
     first, top = group[0], 30
     bottom = top + _ROW * len(group)
     canvas = Canvas(_WIDTH, bottom + 24, ", ".join(filter(None, (first.metric, first.unit))))
-    canvas.heading()
     peaks = [run.profile_of(measured.card).peak.get(first.metric) for measured in group]
     bounds = [_bounds(measured) for measured in group]
     marks = [0.0, *(m.value or 0 for m in group), *filter(None, peaks), *(at for one in bounds for at in one.values())]
@@ -86,7 +85,6 @@ def _heat_map(run: Run, stem: str, group: list[Measurement], translate: Translat
     names = [card.name for card in run.tested_cards]
     cell, left, top = 54, 44, 50
     canvas = Canvas(max(_WIDTH, left + cell * len(names) + 24), top + 22 * len(names) + 12, f"{stem}, {group[0].unit}")
-    canvas.heading()
     canvas.text(0, 27, translate(msg("From the row's card to the column's; darker is more")), fill=GREY)
     for place, name in enumerate(names):
         canvas.text(left + cell * (place + 0.5), top - 5, name, "middle")
@@ -114,7 +112,6 @@ def _curve(stem: str, group: list[Measurement], translate: Translate) -> Markup:
     ticks = round_ticks(0, max(*(m.value or 0 for m in group), *ideal.values(), *floors.values()) * 1.1, 4)
     x, y = Scale(min(places.values()), max(places.values()), 72, _WIDTH - 50), Scale(0, ticks[-1], 150, 26)
     canvas = Canvas(_WIDTH, 192, f"{stem}, {group[0].unit}")
-    canvas.heading()
     for tick in ticks:
         canvas.line([(46, y(tick)), (_WIDTH - 24, y(tick))], FAINT)
         canvas.text(42, y(tick) + 4, format_number(tick), "end", fill=GREY)

@@ -8,7 +8,6 @@ from markupsafe import Markup, escape
 
 INK, GREY, FAINT, BAR, ALARM, BLUE = "#1a1a1a", "#666666", "#e2e2e2", "#9db7d5", "#a31515", "#1f4e86"
 DASHED = "4 3"
-Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,11 @@ def round_ticks(low: float, high: float, most: int) -> list[float]:
 
 
 class Canvas:
-    def __init__(self, width: float, height: float, title: str) -> None:
+    def __init__(self, width: float, height: float, title: str, heading: bool = True) -> None:
         self.width, self.height, self._title = width, height, title
         self._parts: list[str] = []
-
-    def heading(self) -> None:
-        self.text(0, 12, self._title, font_weight="bold")
+        if heading:
+            self.text(0, 12, title, font_weight="bold")
 
     def text(self, x: float, y: float, content: str, anchor: str = "start", **look: object) -> None:
         self._add("text", escape(content), x=x, y=y, text_anchor=anchor, **look)
@@ -46,7 +44,7 @@ class Canvas:
         content = f"<title>{escape(tip)}</title>" if tip else ""
         self._add("rect", content, x=x, y=y, width=max(width, 0), height=height, fill=fill, **look)
 
-    def line(self, points: Iterable[Point], stroke: str, fill: str = "none", **look: object) -> None:
+    def line(self, points: Iterable[tuple[float, float]], stroke: str, fill: str = "none", **look: object) -> None:
         listed = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
         self._add("polyline", "", points=listed, stroke=stroke, fill=fill, **look)
 

@@ -1,8 +1,8 @@
 """Each card's power, temperature and clock through the whole run, all cards on the same scales."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -30,8 +30,7 @@ _LETTER = 6.5
 _ROUNDED = {"stroke_linejoin": "round", "stroke_linecap": "round"}
 
 
-@dataclass(frozen=True)
-class _Band:
+class _Band(NamedTuple):
     start: float
     end: float
     phase: str
@@ -42,11 +41,8 @@ def timelines(run: Run, traces: Traces, lookup: Translate) -> Iterator[Markup]:
     if not traces.phases:
         return
     groups = {case.phase: case.group for case in run.cases}
-    bands = [
-        _Band(start, end, phase, groups[phase])
-        for (start, phase), (end, _) in pairwise([*traces.phases, (traces.end, "")])
-        if phase in groups
-    ]
+    changes = pairwise([*traces.phases, (traces.end, "")])
+    bands = [_Band(start, end, phase, groups[phase]) for (start, phase), (end, _) in changes if phase in groups]
     ticks = {}
     for panel, columns in _PANELS.items():
         stretches = [one for trace in traces.cards.values() for name in columns for one in trace.readings.get(name, ())]
@@ -69,7 +65,6 @@ class _Timeline:
         self._canvas = Canvas(_WIDTH, self._bottom + 28, label)
 
     def draw(self, bands: Sequence[_Band], failed: set[str]) -> Markup:
-        self._canvas.heading()
         self._checks(bands, failed)
         for number, panel in enumerate(self._ticks):
             self._panel(panel, _TOP + number * (_HEIGHT + _GAP))
