@@ -17,18 +17,7 @@ from pytest_gpuaccept.core.errors import (
 from pytest_gpuaccept.core.findings import Cause, Finding, Problem
 from pytest_gpuaccept.core.grouping import grouped
 from pytest_gpuaccept.core.interconnect import LINK_TYPES, SWITCH, CardLink, Counter, Interconnect, LinkType, Port
-from pytest_gpuaccept.core.messages import (
-    N_,
-    NO_MESSAGE,
-    Action,
-    Message,
-    Remedy,
-    advise,
-    as_remedy,
-    join,
-    msg,
-    with_asides,
-)
+from pytest_gpuaccept.core.messages import N_, NO_MESSAGE, Action, Message, Remedy, advise, join, msg, with_asides
 from pytest_gpuaccept.core.registry import VendorSpec, registry
 from pytest_gpuaccept.core.results import Rate, Result
 from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject

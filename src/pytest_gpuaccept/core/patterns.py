@@ -66,16 +66,9 @@ def _keyed_by_pair(expected: Any) -> Any:
 
 
 Patterns = Annotated[list[str] | None, BeforeValidator(_as_patterns)]
-CardPatterns = Annotated[
-    list[str] | dict[str, list[str]] | None,
-    BeforeValidator(_as_patterns),
-    AfterValidator(_keyed_by_card),
-]
-PairPatterns = Annotated[
-    list[str] | dict[str, list[str]] | None,
-    BeforeValidator(_as_patterns),
-    AfterValidator(_keyed_by_pair),
-]
+_KeyedPatterns = Annotated[list[str] | dict[str, list[str]] | None, BeforeValidator(_as_patterns)]
+CardPatterns = Annotated[_KeyedPatterns, AfterValidator(_keyed_by_card)]
+PairPatterns = Annotated[_KeyedPatterns, AfterValidator(_keyed_by_pair)]
 
 
 def one_of(*values: str) -> AfterValidator:

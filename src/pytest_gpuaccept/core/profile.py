@@ -5,12 +5,11 @@ The groups and vendors add keys to it, so those parts of its schema are built wh
 
 from collections.abc import Callable
 from functools import cache, cached_property
-from itertools import groupby
-from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import ConfigDict, Field, GetPydanticSchema, StrictBool, create_model, model_validator
 
+from pytest_gpuaccept.core.grouping import grouped
 from pytest_gpuaccept.core.messages import NO_REMEDY, Action, Message, as_remedy
 from pytest_gpuaccept.core.metric import Metric
 from pytest_gpuaccept.core.patterns import Patterns
@@ -164,9 +163,8 @@ class CustomMetric(Table):
 
     def as_metric(self, name: str) -> Metric:
         advice = as_remedy(Action.INSPECT, Message(self.advice)) if self.advice else NO_REMEDY
-        return Metric(
-            name, self.unit, Message(self.meaning), advice=advice, better=self.better, headline=True, chart="bars"
-        )
+        meaning = Message(self.meaning)
+        return Metric(name, self.unit, meaning, advice=advice, better=self.better, headline=True, chart="bars")
 
 
 class Profile(Table):
@@ -205,5 +203,4 @@ class Profile(Table):
 
     @cached_property
     def limited_by_check(self) -> dict[str, list[Metric]]:
-        limited = sorted((self.catalogue[name] for name in self.limits), key=attrgetter("check"))
-        return {check: list(metrics) for check, metrics in groupby(limited, attrgetter("check"))}
+        return grouped((self.catalogue[name].check, self.catalogue[name]) for name in self.limits)

@@ -105,18 +105,12 @@ def _table(kind: type[Table], text: bytes) -> Table:
 
 def message_to_data(value: Any) -> Any:
     if isinstance(value, Message) and value.template:
-        data = {
-            "template": value.template,
-            "params": {name: message_to_data(one) for name, one in value.params.items()},
-        }
-        return data | ({"action": value.action} if isinstance(value, Remedy) else {})
-    return (
-        list(map(message_to_data, value))
-        if isinstance(value, list)
-        else str(value)
-        if isinstance(value, str)
-        else value
-    )
+        params = {name: message_to_data(one) for name, one in value.params.items()}
+        action = {"action": value.action} if isinstance(value, Remedy) else {}
+        return {"template": value.template, "params": params} | action
+    if isinstance(value, list):
+        return list(map(message_to_data, value))
+    return str(value) if isinstance(value, str) else value
 
 
 def message_from_data(data: Any) -> Any:

@@ -30,7 +30,10 @@ class VendorSpec(Protocol):
 
 
 class Registry:
-    def __init__(self, groups: "list[Group]", vendors: list[VendorSpec], load_metrics: "list[Metric]") -> None:
+    def __init__(self) -> None:
+        groups: list[Group] = [import_module(f"pytest_gpuaccept.groups.{name}.spec").GROUP for name in GROUPS]
+        vendors: list[VendorSpec] = [import_module(f"pytest_gpuaccept.vendors.{one}.vendor").VENDOR for one in VENDORS]
+        load_metrics: list[Metric] = import_module("pytest_gpuaccept.core.load_metrics").METRICS
         self.groups = {group.name: group for group in groups}
         self.vendors = {vendor.name: vendor for vendor in vendors}
         self.gpu_vendors = tuple(vendor.name for vendor in vendors if vendor.is_gpu)
@@ -50,8 +53,4 @@ class Registry:
 @cache
 def registry() -> Registry:
     """Not to be called while a module is imported, since it imports every `spec.py` and `vendor.py`."""
-    return Registry(
-        [import_module(f"pytest_gpuaccept.groups.{name}.spec").GROUP for name in GROUPS],
-        [import_module(f"pytest_gpuaccept.vendors.{name}.vendor").VENDOR for name in VENDORS],
-        import_module("pytest_gpuaccept.core.load_metrics").METRICS,
-    )
+    return Registry()

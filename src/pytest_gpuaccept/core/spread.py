@@ -44,10 +44,8 @@ def span(lowest: float, highest: float) -> Message:
 
 def _spread(width: float, card: str, values: Mapping[str, float]) -> Spread:
     rest = [value for name, value in values.items() if name != card]
-    others = span(min(rest), max(rest))
-    return Spread(
-        width, card, msg("{card} has {own}, the other cards {others}", card=card, own=values[card], others=others)
-    )
+    own, others = values[card], span(min(rest), max(rest))
+    return Spread(width, card, msg("{card} has {own}, the other cards {others}", card=card, own=own, others=others))
 
 
 # Scales the median absolute deviation to a normal distribution's standard deviation.

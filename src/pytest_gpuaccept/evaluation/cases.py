@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, advise, join, msg, with_asides
+from pytest_gpuaccept.core import HOST, NO_MESSAGE, Action, Message, Subject, advise, join, msg, registry, with_asides
 from pytest_gpuaccept.core.findings import Finding, Problem
 from pytest_gpuaccept.core.group import Check, Evidence
 from pytest_gpuaccept.core.load_metrics import CHECK_COOLING
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run, Waived
-from pytest_gpuaccept.core.registry import registry
-from pytest_gpuaccept.core.subjects import HOST, Subject
 from pytest_gpuaccept.evaluation.diagnosis import diagnose
 from pytest_gpuaccept.evaluation.expectations import evaluate_observation, without_expectation
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement, is_required, without_limit
@@ -113,9 +111,8 @@ def _unmeasured(run: Run, case: Case, measurements: list[Measurement]) -> Iterat
         profile = run.profile_of(card)
         own = profile.limited_by_check.get(case.check, []) if case.check and not case.site else []
         due = [(metric, subject) for metric in own if metric.variant in ("", case.variant)]
-        due += [
-            (metric, Subject(card)) for metric in profile.limited_by_check.get(EVERY_LOAD, []) if card in case.loaded
-        ]
+        if card in case.loaded:
+            due += [(metric, Subject(card)) for metric in profile.limited_by_check.get(EVERY_LOAD, [])]
         for metric, on in due:
             measured = metric.name in metrics if on == subject else (metric.name, on) in taken
             if not measured and is_required(run, profile, metric, case.phase):
@@ -125,14 +122,11 @@ def _unmeasured(run: Run, case: Case, measurements: list[Measurement]) -> Iterat
 
 
 def _concluded(run: Run, case: Case, findings: list[Finding], waived: list[Waived], skip: Message | None) -> Case:
-    lines = [
-        msg(
-            "{subject}: {text:line}\n  Waived until {date}: {reason}",
-            subject=run.label(one.finding.subject), text=one.finding.text,
-            date=one.waiver.expires, reason=one.waiver.reason,
-        )
-        for one in waived
-    ]  # fmt: skip
+    lines = []
+    for one in waived:
+        what = {"subject": run.label(one.finding.subject), "text": one.finding.text}
+        terms = {"date": one.waiver.expires, "reason": one.waiver.reason}
+        lines.append(msg("{subject}: {text:line}\n  Waived until {date}: {reason}", **what, **terms))
     case = case.replace(kind=None, findings=findings, waived=waived, message=NO_MESSAGE)
     if findings:
         kind = "hardware" if any(finding.kind == "hardware" for finding in findings) else "evidence"

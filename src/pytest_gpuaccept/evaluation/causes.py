@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pytest_gpuaccept.core import Cause, Finding, as_remedy, join, msg, registry
+from pytest_gpuaccept.core import Cause, Finding, Kind, grouped, join, msg, registry
 from pytest_gpuaccept.core.group import Failure
+from pytest_gpuaccept.core.messages import as_remedy
 from pytest_gpuaccept.core.record import NO_RUN, Run
 
 
@@ -14,9 +15,7 @@ def gather_causes(run: Run) -> list[Cause]:
     for group in registry().groups.values():
         if group.attribute and failures:
             failures = group.attribute(run, failures)
-    alike: dict[tuple[str, ...], list[Failure]] = {}
-    for case, finding in failures:
-        alike.setdefault(_key(finding), []).append((case, finding))
+    alike = grouped((_key(finding), (case, finding)) for case, finding in failures)
     return sorted((_cause(run, group) for group in alike.values()), key=lambda cause: cause.kind != "hardware")
 
 
@@ -37,15 +36,9 @@ def _cause(run: Run, failures: list[Failure]) -> Cause:
         text = msg("{text}, which explains these {count} failures", text=text, count=len(cases))
     remedies = dict.fromkeys(finding.remedy for finding in findings[: 1 if first.cause else None])
     remedy = as_remedy(first.action, join(remedies, "sentences"))
-    return Cause(
-        first.code,
-        "hardware" if any(finding.kind == "hardware" for finding in findings) else "evidence",
-        subjects,
-        join([msg("{text}.", text=text), remedy], "sentences"),
-        cases,
-        remedy,
-        params=first.params,
-    )
+    text = join([msg("{text}.", text=text), remedy], "sentences")
+    kind: Kind = "hardware" if any(finding.kind == "hardware" for finding in findings) else "evidence"
+    return Cause(first.code, kind, subjects, text, cases, remedy, params=first.params)
 
 
 def by_most_basic(failures: list[Failure], symptoms: Sequence[str]) -> list[Failure]:

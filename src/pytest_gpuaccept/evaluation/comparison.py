@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import NamedTuple
 
-from pytest_gpuaccept.core import registry
+from pytest_gpuaccept.core import grouped, registry
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.load_metrics import NOISE
 from pytest_gpuaccept.core.metric import Metric, Noise
@@ -19,8 +19,7 @@ _NOISE_BY_UNIT = {"": Noise(), "°C": Noise(amount=10), "us": Noise(0.3), "s": N
 Names = dict[str, str]
 
 
-@dataclass(frozen=True)
-class Matched:
+class Matched(NamedTuple):
     before: Card | None
     after: Card | None
     by: str = ""
@@ -32,16 +31,14 @@ class Matched:
         return self.by not in ("serial", "uuid") and any(old and new and old != new for old, new in marks)
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     before: Measurement
     after: Measurement
     # None where neither way is better.
     improved: bool | None
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     cards: list[Matched]
     changes: list[Change]
     unchanged: int
@@ -58,14 +55,9 @@ def compare(before: Run, after: Run) -> Comparison:
     pairs = list(_paired(before, after, names))
     changes = [_change(after, old, new) for old, new in pairs if _has_changed(after, old, new)]
     ran = [dict.fromkeys(case.phase for case in run.cases if case.was_judged and case.check) for run in (before, after)]
-    return Comparison(
-        cards,
-        changes,
-        len(pairs) - len(changes),
-        ([phase for phase in ran[0] if phase not in ran[1]], [phase for phase in ran[1] if phase not in ran[0]]),
-        list(_changed_facts(before, after, names)),
-        list(dict.fromkeys(_unlike(before, after, pairs))),
-    )
+    lacking = [phase for phase in ran[0] if phase not in ran[1]], [phase for phase in ran[1] if phase not in ran[0]]
+    facts, warnings = list(_changed_facts(before, after, names)), list(dict.fromkeys(_unlike(before, after, pairs)))
+    return Comparison(cards, changes, len(pairs) - len(changes), lacking, facts, warnings)
 
 
 def match_cards(before: list[Card], after: list[Card]) -> list[Matched]:
@@ -98,14 +90,11 @@ def noise_of(metric: Metric) -> Noise | None:
 
 def _paired(before: Run, after: Run, names: Names) -> Iterator[tuple[Measurement, Measurement]]:
     def indexed(run: Run, renaming: Names) -> dict[tuple[str, ...], list[Measurement]]:
+        # A pair's check reads each card's sensors once for every pair.
         pairs = {case.id: case.subject.renamed(renaming) for case in run.cases if case.subject.pair}
-        found: dict[tuple[str, ...], list[Measurement]] = {}
-        for measured in run.measurements:
-            # A pair's check reads each card's sensors once for every pair.
-            pair = pairs.get(measured.check, "")
-            key = (measured.metric, measured.subject.renamed(renaming), measured.phase, pair)
-            found.setdefault(key, []).append(measured)
-        return found
+        return grouped(
+            ((m.metric, m.subject.renamed(renaming), m.phase, pairs.get(m.check, "")), m) for m in run.measurements
+        )
 
     later = indexed(after, {})
     for key, olds in indexed(before, names).items():

@@ -34,9 +34,7 @@ def describe_observation(run: Run, seen: Observation) -> Finding:
     if seen.value is None:
         text = msg("{fact} could not be read, and {expected:or} is expected", fact=fact.name, expected=expected)
         return Finding(seen.subject, "evidence", text, "not_measured")
-    text = msg(
-        "{fact} is '{value}', where {expected:or} is expected", fact=fact.name, value=seen.value, expected=expected
-    )
-    return with_vendor_remedy(
-        Finding(seen.subject, fact.kind, text, fact.name, remedy=fact.remedy, metric=fact.name), run.card(seen.subject)
-    )
+    named = {"fact": fact.name, "value": seen.value, "expected": expected}
+    text = msg("{fact} is '{value}', where {expected:or} is expected", **named)
+    finding = Finding(seen.subject, fact.kind, text, fact.name, remedy=fact.remedy, metric=fact.name)
+    return with_vendor_remedy(finding, run.card(seen.subject))

@@ -55,9 +55,8 @@ def evaluate_measurement(run: Run, measured: Measurement) -> tuple[Measurement, 
         outcome = "passed"
     else:
         outcome = "warned" if limit.severity == "warn" else "failed"
-    judged = replace(
-        measured, limit=limit, outcome=outcome, percent_of_peak=percent_of(value, profile.peak.get(metric.name))
-    )
+    of_peak = percent_of(value, profile.peak.get(metric.name))
+    judged = replace(measured, limit=limit, outcome=outcome, percent_of_peak=of_peak)
     return judged, _finding(run, judged, limits) if outcome == "failed" else None
 
 
@@ -74,10 +73,8 @@ def describe(run: Run, judged: Measurement) -> Message:
     """The sentence for a measurement that failed or warned."""
     metric, value, limit, unit = run.metric_of(judged), judged.value, judged.limit, judged.unit
     if limit is None:
-        return msg(
-            "none of the limits on {metric} fits method '{method}' at level {level}",
-            metric=metric.name, method=judged.method, level=run.level,
-        )  # fmt: skip
+        ran = {"method": judged.method, "level": run.level}
+        return msg("none of the limits on {metric} fits method '{method}' at level {level}", metric=metric.name, **ran)
     if value is None:
         lacking = with_asides(msg("{metric} has no value", metric=metric.name), judged.detail)
         return msg("{lacking}, so it cannot meet its limit of {limit}", lacking=lacking, limit=limit.describe(unit))
@@ -102,11 +99,8 @@ def describe(run: Run, judged: Measurement) -> Message:
 
 def _applicable(run: Run, limits: list[Limit], phase: str) -> list[Limit]:
     """A limit on one phase, or one count of cards, asks nothing of another."""
-    return [
-        limit
-        for limit in limits
-        if limit.when.phase in (None, phase) and (limit.when.gpus is None or limit.when.gpus == len(run.tested_cards))
-    ]
+    of_phase = [limit for limit in limits if limit.when.phase in (None, phase)]
+    return [limit for limit in of_phase if limit.when.gpus is None or limit.when.gpus == len(run.tested_cards)]
 
 
 @lru_cache(maxsize=256)

@@ -1,21 +1,20 @@
 """The one judge: a pure function of what was observed and the profiles, all of which the record holds."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from pytest_gpuaccept.core import HOST, Action, Problem, Subject, Verdict, advise, msg, registry
+from pytest_gpuaccept.core import HOST, LEVELS, Action, Message, Problem, Verdict, advise, grouped, msg, registry
 from pytest_gpuaccept.core.group import Evidence
-from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
+from pytest_gpuaccept.core.profile import override_key
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.evaluation.cases import evaluate_case
 from pytest_gpuaccept.evaluation.causes import gather_causes
-from pytest_gpuaccept.evaluation.coverage import not_covered
 from pytest_gpuaccept.evaluation.limits import is_required
 
 
 def evaluate(run: Run) -> Run:
     """A copy of the record with every outcome, the causes and the verdict worked out afresh."""
-    index: dict[str, list[Measurement]] = {}
-    for measured in run.measurements:
-        index.setdefault(measured.check, []).append(measured)
+    index = grouped((measured.check, measured) for measured in run.measurements)
     evaluated = [evaluate_case(run, case, index=index) for case in run.cases if case.id != WHOLE_RUN]
     reviews = [_review_run, *(group.review_run for group in registry().groups.values() if group.review_run)]
     others = run.replace(cases=[one.case for one in evaluated])
@@ -24,7 +23,7 @@ def evaluate(run: Run) -> Run:
         cases=[one.case for one in evaluated],
         measurements=[measurement for one in evaluated for measurement in one.measurements],
         observations=[observation for one in evaluated for observation in one.observations],
-        not_covered=[] if run.is_placeholder else list(not_covered(run)),
+        not_covered=[] if run.is_placeholder else list(_not_covered(run)),
     )
     run.verdict, run.causes = _verdict(run), gather_causes(run)
     if run.strict and run.verdict == "PARTIAL":
@@ -57,6 +56,29 @@ def _verdict(run: Run) -> Verdict:
     if "evidence" in kinds:
         return "INCOMPLETE"
     return "PARTIAL" if run.not_covered else "ACCEPTED"
+
+
+def _not_covered(run: Run) -> Iterator[Message]:
+    """What keeps a run from being a whole acceptance."""
+    profile = run.profile
+    if profile.device == "cpu":
+        yield msg("no GPU was tested: the workloads ran on the CPU")
+    elif profile.expect.gpu_count is None:
+        yield msg("the profile '{profile}' states no expect.gpu_count", profile=profile.name)
+    if hidden := [card.name for card in run.cards if card.selection == "hidden"]:
+        yield msg("hidden from this process: {cards}", cards=hidden)
+    if deselected := [card.name for card in run.cards if card.selection == "deselected"]:
+        yield msg("left out by --hw-gpus: {cards}", cards=deselected)
+    if left_out := Counter(case.group for case in run.cases if not case.selected):
+        counts = [msg("{count} of {group}", count=count, group=group) for group, count in left_out.items()]
+        yield msg("deselected cases: {counts}", counts=counts)
+    planned = {requirement for case in run.cases for requirement in case.requirements}
+    if run.cards and (absent := [requirement for requirement in profile.require if requirement not in planned]):
+        yield msg("required, but the run had no checks of: {groups}", groups=absent)
+    if LEVELS.index(run.level) < LEVELS.index(profile.level):
+        yield msg("the level is {level}, below the profile's {wanted}", level=run.level, wanted=profile.level)
+    if changed := [override for override in run.overrides if override_key(override)[0] != "site"]:
+        yield msg("--hw-set changed the profile: {overrides}", overrides=changed)
 
 
 def _review_run(evidence: Evidence) -> None:
@@ -94,7 +116,7 @@ def _unmeasured_site_limits(run: Run) -> Iterator[Problem]:
         if not is_required(run, run.profile, run.profile.catalogue[name]):
             continue
         subjects = {m.subject for m in run.measurements if m.metric == name}
-        lacking: list[Subject] = [] if subjects or excused else [HOST]
+        lacking = [] if subjects or excused else [HOST]
         if subjects & set(cards):
             lacking = [card for card in cards if card not in subjects | excused]
         message = msg("{metric} has a limit, but nothing measured it", metric=name)

@@ -51,18 +51,13 @@ class Waivers:
         waivable_problems = ("assertion",) if case.site else check.waivable if check else ()
         if not (can_be_waived(finding.metric) if finding.metric else finding.symptom in waivable_problems):
             return None
+        checks = (None, case.check, case.phase, case.id, case.id.rpartition("::")[2])
         for waiver in run.profile.waivers:
-            if (
-                waiver.holds_at(run.started)
-                and waiver.check in (None, case.check, case.phase, case.id, case.id.rpartition("::")[2])
-                and (waiver.metric is None or (finding.metric and fnmatchcase(finding.metric, waiver.metric)))
-                and (
-                    waiver.serial is None
-                    or self._names_a_card(waiver, finding)
-                    or _names(waiver, run.fact("chassis_serial"))
-                )
-            ):
-                return waiver
+            if waiver.holds_at(run.started) and waiver.check in checks:
+                of_metric = waiver.metric is None or (finding.metric and fnmatchcase(finding.metric, waiver.metric))
+                of_host = waiver.serial is None or _names(waiver, run.fact("chassis_serial"))
+                if of_metric and (of_host or self._names_a_card(waiver, finding)):
+                    return waiver
         return None
 
     def _names_a_card(self, waiver: Waiver, finding: Finding) -> bool:

@@ -114,9 +114,7 @@ class Collection:
         return made
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
-    ) -> Generator[None, None, None]:
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
         yield
         usable, order = set(self._selected_cards()), (*GROUPS, SITE_GROUP)
         kept = {item for item in items if usable.issuperset(self.case_of(item).cards) and self._is_wanted(item)}

@@ -44,9 +44,8 @@ def _is_acceptance(config: pytest.Config, has_hw_option: bool) -> bool:
     if config.option.hw_profile is not None or config.getini("hw_profile"):
         return True
     if config.args_source == pytest.Config.ArgsSource.ARGS:
-        return all(
-            arg.startswith("gpuaccept/test_") and not Path(arg.partition("::")[0]).exists() for arg in config.args
-        )
+        paths = (arg.partition("::")[0] for arg in config.args)
+        return all(path.startswith("gpuaccept/test_") and not Path(path).exists() for path in paths)
     if any(getattr(plugin, "gpuaccept_checkout", False) is True for plugin in config.pluginmanager.get_plugins()):
         return True
     names_a_group = set(re.findall(r"\w+", config.option.markexpr)) & set(GROUPS)

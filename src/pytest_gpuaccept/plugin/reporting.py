@@ -69,9 +69,8 @@ class Reporter:
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_html_results_table_row(self, report: pytest.TestReport, cells: list[str]) -> None:
         """It puts an id in as markup, and an id can hold a device's name or a site's parameter."""
-        cells[:] = [
-            cell.replace(report.nodeid, escape(report.nodeid)) if "col-testId" in cell else cell for cell in cells
-        ]
+        nodeid = report.nodeid
+        cells[:] = [cell.replace(nodeid, escape(nodeid)) if "col-testId" in cell else cell for cell in cells]
 
     # Outermost, so that the verdict comes after pytest's own summaries.
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from pytest_gpuaccept.core import format_quantity, format_span
 from pytest_gpuaccept.core.metric import Metric
@@ -15,15 +15,13 @@ _SIGMAS = 5
 _FEWEST_VALUES = 3
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     value: float
     # The run and the subject.
     origin: str
 
 
-@dataclass(frozen=True)
-class Calibrated:
+class Calibrated(NamedTuple):
     metric: Metric
     limits: list[Limit]
     # How the limits came about, and the outliers by name.
@@ -38,10 +36,8 @@ def calibrate(runs: Mapping[str, Run], base: Profile) -> Iterator[Calibrated]:
         for measured in run.measurements:
             metric = base.catalogue.get(measured.metric)
             if metric and metric.margin and measured.value is not None and measured.outcome != "waived":
-                when = When(
-                    method=measured.method if metric.by_method else None,
-                    gpus=len(run.tested_cards) if metric.by_count else None,
-                )
+                method = measured.method if metric.by_method else None
+                when = When(method=method, gpus=len(run.tested_cards) if metric.by_count else None)
                 point = Point(measured.value, f"{run.label(measured.subject)} in {name}")
                 points.setdefault(metric.name, {}).setdefault(when, []).append(point)
     for name, by_when in points.items():
@@ -54,15 +50,14 @@ def _calibrate_metric(base: Profile, metric: Metric, by_when: Mapping[When, list
     for when, points in by_when.items():
         kept, odd = _without_outliers(points, metric.margin or 0)
         usual = median(point.value for point in kept)
-        outliers += [
-            f"{metric.name} of {point.origin} is {format_quantity(point.value, metric.unit)}, "
-            f"where the rest have about {format_quantity(usual, metric.unit)}"
-            for point in odd
-        ]
+        about = format_quantity(usual, metric.unit)
+        for point in odd:
+            own = format_quantity(point.value, metric.unit)
+            outliers.append(f"{metric.name} of {point.origin} is {own}, where the rest have about {about}")
         limit = _limit(metric, [point.value for point in kept], when)
         old = next((one for one in inherited if one.when.covers(when.model_copy(update={"level": base.level}))), None)
         method = f"{when.method}: " if when.method else ""
-        seen = f"{method}{len(kept)} values, median {format_quantity(usual, metric.unit)}"
+        seen = f"{method}{len(kept)} values, median {about}"
         if old and old.severity == "fail" and _is_tighter(old, limit, metric):
             limits.append(old.model_copy(update={"when": limit.when}))
             remarks.append(f"{seen}; the inherited limit is tighter, and stays")

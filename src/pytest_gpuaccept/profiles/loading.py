@@ -31,11 +31,10 @@ def load_profile(
 def as_toml(profile: Profile) -> str:
     """A file that loads as the same profile, with nothing left to inherit."""
     table = profile.model_dump(by_alias=True, exclude_none=True, exclude={"name", "limits"})
-    limits = {
-        metric: [limit.model_dump(exclude_defaults=True) for limit in entries]
-        for metric, entries in profile.limits.items()
-    }
-    table["limits"] = {name: entries[0] if len(entries) == 1 else entries or False for name, entries in limits.items()}
+    limits = table["limits"] = {}
+    for metric, stated in profile.limits.items():
+        entries = [limit.model_dump(exclude_defaults=True) for limit in stated]
+        limits[metric] = entries[0] if len(entries) == 1 else entries or False
     return tomli_w.dumps(table)
 
 

@@ -5,14 +5,12 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from pytest_gpuaccept.core import nearest_hint
+from pytest_gpuaccept.core import LEVELS, nearest_hint, registry
 from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.core.profile import CUSTOM_PREFIX, Extensible, Limit, Profile, complete
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.units import PERCENT, format_quantity, parse_quantity, split_quantity
 from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.evaluation.waivers import can_be_waived
-from pytest_gpuaccept.names import LEVELS
 from pytest_gpuaccept.profiles.layers import Key, Layers
 
 Model = TypeVar("Model", bound=BaseModel)

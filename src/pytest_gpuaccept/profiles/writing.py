@@ -36,10 +36,8 @@ def calibrated_toml(profile: Profile, parent: Profile, found: Sequence[Calibrate
 def _changes(own: dict[str, Any], inherited: dict[str, Any]) -> dict[str, Any]:
     changes = {}
     for key, value in own.items():
-        if value is None or value == inherited.get(key):
-            continue
-        below = inherited.get(key)
-        changes[key] = _changes(value, below if isinstance(below, dict) else {}) if isinstance(value, dict) else value
+        if value is not None and value != (old := inherited.get(key)):
+            changes[key] = _changes(value, old if isinstance(old, dict) else {}) if isinstance(value, dict) else value
     return changes
 
 
