@@ -15,15 +15,7 @@ from pytest_gpuaccept.runtime.torch_errors import is_fatal, known_problem, probl
 from pytest_gpuaccept.runtime.vendor import vendor_of
 from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.workers.call import Call, R, RemoteModule
-from pytest_gpuaccept.workers.worker import (
-    SHORTEST_START_UP,
-    Listeners,
-    Worker,
-    WorkerDied,
-    WorkerError,
-    WorkerHung,
-    WorkerRaised,
-)
+from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Listeners, Worker, WorkerError, WorkerHung, WorkerRaised
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.workloads import opening as opening
@@ -196,7 +188,7 @@ class Device:
         """An operation that this torch lacks can crash the process, or corrupt its context, on a healthy card."""
         if not (self._worker and self._view and (operation := self._worker.trying)) or self.broken or self.stopped:
             return
-        if isinstance(error, WorkerDied) and not self._worker.was_killed:
+        if error.crashed:
             why = msg("the worker {ended}", ended=error.reason)
         elif isinstance(error, WorkerRaised) and not problem_of_the_card(str(error)):
             why = Message(str(error).splitlines()[0][:200])

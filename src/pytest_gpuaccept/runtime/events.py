@@ -3,7 +3,6 @@
 import threading
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from pytest_gpuaccept.core import HOST
@@ -24,7 +23,7 @@ def parse_kernel_log(text: str) -> tuple[dict[str, Any], bool]:
     events = log_parser().feed(text)
     faults = sum(event.severity in FAULTS for event in events)
     lines = sum(bool(line.strip()) for line in text.splitlines())
-    printed = [{key: value for key, value in asdict(event).items() if key not in _NOT_PRINTED} for event in events]
+    printed = [{key: value for key, value in event._asdict().items() if key not in _NOT_PRINTED} for event in events]
     return {"lines": lines, "faults": faults, "events": printed}, lines > 0 and not faults
 
 

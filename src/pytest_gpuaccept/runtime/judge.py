@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from pytest_gpuaccept.core import ALL_GPUS, join, msg, registry
 from pytest_gpuaccept.runtime.load import Load
@@ -12,8 +12,7 @@ from pytest_gpuaccept.runtime.recorder import Recorder
 
 
 def rate(load: Load[Any]) -> float | None:
-    value: float | None = load.result.rate
-    return value
+    return cast(float | None, load.result.rate)
 
 
 class Judge:
@@ -70,7 +69,7 @@ class Judge:
 
     def would_fail(self, reading: Reading, method: str = "") -> bool:
         """Records nothing. Only for deciding to gather more evidence, since what is recorded must suit any profile."""
-        return self._recorder.evaluated(**vars(reading), method=method).outcome in ("failed", "warned")
+        return self._recorder.evaluated(**reading._asdict(), method=method).outcome in ("failed", "warned")
 
     def readings(self, readings: Iterable[Reading]) -> None:
         self._recorder.take(readings)

@@ -86,6 +86,7 @@ class Load(Generic[R]):
         """Two loads of one check, as one."""
         if not (self.span and later.span):
             return self if self.span else later
+        earlier_processes, later_processes = self.other_processes, later.other_processes
         return Load(
             self.device,
             span=(self.span[0], later.span[1]),
@@ -93,7 +94,5 @@ class Load(Generic[R]):
             events=later.events if self.events is None else self.events + (later.events or []),
             driver_events_only=later.driver_events_only,
             host_events=self.host_events + later.host_events,
-            other_processes=self.other_processes | (later.other_processes or {})
-            if self.other_processes
-            else later.other_processes,
+            other_processes=earlier_processes | (later_processes or {}) if earlier_processes else later_processes,
         )

@@ -31,8 +31,7 @@ class Programs:
     def help_of(self, name: str, program: str, tool: Tool) -> str:
         """Asked of the first of a tool's programs only."""
         if name not in self._help:
-            output = Runner(tool).run([program, "--help"], self._node.profile.workload.sensor_deadline)
-            self._help[name] = output.stdout
+            self._help[name] = Runner(tool).run([program, "--help"], self._node.profile.workload.sensor_deadline).stdout
         return self._help[name]
 
     def free_cards(self) -> None:

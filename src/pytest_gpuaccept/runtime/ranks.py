@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 else:
     ranks = RemoteModule("pytest_gpuaccept.workloads.ranks")
 
-
 # Every socket is on loopback, at a port that the kernel picks. NCCL's RAS service would take a fixed one.
 ON_THIS_HOST = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
 # A rank's death can reach us later than the errors that it causes in the others.
@@ -81,7 +80,7 @@ class Ranks:
     def count_failure(self, problem: Problem) -> None:
         """Fresh workers get one more try. After that, each later check would only wait out its deadline too."""
         self._stoppages[problem.subject] += problem.cause in _STOPPAGES
-        device = next((one for one in self.devices if one.name == problem.subject), None)
+        device = self._node.devices.get(problem.subject)
         if device and problem.kind == "hardware" and problem.cause != "hung":
             device.fail(problem)
         elif self._stoppages[problem.subject] >= _MOST_STOPPAGES:
@@ -127,7 +126,7 @@ class _RankJob(Job[R]):
             threading.Thread(target=self._watch, args=(load.phase,), daemon=True).start()
         listeners = Listeners(heartbeat=self._on_heartbeat, pulse=lambda progress: self._on_pulse(device, progress))
         try:
-            call = self._call_for(replace(self._membership, rank=rank))
+            call = self._call_for(self._membership._replace(rank=rank))
             result = device.attempt(call, 2 * self._membership.deadline, listeners)
         except Exception as raised:
             error = raised

@@ -3,10 +3,9 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
-from pytest_gpuaccept.core import ALL_GPUS, HOST, NO_MESSAGE, Message, join, msg
+from pytest_gpuaccept.core import ALL_GPUS, HOST, NO_MESSAGE, Message, grouped, join, msg
 from pytest_gpuaccept.core.device import READINGS, UNNAMED_PROCESS, Card, Link
 from pytest_gpuaccept.core.record import EventCount
 from pytest_gpuaccept.runtime.load import Load
@@ -15,8 +14,7 @@ from pytest_gpuaccept.system.kernel_log import Event, Severity
 _MOST_EVENTS_NAMED = 5
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     metric: str
     subject: str
     value: float | None
@@ -31,8 +29,7 @@ def around_load(load: Load[Any]) -> Iterator[Reading]:
         if reading in load.steady.readings:
             yield Reading(f"load.{reading}_mean", name, load.steady.mean(reading))
             yield Reading(f"load.{reading}_peak", name, load.whole.highest(reading))
-    for reason, share in load.whole.throttle.items():
-        yield Reading(f"throttle.{reason}", name, share)
+    yield from (Reading(f"throttle.{reason}", name, share) for reason, share in load.whole.throttle.items())
     if health := load.device.sensors.health:
         for setting in ("power_limit", "application_clock"):
             if value := health.numbers.get(f"setting.{setting}"):
@@ -46,8 +43,7 @@ def around_load(load: Load[Any]) -> Iterator[Reading]:
 
 def changes(load: Load[Any]) -> Iterator[Reading]:
     name = load.device.name
-    for metric, growth in load.growth.items():
-        yield Reading(metric, name, growth)
+    yield from (Reading(metric, name, growth) for metric, growth in load.growth.items())
     if load.events is not None:
         counts = count_events("growth", name, load.events)
         yield from (count for count in counts if ".xid" in count.metric or not load.driver_events_only)
@@ -63,15 +59,14 @@ def count_events(prefix: str, subject: str, events: Sequence[Event]) -> Iterator
 
 
 def name_events(events: Sequence[Event]) -> Message:
-    last = {(event.message, event.bus_id): event for event in events}
-    times = Counter((event.message, event.bus_id) for event in events)
+    alike = list(grouped(((event.message, event.bus_id), event) for event in events).values())
 
     def name(event: Event, count: int) -> Message:
         text = msg("{event}, at {bus_id}", event=event.message, bus_id=event.bus_id) if event.bus_id else event.message
         text = msg("{event}, {count} times", event=text, count=count) if count > 1 else text
         return msg("{event}, last on {date}", event=text, date=event.date) if event.date else text
 
-    return join((name(last[key], times[key]) for key in list(last)[:_MOST_EVENTS_NAMED]), "clauses")
+    return join((name(same[-1], len(same)) for same in alike[:_MOST_EVENTS_NAMED]), "clauses")
 
 
 def _distinct(events: Sequence[Event]) -> list[EventCount] | None:

@@ -76,7 +76,7 @@ class Recorder:
 
     def take(self, readings: Iterable[Reading], method: str = "") -> None:
         for reading in readings:
-            self.measure(**vars(reading), method=method)
+            self.measure(**reading._asdict(), method=method)
 
     def observe(self, fact: str, value: object, subject: str) -> None:
         if fact not in registry().facts:

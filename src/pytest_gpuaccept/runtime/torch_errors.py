@@ -69,22 +69,20 @@ def problem_of_the_card(error: str) -> Problem | None:
 
 
 def why_torch_sees_no_card(view: TorchView) -> Problem:
-    addresses = [device.bus_id for device in view.devices]
+    addresses, version = [device.bus_id for device in view.devices], view.version
     if None in addresses or len(set(addresses)) < len(addresses):
         message = msg(
             "torch {version}'s devices cannot be matched safely to the cards: no bus id or unique id tells them apart",
-            version=view.version,
+            version=version,
         )
         return Problem("evidence", "cannot_join", message, advise(Action.FIX_SETUP, "Install a newer torch."))
     if view.runtime is None:
-        message = msg("torch {version} was built without GPU support", version=view.version)
+        message = msg("torch {version} was built without GPU support", version=version)
         return Problem("evidence", "torch_mismatch", message, _INSTALL_TORCH)
     files = {file for vendor in vendors() for pattern in vendor.device_files for file in Path("/dev").glob(pattern)}
     if closed := sorted(str(f) for f in files if f.is_char_device() and not os.access(f, os.R_OK | os.W_OK)):
         return no_device_access(closed)
-    message = msg(
-        "torch {version} (runtime {runtime}) does not see the card", version=view.version, runtime=view.runtime
-    )
+    message = msg("torch {version} (runtime {runtime}) does not see the card", version=version, runtime=view.runtime)
     if view.error:
         message = msg("{problem}: {error}", problem=message, error=view.error)
     hiding = [f"{name}={os.environ[name]!r}" for name in HIDING_FROM_TORCH if name in os.environ]

@@ -50,11 +50,10 @@ class Host:
         return any((self.sysroot / "sys/class/infiniband").glob("*"))
 
     def shm_gibibytes(self) -> float | None:
-        try:
+        with suppress(OSError):
             filesystem = os.statvfs("/dev/shm")
-        except OSError:
-            return None
-        return filesystem.f_blocks * filesystem.f_frsize / GIB
+            return filesystem.f_blocks * filesystem.f_frsize / GIB
+        return None
 
     def lockable_gibibytes(self) -> float | None:
         """Where nothing limits it, all of the host's memory."""

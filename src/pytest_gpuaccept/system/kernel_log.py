@@ -5,10 +5,9 @@ import re
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.device import Card, normal_bus_id
@@ -31,8 +30,7 @@ _UPTIME = re.compile(r"^\d+,\d+,(\d+),[^;]*;|\[\s*(\d+\.\d+)\]")
 _DATE = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+|^\[(\w{3} \w{3} +\d+ [\d:]+ \d{4})\]|^\w{3} +\d+ [\d:]{8}")
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(NamedTuple):
     source: str
     severity: Severity
     # Empty where the line names no device.
@@ -97,7 +95,7 @@ class LogParser:
         seconds = None if uptime is None else int(uptime[1]) / 1e6 if uptime[1] else float(uptime[2])
         uuid = next((rules.uuids[event.bus_id] for rules in self.rules if event.bus_id in rules.uuids), None)
         when = date and (date[1] or date[0])
-        return replace(event, uuid=uuid, seconds_since_boot=seconds, date=when, line=line.strip())
+        return event._replace(uuid=uuid, seconds_since_boot=seconds, date=when, line=line.strip())
 
 
 class KernelLog:
@@ -114,9 +112,8 @@ class KernelLog:
         try:
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
-            self.closed_because = msg(
-                "the kernel log cannot be read ({path}: {error})", path=path, error=error.strerror
-            )
+            reason = error.strerror
+            self.closed_because = msg("the kernel log cannot be read ({path}: {error})", path=path, error=reason)
         text = self._read()
         if not text and not self.closed_because:
             # Containers put /dev/null there; no real log is empty.
@@ -155,7 +152,7 @@ class KernelLog:
         if event.date or event.seconds_since_boot is None or self._booted is None:
             return event
         when = datetime.fromtimestamp(self._booted + event.seconds_since_boot)
-        return replace(event, date=f"{when:%Y-%m-%d %H:%M:%S}")
+        return event._replace(date=f"{when:%Y-%m-%d %H:%M:%S}")
 
 
 def _aer_event(line: str, reported: bool) -> Event | None:

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,10 +22,9 @@ def link_rate(generation: int, width: int) -> float | None:
 
 
 def read_text(path: Path) -> str | None:
-    try:
+    with suppress(OSError):
         return path.read_text(errors="replace").strip() or None
-    except OSError:
-        return None
+    return None
 
 
 def read_int(path: Path, pattern: str = r"^(\d+)$") -> int | None:
@@ -134,16 +134,12 @@ class PciBus:
         return Link(bus_id, PCIE_GENERATIONS.get(float(speed[0])) if speed else None, lanes)
 
     def _config(self, bus_id: str, count: int) -> bytes:
-        try:
-            with (self.folder(bus_id) / "config").open("rb", buffering=0) as config:
-                return config.read(count)
-        except OSError:
-            return b""
+        with suppress(OSError), (self.folder(bus_id) / "config").open("rb", buffering=0) as config:
+            return config.read(count)
+        return b""
 
     @cached_property
     def is_virtual(self) -> bool:
-        try:
-            with (self.sysroot / "proc/cpuinfo").open(errors="replace") as lines:
-                return "hypervisor" in next((line for line in lines if line.startswith("flags")), "").split()
-        except OSError:
-            return False
+        with suppress(OSError), (self.sysroot / "proc/cpuinfo").open(errors="replace") as lines:
+            return "hypervisor" in next((line for line in lines if line.startswith("flags")), "").split()
+        return False

@@ -1,8 +1,7 @@
 """The path between two cards, and what it shares with other paths."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pytest_gpuaccept.core import SWITCH, Interconnect, LinkType
 from pytest_gpuaccept.core.device import Card
@@ -11,8 +10,7 @@ from pytest_gpuaccept.system.pci import PciBus, link_rate
 Key = TypeVar("Key")
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     link_type: LinkType
     # GB/s, one way, that the narrowest part is built for.
     rate: float | None

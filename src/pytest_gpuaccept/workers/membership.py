@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 # Barriers entered; then milestones that the device has passed, and steps that the host has begun, since the last.
 Progress = tuple[int, int, int]
 _VARIABLE = "GPUACCEPT_HOST_PLACEMENT"
 
 
-@dataclass(frozen=True)
-class HostPlacement:
+class HostPlacement(NamedTuple):
     """This host's place in a process group that spans hosts. A fleet run passes it to pytest."""
 
     # Of the first host, on which the ranks find each other.
@@ -22,15 +21,14 @@ class HostPlacement:
     size: int
 
     def as_environment(self) -> dict[str, str]:
-        return {_VARIABLE: json.dumps(asdict(self))}
+        return {_VARIABLE: json.dumps(self._asdict())}
 
     @staticmethod
     def of(environment: Mapping[str, str]) -> "HostPlacement | None":
         return HostPlacement(**json.loads(environment[_VARIABLE])) if _VARIABLE in environment else None
 
 
-@dataclass(frozen=True)
-class Membership:
+class Membership(NamedTuple):
     store: Path
     rank: int
     # Of each rank's card.

@@ -9,9 +9,8 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from pytest_gpuaccept.core import Message, msg
 from pytest_gpuaccept.workers.call import Call, R, encode, receive
@@ -29,8 +28,7 @@ _QUESTIONS = ("rendezvous", "checkpoint", "turn", "turn_over")
 SHORTEST_START_UP = 120
 
 
-@dataclass(frozen=True)
-class Listeners:
+class Listeners(NamedTuple):
     """What the parent does when the running call uses the function of that name in `child`."""
 
     heartbeat: Callable[[], None] | None = None
@@ -43,9 +41,10 @@ class Listeners:
 
 
 class WorkerError(Exception):
-    def __init__(self, reason: Message) -> None:
+    def __init__(self, reason: Message, *, crashed: bool = False) -> None:
+        """`crashed` is a death by a fault of its own, rather than from outside, as by the OOM killer."""
         super().__init__(reason)
-        self.reason = reason
+        self.reason, self.crashed = reason, crashed
 
 
 class WorkerHung(WorkerError):
@@ -137,18 +136,15 @@ class Worker:
             raise WorkerHung(msg("no answer for {seconds:g} s", seconds=timeout)) from None
         except (EOFError, OSError):
             self.close()
-            raise WorkerDied(self._how_it_ended()) from None
+            raise _death(self._process.returncode) from None
         return pickle.loads(reply)
 
-    @property
-    def was_killed(self) -> bool:
-        """From outside, as by the OOM killer, rather than by a fault of its own."""
-        return self._process.returncode == -signal.SIGKILL
 
-    def _how_it_ended(self) -> Message:
-        code = self._process.returncode
-        if code is None:
-            return msg("stopped answering")
-        if code >= 0:
-            return msg("exited with status {status}", status=code)
-        return msg("was ended by signal {signal} ({name})", signal=-code, name=signal.strsignal(-code))
+def _death(code: int | None) -> WorkerDied:
+    if code is None:
+        reason = msg("stopped answering")
+    elif code >= 0:
+        reason = msg("exited with status {status}", status=code)
+    else:
+        reason = msg("was ended by signal {signal} ({name})", signal=-code, name=signal.strsignal(-code))
+    return WorkerDied(reason, crashed=code != -signal.SIGKILL)

@@ -167,12 +167,11 @@ class AmdgpuMonitor(Monitor):
         earlier, self._counted = self._counted or poll, poll
         before, now = (self._reported(one.report) for one in (earlier, poll))
         grown = {name: now[name] - before[name] for name in now.keys() & before.keys() if name.endswith("_ticks")}
+        seconds = poll.output.ended - earlier.output.ended
         for metric, names in _SLOWDOWNS.items():
             if "throttle_ticks" in grown and (slowed := [grown[name] for name in names if name in grown]):
                 share = min(1.0, max(0, *slowed) / max(1, grown["throttle_ticks"]))
-                self._slowed[metric] = self._slowed.get(metric, 0.0) + share * (
-                    poll.output.ended - earlier.output.ended
-                )
+                self._slowed[metric] = self._slowed.get(metric, 0.0) + share * seconds
 
     def _interconnect(self, values: Values) -> Interconnect | None:
         """The compute driver's map is drawn once, at boot, so a count of live links overrules it."""
@@ -185,9 +184,8 @@ class AmdgpuMonitor(Monitor):
         up = values.get("xgmi_links", len(peers))
         # With fewer links up than the map has peers, nothing shows which is down.
         ends = [*peers, *[(None, None)] * up][:up] if up >= len(peers) else [(None, None)] * up
-        links = [
-            CardLink(number, True, values.get("xgmi_link_rate", rate), end) for number, (end, rate) in enumerate(ends)
-        ]
+        rated = ((values.get("xgmi_link_rate", rate), end) for end, rate in ends)
+        links = [CardLink(number, True, rate, end) for number, (rate, end) in enumerate(rated)]
         counts = {f"nvlink.{name}": values.get(theirs) for name, theirs in _LINK_ERRORS.items()}
         return Interconnect("xgmi", links, counts)
 

@@ -1,10 +1,9 @@
 """Where rocm-smi and amd-smi are installed, and what each is asked. Every flag here only reads."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     """Flags differ by version, and one that is unknown spoils the whole command, so each can be left out."""
 
     flags: tuple[str, ...] = ()
@@ -16,8 +15,7 @@ class Query:
         return [*self.before, *(word for flag in self.flags for word in flag.split()), *self.after]
 
 
-@dataclass(frozen=True)
-class SmiTool:
+class SmiTool(NamedTuple):
     name: str
     folders: tuple[str, ...]
     # Lists the cards, whatever the version.

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -115,9 +114,9 @@ class SmiSource:
         wanted = dict.fromkeys(filter(None, (self._tool.address, *query.flags) if query.flags else ()))
         listed = self._help_of(query.before) if wanted else ""
         known = tuple(flag for flag in wanted if flag.split()[0] in listed) or tuple(wanted)
-        poll = self.ask(query := replace(query, flags=known))
+        poll = self.ask(query := query._replace(flags=known))
         if poll.output.status and not poll.report.cards and len(known) > 1:
-            taken = tuple(flag for flag in known if self.ask(replace(query, flags=(flag,))).output.status == 0)
+            taken = tuple(flag for flag in known if self.ask(query._replace(flags=(flag,))).output.status == 0)
             if taken:
-                poll = self.ask(query := replace(query, flags=taken))
+                poll = self.ask(query := query._replace(flags=taken))
         return query, poll

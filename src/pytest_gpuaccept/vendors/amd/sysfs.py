@@ -72,8 +72,7 @@ def values_in(files: Mapping[str, str]) -> dict[str, Any]:
     texts = {Path(path).name: text.strip() for path, text in files.items()}
     values = dict([*_clock_levels(texts), *_temperatures(texts), *_errors(texts)])
     for name, (candidates, scale) in _NUMBERS.items():
-        numbers = [int(texts[file]) for file in candidates if re.fullmatch(r"-?\d+", texts.get(file, ""))]
-        if numbers:
+        if numbers := [int(texts[file]) for file in candidates if re.fullmatch(r"-?\d+", texts.get(file, ""))]:
             values[name] = numbers[0] if scale == 1 else numbers[0] / scale
     values |= {name: texts[file] for name, file in _TEXTS.items() if texts.get(file, "").strip("0") not in ("", "N/A")}
     if uuid := normal_unique_id(texts.get("unique_id", "")):

@@ -13,6 +13,8 @@ from pytest_gpuaccept.vendors.amd.log_rules import AmdgpuRules
 from pytest_gpuaccept.vendors.amd.smi_commands import AMD_SMI, ROCM_SMI, SmiTool
 from pytest_gpuaccept.vendors.amd.sysfs import normal_unique_id
 
+_REBOOT = advise(Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs.")
+
 
 def parse_smi(text: str) -> tuple[dict[str, Any], bool]:
     from pytest_gpuaccept.vendors.amd.smi import summarise
@@ -45,17 +47,14 @@ class Amd(Vendor):
 
     def remedy(self, code: str, card: Card, params: Mapping[str, Any]) -> Remedy | None:
         tool = f"{self.settings_tool} -d {card.index}"
-        automatic = f"{tool} --setperflevel auto"
+        command = f"{tool} --setperflevel auto"
+        automatic = advise(Action.FIX_SETUP, "Set it with the vendor's tool, as in `{command}`.", command=command)
         return {
             "power_cap": run_command(f"{tool} --resetpoweroverdrive"),
-            "performance_level": advise(
-                Action.FIX_SETUP, "Set it with the vendor's tool, as in `{command}`.", command=automatic
-            ),
+            "performance_level": automatic,
             "ecc_mode": advise(Action.FIX_SETUP, "Have the vendor turn memory ECC on."),
             "low_clock": inspect_clocks(f"{tool} --showperflevel"),
-            "xid": advise(
-                Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs."
-            ),
+            "xid": _REBOOT,
         }.get(code)
 
     def software(self) -> dict[str, str | None]:

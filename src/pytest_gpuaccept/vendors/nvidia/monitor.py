@@ -39,7 +39,11 @@ class NvmlMonitor(Monitor):
         return self._worker.call(Call(nvml.count_cards), self.deadline * _START_UP_FACTOR)
 
     def card(self) -> Card:
-        return self._worker.call(Call(nvml.read_card, self._index), self.deadline * _START_UP_FACTOR)
+        try:
+            return self._worker.call(Call(nvml.read_card, self._index), self.deadline * _START_UP_FACTOR)
+        except Fault as fault:
+            self.close()
+            return Card(f"gpu{self._index}", self._index, "nvidia", problem=fault.problem)
 
     def health(self) -> Health:
         return self._worker.call(Call(nvml.read_health, self._index), self.deadline)
@@ -97,14 +101,6 @@ def _ask_nvml(deadline: float, log: Path | None) -> tuple[Machine, Problem | Non
         first.close()
         return Machine([]), problem
     monitors = [first, *(NvmlMonitor(index, deadline, log) for index in range(1, count))]
-
-    def read(index: int) -> Card:
-        try:
-            return monitors[index].card()
-        except Fault as fault:
-            monitors[index].close()
-            return Card(f"gpu{index}", index, "nvidia", problem=fault.problem)
-
     with ThreadPoolExecutor(count) as pool:
-        cards = list(pool.map(read, range(count)))
+        cards = list(pool.map(NvmlMonitor.card, monitors))
     return Machine(cards, {card.name: monitors[card.index] for card in cards if card.uuid}), None

@@ -28,6 +28,7 @@ _SWITCH = {0: "disabled", 1: "enabled"}
 _COMPUTE_MODES = {0: "default", 1: "exclusive_thread", 2: "prohibited", 3: "exclusive_process"}
 _RECOVERY = {0: "none", 1: "reset", 2: "reboot", 3: "drain P2P", 4: "drain and reset"}
 _CORRECTED, _UNCORRECTED = pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+_REBOOT = advise(Action.FIX_SETUP, "Reboot, or install the driver again, so that its library and kernel module agree.")
 
 
 def count_cards() -> int:
@@ -42,10 +43,7 @@ def count_cards() -> int:
         if error.value == pynvml.NVML_ERROR_NO_PERMISSION:
             raise no_access() from None
         message = msg("the NVIDIA driver cannot be used (NVML: {error})", error=error)
-        remedy = advise(
-            Action.FIX_SETUP, "Reboot, or install the driver again, so that its library and kernel module agree."
-        )
-        raise missing_evidence("driver", message, remedy) from None
+        raise missing_evidence("driver", message, _REBOOT) from None
 
 
 def read_card(index: int) -> Card:
@@ -71,7 +69,7 @@ def read_card(index: int) -> Card:
         default_power_limit=_scaled(ask("nvmlDeviceGetPowerManagementDefaultLimit", card), 1e-3),
         architecture="sm{}{}".format(*capability) if capability else None,
         memory_peak=memory_peak(ask("nvmlDeviceGetMemoryBusWidth", card), memory_clock),
-        problem=_why_not_loadable(index),
+        problem=_why_not_loadable(card, index),
     )
 
 
@@ -173,8 +171,7 @@ def _xid_events(index: int) -> Any:
     return events
 
 
-def _why_not_loadable(index: int) -> Problem | None:
-    card = handle(index)
+def _why_not_loadable(card: Any, index: int) -> Problem | None:
     if fabric_state(card) not in (None, FABRIC_UP):
         return FABRIC_DOWN
     if _current(ask("nvmlDeviceGetMigMode", card)):
