@@ -4,8 +4,7 @@ from pytest_gpuaccept.profiles.loading import load_profile
 
 torch = pytest.importorskip("torch")
 
-from pytest_gpuaccept.groups.training.workload import _fitted  # noqa: E402
-from pytest_gpuaccept.groups.training.workload_model import Transformer  # noqa: E402
+from pytest_gpuaccept.groups.training.workload import Transformer, _fitted  # noqa: E402
 
 
 def test_the_default_model_has_one_and_a_half_billion_parameters_and_fits_an_h100():

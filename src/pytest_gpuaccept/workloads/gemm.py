@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -71,8 +70,7 @@ def _squarest(tiles: int) -> Dimensions:
     return Dimensions(m, n, _DEPTH)
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     name: str
     operand: torch.dtype
     product: torch.dtype
@@ -118,10 +116,9 @@ class Format:
             return _probed("torch._scaled_mm", lambda a, b, out: torch._scaled_mm(a, b, out=out, **scaled))
         if size.batch:
             return "torch.bmm", lambda a, b, out: torch.bmm(a, b, out=out)
-        if self.name == "bf16" and not has_native_bf16():
-            return _probed(EMULATED_MM, lambda a, b, out: torch.mm(a, b, out=out))
-        if self.name == "fp16" and current().architecture == "cpu":
-            return _probed("torch.mm", lambda a, b, out: torch.mm(a, b, out=out))
+        emulated = self.name == "bf16" and not has_native_bf16()
+        if emulated or (self.name == "fp16" and current().architecture == "cpu"):
+            return _probed(EMULATED_MM if emulated else "torch.mm", lambda a, b, out: torch.mm(a, b, out=out))
         return "torch.mm", lambda a, b, out: torch.mm(a, b, out=out)
 
 

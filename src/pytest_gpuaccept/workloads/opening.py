@@ -77,11 +77,8 @@ def _describe(index: int) -> TorchDevice:
 
 def loaded_library(*names: str) -> ctypes.CDLL | None:
     """The very copy of a library that torch loaded, wherever its wheel keeps it."""
-    for line in Path("/proc/self/maps").read_text().splitlines():
-        path = line.split(maxsplit=5)[-1]
-        if Path(path).name.startswith(names):
-            return ctypes.CDLL(path)
-    return None
+    paths = (line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines())
+    return next((ctypes.CDLL(path) for path in paths if Path(path).name.startswith(names)), None)
 
 
 def _bus_id_from_runtime(index: int) -> str | None:

@@ -90,17 +90,13 @@ class Sweeper:
         for rows in bad_rows.split(256) if len(bad_rows) else ():
             flipped = block[rows] ^ pattern.columns ^ pattern.rows[rows, None]
             places = flipped.nonzero()
-            flips = [
-                ((first_row + int(rows[row])) * ROW_BYTES + column * 8, int(flipped[row, column]))
-                for row, column in (places[:MOST_LOGGED].tolist() if len(self._found.flips) < MOST_LOGGED else ())
-            ]
+            logged = places[:MOST_LOGGED].tolist() if len(self._found.flips) < MOST_LOGGED else ()
+            flips = [((first_row + int(rows[row])) * ROW_BYTES + at * 8, int(flipped[row, at])) for row, at in logged]
             # A row that reads right the second time was still read wrong once.
             transient = rows[~flipped.any(dim=1)]
             seen = (lowest[transient] ^ pattern.rows[transient]) | (highest[transient] ^ pattern.rows[transient])
-            flips += [
-                ((first_row + row) * ROW_BYTES, bits)
-                for row, bits in zip(transient.tolist(), seen.tolist(), strict=True)
-            ]
+            offsets = [(first_row + row) * ROW_BYTES for row in transient.tolist()]
+            flips += zip(offsets, seen.tolist(), strict=True)
             self._found.add(len(places) + len(transient), flips)
 
 

@@ -56,9 +56,8 @@ def _check_host_copy(prefix: str, gpu: Gpu, copy: str, loads: Loads, judge: Judg
         readings = (Reading(metric, run.device.name, figure(run)) for metric, figure in figures.items())
         return any(one.value and judge.would_fail(one, run.result.method) for one in readings) and sound_link(run)
 
-    run = loads.run(
-        workload.measure_host, Bandwidth, copy, all_cards, all_cards=all_cards, watch_link=True, retry_if=slow
-    ).of(gpu)
+    measure = workload.measure_host
+    run = loads.run(measure, Bandwidth, copy, all_cards, all_cards=all_cards, watch_link=True, retry_if=slow).of(gpu)
     judge.wrong_results(f"bandwidth_wrong.{copy}", run)
     measured_once = not (run.earlier or run.wrong or slow(run)) and sound_link(run)
     for metric, figure in figures.items():

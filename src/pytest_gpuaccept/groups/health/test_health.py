@@ -105,11 +105,8 @@ def test_pcie_link(gpu: Gpu, node: Node, loads: Loads, judge: Judge) -> None:
 
 
 def _readings_for(check: str, gpu: Gpu, health: Health) -> list[Reading]:
-    return [
-        Reading(metric, gpu.name, value, reference=health.defaults.get(metric))
-        for metric, value in health.numbers.items()
-        if registry().metrics[metric].check == check
-    ]
+    metrics = (metric for metric in health.numbers if registry().metrics[metric].check == check)
+    return [Reading(name, gpu.name, health.numbers[name], reference=health.defaults.get(name)) for name in metrics]
 
 
 def _needs_a_gpu(node: Node) -> None:

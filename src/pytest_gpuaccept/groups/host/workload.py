@@ -67,10 +67,8 @@ def stream(cpus: Sequence[int], array_bytes: int, rounds: int) -> Stream:
     with ThreadPoolExecutor(len(cpus)) as pool:
         wrong = sum(pool.map(guarded, cpus))
     passes = {key: sum(1 / seconds for seconds in of_threads) for key, of_threads in timed.items()}
-    rates = {
-        name: moved * 8 * elements * statistics.median(passes[n, name] for n in range(rounds)) / 1e9
-        for name, moved in STREAM_KERNELS.items()
-    }
+    medians = {name: statistics.median(passes[n, name] for n in range(rounds)) for name in STREAM_KERNELS}
+    rates = {name: moved * 8 * elements * medians[name] / 1e9 for name, moved in STREAM_KERNELS.items()}
     detail = msg("{threads} threads, arrays of {size:.0f} MiB", threads=len(cpus), size=elements * len(cpus) / 2**17)
     return Stream(method="torch", detail=detail, rates=rates, threads=len(cpus), wrong=wrong)
 

@@ -1,8 +1,7 @@
 """Bus bandwidth from nccl-tests where it is found, and else from torch.distributed."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_gpuaccept.core import ALL_GPUS, NO_MESSAGE, Action, Fault, Message, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.nccl.nccl_tests import Sweep, read_nccl_tests
@@ -19,8 +18,7 @@ else:
 _USUAL_FOLDERS = ("/opt/nccl-tests/build", "/opt/nccl_tests/build", "/opt/rccl-tests/build")
 
 
-@dataclass(frozen=True)
-class Bandwidths:
+class Bandwidths(NamedTuple):
     source: str
     # By size: GB/s of each repeat.
     repeats: dict[int, list[float]]

@@ -10,9 +10,9 @@ from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES, SIZE_NAMES, Collectiv
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Node, Programs, Ranks, RemoteModule, need_several
 
 if TYPE_CHECKING:
-    from pytest_gpuaccept.groups.nccl import workload_overlap
+    from pytest_gpuaccept.groups.nccl import workload
 else:
-    workload_overlap = RemoteModule("pytest_gpuaccept.groups.nccl.workload_overlap")
+    workload = RemoteModule("pytest_gpuaccept.groups.nccl.workload")
 
 
 @pytest.mark.parametrize("collective", COLLECTIVES)
@@ -33,7 +33,7 @@ def test_overlap(gpus: list[Gpu], node: Node, ranks: Ranks, judge: Judge) -> Non
     """A product and an all-reduce that run at once are both right, and take no longer than in turn."""
     need_several(gpus)
     stress = node.profile.workload.stress
-    runs = ranks.run(workload_overlap.measure, Collectives, stress.dtype, stress.shape).values()
+    runs = ranks.run(workload.measure_overlap, Collectives, stress.dtype, stress.shape).values()
     for run in runs:
         judge.wrong_results("nccl_overlap.wrong", run)
     slowest = max((run.result for run in runs), key=lambda result: result.at_once)

@@ -1,20 +1,23 @@
 """The six collectives on torch.distributed, sized and checked as nccl-tests does."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import torch
 import torch.distributed as dist
 
 from pytest_gpuaccept.core import MIB, Level, Unavailable, msg
-from pytest_gpuaccept.groups.nccl.spec import Collective, Collectives, CollectiveTimes
+from pytest_gpuaccept.core.settings import Shape
+from pytest_gpuaccept.groups.nccl.spec import Collective, Collectives, CollectiveTimes, Overlap
 from pytest_gpuaccept.workloads.device import current, seconds_between
-from pytest_gpuaccept.workloads.gemm_checking import Wrong
+from pytest_gpuaccept.workloads.gemm import Dimensions, format_of
+from pytest_gpuaccept.workloads.gemm_checking import Reference, Wrong
 from pytest_gpuaccept.workloads.ranks import Rank
+from pytest_gpuaccept.workloads.timing import mark_after, time_calls
 
-METHOD = "torch.distributed"
+_METHOD = "torch.distributed"
 # A prime, so that no misplaced block of a power of two reads right.
 _PERIOD = 65521
 _ELEMENTS_AT_ONCE = 2**24
@@ -24,6 +27,12 @@ _WEIGHTS = 64
 _LARGE = 16 * MIB
 _MORE_WHEN_SMALL = 10
 _WARM_UP_CALLS = 2
+_LARGEST_OVERLAPPED = 256 * MIB
+# Several waves, so that the multiprocessors which NCCL takes cost their share and not a whole wave.
+_SIDE = 4096
+_SIDE_ON_A_CPU = 128
+_MOST_PRODUCTS = 64
+_ROUNDS_PER_ITERATION = 4
 
 
 @cache
@@ -38,7 +47,7 @@ class _Span:
     """A buffer that holds the sum of what these ranks' inputs hold, from element `start` on."""
 
     buffer: torch.Tensor
-    ranks: range
+    ranks: Sequence[int]
     start: int = 0
 
     def fill(self) -> None:
@@ -79,37 +88,31 @@ class Exchange:
         share = size // 4 // count // 4 * 4
         whole = share * count if split else size // 4
         self.bytes, self._rank = 4 * whole, rank
-
-        def buffer(elements: int) -> torch.Tensor:
-            return torch.empty(elements, dtype=torch.float32, device=current().where)
-
-        def only(number: int) -> range:
-            return range(number, number + 1)
-
+        buffer = partial(torch.empty, dtype=torch.float32, device=current().where)
         sent = buffer(share if collective == "all_gather" else whole)
         in_place = collective in ("all_reduce", "broadcast")
         got = self.received = sent if in_place else buffer(share if collective == "reduce_scatter" else whole)
-        self._input = _Span(sent, only(me))
+        self._input = _Span(sent, [me])
         self.call: Callable[[], object]
         match collective:
             case "all_reduce":
                 self.call, self._expected = lambda: dist.all_reduce(sent), [_Span(got, range(count))]
             case "broadcast":
-                self.call, self._expected = lambda: dist.broadcast(sent, 0), [_Span(got, only(0))]
+                self.call, self._expected = lambda: dist.broadcast(sent, 0), [_Span(got, [0])]
             case "all_gather":
                 gather = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
                 self.call = lambda: gather(got, sent)
-                self._expected = [_Span(part, only(number)) for number, part in enumerate(got.split(share))]
+                self._expected = [_Span(part, [number]) for number, part in enumerate(got.split(share))]
             case "reduce_scatter":
                 scatter = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)
                 self.call, self._expected = lambda: scatter(got, sent), [_Span(got, range(count), me * share)]
             case "alltoall":
                 self.call = lambda: dist.all_to_all_single(got, sent)
-                self._expected = [_Span(part, only(number), me * share) for number, part in enumerate(got.split(share))]
+                self._expected = [_Span(part, [number], me * share) for number, part in enumerate(got.split(share))]
             case "sendrecv":
                 ring = [dist.P2POp(dist.isend, sent, (me + 1) % count), dist.P2POp(dist.irecv, got, (me - 1) % count)]
                 self.call = lambda: [request.wait() for request in dist.batch_isend_irecv(ring)]
-                self._expected = [_Span(got, only((me - 1) % count))]
+                self._expected = [_Span(got, [(me - 1) % count])]
 
     def reset(self) -> None:
         self.received.fill_(torch.nan)
@@ -146,7 +149,53 @@ def measure(rank: Rank, settings: Collectives, level: Level, collective: Collect
             wrong += exchange.check()
         sizes[size] = (exchange.bytes, seconds)
         del exchange
-    return CollectiveTimes(method=METHOD, ranks=rank.size, sizes=sizes, wrong=wrong.count, wrong_detail=wrong.detail)
+    return CollectiveTimes(method=_METHOD, ranks=rank.size, sizes=sizes, wrong=wrong.count, wrong_detail=wrong.detail)
+
+
+def measure_overlap(rank: Rank, settings: Collectives, level: Level, dtype: str, shape: Shape | None) -> Overlap:
+    """Matrix products beside an all-reduce, as in a backward pass."""
+    form, side = format_of(dtype), _SIDE if current().multiprocessors else _SIDE_ON_A_CPU
+    size = Dimensions.of(shape) if shape else Dimensions(side, side, side)
+    exchange = Exchange(rank, "all_reduce", min(_LARGEST_OVERLAPPED, settings.bytes[-1]))
+    a, b = form.random_operands(size)
+    product = form.poisoned_product(size)
+    rounds = _ROUNDS_PER_ITERATION * settings.iterations.at(level)
+
+    def one_round(*, at_once: bool) -> None:
+        rank.milestone()
+        work = dist.all_reduce(exchange.received, async_op=True)
+        if not at_once:
+            work.wait()
+        for _ in range(products):
+            torch.mm(a, b, out=product)
+        if at_once:
+            work.wait()
+
+    def timed(*, at_once: bool) -> float:
+        call = partial(one_round, at_once=at_once)
+        return seconds_between(mark_after(call, 1), mark_after(call, rounds)) / rounds
+
+    with form.precision():
+        exchange.reset()
+        # As many products as last one all-reduce.
+        (balance,) = rank.min_over_ranks(exchange.time(2) / time_calls(lambda: torch.mm(a, b, out=product)))
+        products = min(max(1, round(balance)), _MOST_PRODUCTS)
+        in_turn, at_once = timed(at_once=False), timed(at_once=True)
+        exchange.reset()
+        product.fill_(torch.nan)
+        one_round(at_once=True)
+        wrong = exchange.check() + Reference(form, a, b).check(product)
+    gemm = f"{form.name} {size.detail}"
+    return Overlap(
+        method=_METHOD,
+        detail=msg("{size:g} MiB beside {count} of {gemm}", size=exchange.bytes / MIB, count=products, gemm=gemm),
+        bytes_reduced=exchange.bytes,
+        operations=products * size.operations,
+        in_turn=in_turn,
+        at_once=at_once,
+        wrong=wrong.count,
+        wrong_detail=wrong.detail,
+    )
 
 
 def _skip_if_unsupported(rank: Rank, exchange: Exchange, collective: Collective) -> None:

@@ -25,9 +25,8 @@ class _Way:
 
     def __init__(self, source: WorkerDevice, target: WorkerDevice, rows: int, *, staged: bool, seed: int) -> None:
         self._ends, self._seed = (source, target), seed
-        self._sent, self._got = (
-            torch.empty(rows, ROW_WORDS, dtype=torch.int64, device=end.where) for end in self._ends
-        )
+        self._sent = torch.empty(rows, ROW_WORDS, dtype=torch.int64, device=source.where)
+        self._got = torch.empty(rows, ROW_WORDS, dtype=torch.int64, device=target.where)
         self._host = source.host_words(rows * ROW_WORDS, pinned=True).view(rows, ROW_WORDS) if staged else None
         Pattern.random(rows, seed, source.where).write_to(self._sent)
         self._got.zero_()

@@ -1,7 +1,6 @@
 """InfiniBand and RoCE ports, from sysfs."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_gpuaccept.core import Message, Port, msg
@@ -24,9 +23,9 @@ COUNTERS: dict[str, dict[str, int | None]] = {
 _INFINIBAND_CLASS, _MELLANOX = "0x0207", "0x15b3"
 
 
-@dataclass(frozen=True)
 class Adapters:
-    bus: PciBus
+    def __init__(self, bus: PciBus) -> None:
+        self.bus, self._root = bus, bus.sysroot / "sys/class/infiniband"
 
     def ports(self) -> list[Port]:
         """A virtual function is a share of a port that is counted already."""
@@ -53,14 +52,8 @@ class Adapters:
     def on_the_bus(self) -> bool:
         """Whether there is an adapter, with a driver or without."""
         devices = (self.bus.sysroot / "sys/bus/pci/devices").glob("*")
-        return any(
-            (read_text(d / "class") or "").startswith(_INFINIBAND_CLASS) or read_text(d / "vendor") == _MELLANOX
-            for d in devices
-        )
-
-    @property
-    def _root(self) -> Path:
-        return self.bus.sysroot / "sys/class/infiniband"
+        kinds = ((read_text(device / "class") or "", read_text(device / "vendor")) for device in devices)
+        return any(kind.startswith(_INFINIBAND_CLASS) or vendor == _MELLANOX for kind, vendor in kinds)
 
     def _folder(self, port: Port) -> Path:
         return self._root / port.device / "ports" / str(port.number)

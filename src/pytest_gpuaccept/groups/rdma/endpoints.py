@@ -3,9 +3,8 @@
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field, StrictInt
 
@@ -33,8 +32,7 @@ class Traffic(Table):
     iterations: Iterations
 
 
-@dataclass(frozen=True)
-class GpuMemory:
+class GpuMemory(NamedTuple):
     # perftest's option for the card's vendor.
     flag: str
     # Under which the program sees just that card.

@@ -33,11 +33,8 @@ def review_count(evidence: Evidence) -> None:
         return
     ports, profile = evidence.run.ports, evidence.run.profile
     fabric = fabric_of(ports, profile)
-    others = join(
-        msg("{port} is {state}, at {rate:g} Gb/s", port=port, state=str(port.state), rate=port.rate or 0)
-        for port in ports
-        if port.name not in fabric
-    )
+    states = ({"port": one, "state": str(one.state), "rate": one.rate or 0} for one in ports if one.name not in fabric)
+    others = join(msg("{port} is {state}, at {rate:g} Gb/s", **state) for state in states)
     evidence.measurements = [m.replace(value=float(len(fabric)), detail=others) for m in evidence.measurements]
     named = profile.site.of(RdmaSite).rdma_ports or ()
     if absent := [name for name in named if not any(port.is_named(name) for port in ports)]:

@@ -8,7 +8,6 @@ command line.
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
 
@@ -30,7 +29,7 @@ class _Request(BaseModel):
     port: str
 
 
-class _Reply(BaseModel):
+class Reply(BaseModel):
     refusal: str = ""
     # The TCP port of perftest's server, or the LID for ibping.
     number: int = 0
@@ -39,30 +38,24 @@ class _Reply(BaseModel):
     output: Output | None = None
 
 
-@dataclass
-class RemoteServer:
-    address: str
-    number: int
-    guids: list[str]
-    # Set once the client is done.
-    output: Output | None = None
-
-
 @contextmanager
-def remote_server(peer: str, tcp_port: int, port: str, traffic: Traffic, deadline: float) -> Iterator[RemoteServer]:
+def remote_server(
+    peer: str, tcp_port: int, port: str, traffic: Traffic, deadline: float
+) -> Iterator[tuple[str, Reply]]:
+    """Yields the peer's numeric address and its reply, whose `output` is set once the client is done."""
     try:
         with socket.socket() as connection, connection.makefile("rb") as lines:
             connection.settimeout(_REQUEST_SECONDS)
             connection.connect((peer, tcp_port))
             connection.settimeout(deadline)
             _send(connection, _Request(traffic=traffic, port=port))
-            reply = _Reply.model_validate_json(lines.readline(_MAX_LINE))
+            reply = Reply.model_validate_json(lines.readline(_MAX_LINE))
             if reply.refusal:
                 message = msg("{peer} cannot serve {test}: {why}", peer=peer, test=traffic.test, why=reply.refusal)
                 raise missing_evidence("peer_refused", message)
-            yield (end := RemoteServer(connection.getpeername()[0], reply.number, reply.guids))
+            yield connection.getpeername()[0], reply
             connection.sendall(b"\n")
-            end.output = _Reply.model_validate_json(lines.readline(_MAX_LINE)).output
+            reply.output = Reply.model_validate_json(lines.readline(_MAX_LINE)).output
     except (OSError, UnicodeError, ValidationError) as error:
         why = msg("its reply cannot be read") if isinstance(error, ValidationError) else error
         message = msg("{peer} does not serve on port {port} ({why})", peer=peer, port=tcp_port, why=why)
@@ -94,15 +87,15 @@ def _serve_one(connection: socket.socket, local: Endpoints, ports: Sequence[Port
             number, server = local.serve(request.traffic, port, connection.getsockname()[0])
         except (ValidationError, Fault, Unavailable) as error:
             refusal = "the request cannot be read" if isinstance(error, ValidationError) else str(error)
-            _send(connection, _Reply(refusal=refusal))
+            _send(connection, Reply(refusal=refusal))
             return refusal
         with server:
             guids = [one.guid for one in ports if one.guid]
-            _send(connection, _Reply(number=number or port.lid or 0, guids=guids))
+            _send(connection, Reply(number=number or port.lid or 0, guids=guids))
             connection.settimeout(server.deadline)
             client_finished = bool(lines.readline(1))
             output = server.finish(ends_by_itself=client_finished and request.traffic.test != "ping")
-            _send(connection, _Reply(output=output))
+            _send(connection, Reply(output=output))
     return f"{request.traffic.test} on {port}"
 
 

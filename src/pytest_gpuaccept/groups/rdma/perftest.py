@@ -4,8 +4,8 @@ import json
 import math
 import re
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from pytest_gpuaccept.core import MIB, NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.text import without_colours
@@ -16,7 +16,7 @@ _FAILURE = re.compile(
     r"unrecognized option|Segmentation fault)|Port number \d+ state is",
     re.IGNORECASE,
 )
-_NO_DEVICE = re.compile(
+NO_DEVICE = re.compile(
     r"Did not detect devices|Unable to find the Infiniband|No IB devices|can't open UMAD|Failed to open"
 )
 _COLUMN = re.compile(
@@ -51,21 +51,16 @@ class PerftestRun:
     def why_incomplete(self) -> Message:
         if self.errors:
             first = self.errors[0]
-            return msg("no evidence: {why}", why=first) if reports_no_device(first) else first
+            return msg("no evidence: {why}", why=first) if NO_DEVICE.search(first) else first
         if not self.rows:
             return msg("no result table found")
         return NO_MESSAGE if self.closed else msg("the output stops before its closing line")
 
 
-@dataclass(frozen=True)
-class Pings:
+class Pings(NamedTuple):
     sent: int
     received: int
     microseconds: float | None
-
-
-def reports_no_device(text: str) -> bool:
-    return bool(_NO_DEVICE.search(text))
 
 
 def read_perftest(text: str) -> PerftestRun:
@@ -107,7 +102,7 @@ def parse_ibping(text: str) -> tuple[dict[str, Any], bool]:
     if not (pings := read_ibping(text)):
         return {"problems": ["no evidence: no ping statistics found"]}, False
     problems = [] if 0 < pings.sent <= pings.received else ["packets were lost"]
-    return asdict(pings) | {"problems": problems}, not problems
+    return pings._asdict() | {"problems": problems}, not problems
 
 
 def _add_row(run: PerftestRun, columns: list[str], cells: list[str]) -> None:

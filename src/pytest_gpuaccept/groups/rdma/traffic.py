@@ -2,24 +2,12 @@
 
 import re
 
-from pytest_gpuaccept.core import (
-    Action,
-    Fault,
-    NotApplicable,
-    Remedy,
-    Unavailable,
-    advise,
-    hardware_fault,
-    missing_evidence,
-    msg,
-)
-from pytest_gpuaccept.core.findings import Problem
-from pytest_gpuaccept.core.interconnect import Port
+from pytest_gpuaccept.core import PLAIN_NAME, Action, Port, Problem, Remedy, advise, msg
+from pytest_gpuaccept.core.errors import Fault, NotApplicable, Unavailable, hardware_fault, missing_evidence
 from pytest_gpuaccept.groups.rdma.endpoints import LOOPBACK, Endpoints, GpuMemory, Traffic
 from pytest_gpuaccept.groups.rdma.peer import remote_server
-from pytest_gpuaccept.groups.rdma.perftest import read_ibping, read_perftest, reports_no_device
+from pytest_gpuaccept.groups.rdma.perftest import NO_DEVICE, read_ibping, read_perftest
 from pytest_gpuaccept.groups.rdma.settings import Rdma, RdmaSite, RdmaTest
-from pytest_gpuaccept.names import PLAIN_NAME
 from pytest_gpuaccept.runtime.api import Device, Node
 from pytest_gpuaccept.runtime.programs import visible_devices
 from pytest_gpuaccept.system.program import Output
@@ -60,16 +48,16 @@ class RdmaTraffic:
         traffic, gpu = self._traffic(port, test), self._gpu_memory(port, test)
         theirs, deadline = site.rdma_peer_device or port.name, self._node.profile.workload.deadline
         try:
-            with remote_server(peer, site.rdma_peer_port, theirs, traffic, deadline) as server:
-                if {one.guid for one in self._node.ports} & set(server.guids):
+            with remote_server(peer, site.rdma_peer_port, theirs, traffic, deadline) as (address, reply):
+                if {one.guid for one in self._node.ports} & set(reply.guids):
                     raise missing_evidence("peer_unreachable", msg("{peer} is this host", peer=peer), _NAME_A_PEER)
-                client = self._local.connect(traffic, port, server.address, server.number, gpu)
+                client = self._local.connect(traffic, port, address, reply.number, gpu)
         except Fault as fault:
             self._unreachable = fault.problem if fault.problem.cause == "peer_unreachable" else None
             raise
-        if server.output is None:
+        if reply.output is None:
             raise missing_evidence("no_result", msg("{peer} did not send its server's output", peer=peer))
-        return self._figures("rdma-peer.txt", port, test, client, server.output)
+        return self._figures("rdma-peer.txt", port, test, client, reply.output)
 
     def _traffic(self, port: Port, test: RdmaTest) -> Traffic:
         if test == "ping" and port.link_layer != "InfiniBand":
@@ -98,7 +86,7 @@ class RdmaTraffic:
     def _figures(self, file: str, port: Port, test: RdmaTest, client: Output, server: Output) -> Figures:
         transcript = f"## {port}, {test}: the server\n{server.transcript()}## the client\n{client.transcript()}"
         self._node.keep_evidence(file, transcript)
-        if any(reports_no_device(end.stdout + end.stderr) for end in (client, server)):
+        if any(NO_DEVICE.search(end.stdout + end.stderr) for end in (client, server)):
             tool = "ibping" if test == "ping" else "perftest"
             message = msg("no evidence: {tool} cannot open the adapter", tool=tool)
             raise missing_evidence("unsupported", message, _GIVE_ACCESS)

@@ -1,16 +1,15 @@
 """Write HPCG's input, and read its result: the report of any version, or what NVIDIA's older builds print."""
 
 import re
-from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_gpuaccept.core.text import without_colours
 
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+_FAULT = re.compile(r"\bINVALID\b|Result\s*[=:]\s*FAILED")
 
 
-@dataclass(frozen=True)
-class HpcgResult:
+class HpcgResult(NamedTuple):
     gflops: float | None
     # None if the output does not say.
     valid: bool | None
@@ -26,7 +25,7 @@ def hpcg_input(side: int, seconds: float) -> str:
 
 def parse_hpcg(text: str) -> tuple[dict[str, Any], bool]:
     result = read_hpcg(text)
-    return asdict(result), not result.problems
+    return result._asdict(), not result.problems
 
 
 def read_hpcg(text: str) -> HpcgResult:
@@ -39,9 +38,7 @@ def read_hpcg(text: str) -> HpcgResult:
 
     rating = number(r"is VALID with a GFLOP/s rating of\s*[=:]?\s*#")
     printed = number(r"final\s*=\s*#") if "end of application" in text else None
-    faults = [
-        line.strip()[:200] for line in text.splitlines() if re.search(r"\bINVALID\b|Result\s*[=:]\s*FAILED", line)
-    ]
+    faults = [line.strip()[:200] for line in text.splitlines() if _FAULT.search(line)]
     grid = re.search(r"\b(\d{1,5})x(\d{1,5})x(\d{1,5}) process grid", text)
     processes = number(r"Distributed Processes\s*[=:]\s*#") or (grid and int(grid[1]) * int(grid[2]) * int(grid[3]))
     gflops = rating or printed or None

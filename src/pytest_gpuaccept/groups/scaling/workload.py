@@ -73,10 +73,8 @@ class Solver:
         self._halos = []
         for neighbour, edge, halo, end in ((place - 1, 1, 0, 0), (place + 1, -2, -1, -1)):
             if 0 <= neighbour < len(members):
-                self._halos += [
-                    dist.P2POp(dist.isend, self._p[edge], members[neighbour], group),
-                    dist.P2POp(dist.irecv, self._p[halo], members[neighbour], group),
-                ]
+                planes = ((dist.isend, self._p[edge]), (dist.irecv, self._p[halo]))
+                self._halos += [dist.P2POp(move, plane, members[neighbour], group) for move, plane in planes]
             else:
                 along[end] = 2
         self._b = 27 - along[:, None, None] * across[:, None] * across

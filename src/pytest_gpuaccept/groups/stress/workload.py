@@ -7,8 +7,8 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 import torch
 
@@ -28,8 +28,7 @@ _SETTLING_SHARE, _LONGEST_SETTLING = 0.2, 60
 _MOST_TIMINGS = 400
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(NamedTuple):
     a: torch.Tensor
     b: torch.Tensor
     # The first product as 64-bit words; every later one must equal it bit for bit.
@@ -53,10 +52,8 @@ class _Burner:
             raise missing_evidence("little_memory", message, remedy)
         where = current().where
         self._differs = torch.empty(self.batch, job.words.numel(), dtype=torch.bool, device=where)
-        self._ring = [
-            torch.empty(self.batch, size.m, size.n, dtype=form.product, device=where)
-            for _ in range(slots // self.batch - 1)
-        ]
+        shape, batches = (self.batch, size.m, size.n), slots // self.batch - 1
+        self._ring = [torch.empty(shape, dtype=form.product, device=where) for _ in range(batches)]
         self._batch_differs = current().host_words(len(self._ring), pinned=True)
         self._turns = count()
         self._pending: deque[tuple[Mark, int, _Job]] = deque()
