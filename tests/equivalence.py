@@ -6,7 +6,7 @@ from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record_file import encode_run, load_run
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.evaluation.reevaluate import reevaluate
-from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
+from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code, not_covered
 
 LIFTABLE = [
     name
@@ -30,11 +30,13 @@ def judged_under(saved, profile):
 
 
 def summary(run):
+    """The profile's fabric decides which RDMA ports have cases, so those that were not judged are left out."""
+    cases = [case for case in run.cases if case.was_judged or not case.port]
     return {
         "verdict": run.verdict,
         "exit code": exit_code(run),
-        "not covered": run.not_covered,
-        "cases": {case.id: (case.outcome, case.kind) for case in run.cases},
+        "not covered": list(not_covered(run.replace(cases=cases))),
+        "cases": {case.id: (case.outcome, case.kind) for case in cases},
         "causes": {(cause.code, cause.kind, *sorted(cause.subjects), *sorted(cause.cases)) for cause in run.causes},
     }
 

@@ -151,8 +151,7 @@ def complete(table: type[Section]) -> type[Section]:
 
 
 def _unpickle(table: type[Section], values: dict[str, Any]) -> Section:
-    completed: type[Section] = complete(table)
-    return completed.model_validate(values)
+    return cast(Section, complete(table).model_validate(values))
 
 
 class CustomMetric(Table):

@@ -23,7 +23,7 @@ def evaluate(run: Run) -> Run:
         cases=[one.case for one in evaluated],
         measurements=[measurement for one in evaluated for measurement in one.measurements],
         observations=[observation for one in evaluated for observation in one.observations],
-        not_covered=[] if run.is_placeholder else list(_not_covered(run)),
+        not_covered=[] if run.is_placeholder else list(not_covered(run)),
     )
     run.verdict, run.causes = _verdict(run), gather_causes(run)
     if run.strict and run.verdict == "PARTIAL":
@@ -58,7 +58,7 @@ def _verdict(run: Run) -> Verdict:
     return "PARTIAL" if run.not_covered else "ACCEPTED"
 
 
-def _not_covered(run: Run) -> Iterator[Message]:
+def not_covered(run: Run) -> Iterator[Message]:
     """What keeps a run from being a whole acceptance."""
     profile = run.profile
     if profile.device == "cpu":
