@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -33,6 +34,16 @@ def pytest_cmdline_main(config):
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
     node.workerinput |= {"fork_server": shared_fork_server(node.config), "dist": node.config.option.dist}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Otherwise the garbage collector walks all of torch again and again, as for each record that a test reads."""
+    gc.set_threshold(200_000)
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -97,7 +97,7 @@ def test_a_user_who_is_not_root_learns_what_needed_it(server, accept, tmp_path):
         pytest.skip("root cannot give up its capabilities here")
     launcher.write_text(f'#!/bin/sh\nexec {dropping} {sys.executable} "$@"\n')
     launcher.chmod(0o755)
-    ended = accept(server, "-k", "health or test_chassis", python=launcher, own_processes=True)
+    ended = accept(server, "--hw-gpus=3", "-k", "health or test_chassis", python=launcher, own_processes=True)
 
     assert ended.verdict == "PARTIAL"
     assert "Only root can read the chassis serial" in ended.output

@@ -86,7 +86,7 @@ def test_a_disk_that_fills_gives_a_clear_error_and_still_the_reports(server, sit
     )
     launcher.chmod(0o755)
     options = (f"--hw-profile={PROFILE}", f"--hw-sysroot={server.root}", f"--hw-report-dir={tmp_path}/small")
-    selection = (site(FILLS_THE_DISK), "-k", "test_fill or health")
+    selection = (site(FILLS_THE_DISK), "--hw-gpus=2,3", "-k", "test_fill or health")
     run = Acceptance(dock, *options, *selection, standin=server.save(), python=launcher).wait()
 
     assert run.verdict == "INCOMPLETE"

@@ -61,6 +61,13 @@ def cache_start_up_work():
     jinja2.Environment.compile = memoized(jinja2.Environment.compile, lambda _, *args, **more: (*args, *more.items()))
 
 
+def skip_precautions():
+    """No test cuts the power, and a fork's garbage goes with it. Runs with `own_processes` skip nothing."""
+    os.fsync = lambda _descriptor: None
+    # pytest collects garbage as it exits, which copies the pages that a fork shares with the server.
+    gc.collect = lambda *_: 0
+
+
 def load_pytest():
     """By a real run, so that pytest imports its plugins in its own way, and the reports' templates are compiled."""
     cache_start_up_work()
@@ -68,6 +75,7 @@ def load_pytest():
         os.chdir(folder)
         import_module("pytest").main(["--hw-profile=cpu", "-k", "test_processors"])
         os.chdir("/")
+    skip_precautions()
     preload("pytest_gpuaccept.cli.main", *product_modules("*.vendors.*.discovery", "*.vendors.*.monitor"))
 
 
