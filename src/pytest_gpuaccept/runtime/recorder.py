@@ -18,6 +18,8 @@ from pytest_gpuaccept.runtime.readings import Reading
 
 # measurements.csv takes each value at once; run.json, which is rewritten whole, waits this long or for the next load.
 _SAVE_SECONDS = 1.0
+# A large record waits longer, so that saving it takes no more than this share of the time.
+_SAVE_SHARE = 0.05
 
 
 class EvidenceLog(Protocol):
@@ -40,7 +42,8 @@ class Recorder:
         # The case that is running; between cases, the whole run.
         self.case = self.whole
         self._taken: set[tuple[str, ...]] = set()
-        self._saved = 0.0
+        self._saved: tuple[object, ...] = ()
+        self._due = 0.0
         run.cases.append(self.whole)
         self.save()
 
@@ -100,11 +103,15 @@ class Recorder:
         return self.case
 
     def save(self) -> None:
-        self._log.save_record(evaluate(self.run))
-        self._saved = time.monotonic()
+        """Unless nothing was recorded since, as between the rounds of one check's loads."""
+        run, began = self.run, time.monotonic()
+        recorded = (run.cases, run.measurements, run.observations, run.notes, self.case.problems)
+        if (state := (*map(len, recorded), sum(case.finished for case in run.cases))) != self._saved:
+            self._log.save_record(evaluate(run))
+            self._saved, self._due = state, began + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVE_SHARE)
 
     def save_if_due(self) -> None:
-        if time.monotonic() - self._saved >= _SAVE_SECONDS:
+        if time.monotonic() >= self._due:
             self.save()
 
 
