@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from numbers import Real
 from pathlib import Path
 from typing import Any, Protocol
@@ -105,7 +105,7 @@ class Recorder:
     def save(self) -> None:
         """Unless nothing was recorded since, as between the rounds of one check's loads."""
         run, began = self.run, time.monotonic()
-        recorded = (run.cases, run.measurements, run.observations, run.notes, self.case.problems)
+        recorded: list[Sized] = [run.cases, run.measurements, run.observations, run.notes, self.case.problems]
         if (state := (*map(len, recorded), sum(case.finished for case in run.cases))) != self._saved:
             self._log.save_record(evaluate(run))
             self._saved, self._due = state, began + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVE_SHARE)
