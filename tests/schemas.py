@@ -171,8 +171,8 @@ def profile_schema():
     tables, quantity = WrittenTables(), ref("Quantity")
     profile = tables.table(Profile)
     limit, pattern = tables.definitions[Limit.__name__], {"type": ["string", "integer"]}
-    limit["properties"] |= {"min": quantity, "max": quantity}
-    limit["anyOf"] = [{"required": ["min"]}, {"required": ["max"]}]
+    limit["properties"] |= {"min": quantity, "max": quantity, "amend": {"const": True}}
+    limit["anyOf"] = [{"required": [key]} for key in ("min", "max", "amend")]
     one_limit = any_of(quantity, ref(Limit.__name__))
     profile["properties"] |= {
         "extends": any_of(STRING, list_of(STRING)),

@@ -7,6 +7,9 @@ from pytest_gpuaccept.core.messages import NO_MESSAGE, NO_REMEDY, Action, Messag
 from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.names import Kind
 
+# The cause of a problem that says that our own processes stood still during a case.
+PAUSED = "paused"
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Coded:

@@ -94,6 +94,8 @@ class Check:
     waivable: tuple[str, ...] = ()
     # Those that only follow from a failed measurement, and are dropped beside one.
     consequences: tuple[str, ...] = ()
+    # For a check that an ordinary run does not collect: the advice where a limit needs it.
+    to_run_it: Remedy | None = None
     # It uses only links, or hardly the card, so the reports do not compare its power and temperatures.
     light_load: bool = False
 

@@ -45,7 +45,8 @@ def event_metrics(prefix: str, when: Message, *, check: str, host_check: str = "
     yield event(f"{prefix}.xid_driver", "", msg("Those that point to the driver or firmware, and call for a reset, {when}", when=when), built_in="zero", kind="evidence")
     yield event(f"{prefix}.xid_application", "", msg("Those that a program usually causes, {when}", when=when), built_in="zero" if check == EVERY_LOAD else None, kind="evidence")
     yield event(f"{prefix}.xid_notice", "", msg("The others, and SXids that are not fatal, {when}", when=when), built_in="warn-zero")
-    yield event(f"{prefix}.sxid_fatal", "", msg("Fatal NVSwitch errors {when}", when=when), built_in="zero", symptom="switch", check=host_check)
+    yield event(f"{prefix}.sxid_fatal", "", msg("Fatal NVSwitch errors {when}", when=when), built_in="zero", symptom="switch", check=host_check,
+                witness="" if host_check else f"{prefix}.xid_hardware")
     aer = partial(event, symptom="link_errors", advice=CHECK_PCIE)
     yield aer(f"{prefix}.aer_uncorrected", "", msg("Uncorrected PCIe errors {when}", when=when), built_in="zero")
     yield aer(f"{prefix}.aer_corrected", "", msg("Corrected PCIe errors {when}", when=when), built_in="warn-zero")

@@ -21,6 +21,9 @@ from pytest_gpuaccept.names import Level
 
 PROFILE_FORMAT = 1
 CUSTOM_PREFIX = "custom."
+EXPECT_PREFIX = "expect."
+# Begins a note that is also printed as soon as the profile is loaded.
+WARNING_PREFIX = "Warning: "
 
 Section = TypeVar("Section", bound=Table)
 
@@ -190,7 +193,23 @@ class Profile(Table):
     peak: dict[str, float] = {}
     # An empty list is a limit that the profile removed, which also lifts a built-in one.
     limits: dict[str, list[Limit]] = {}
+    # The limits, and the keys as expect.KEY, that need evidence even where their check skips. Loading adds all that
+    # the user's own files and --hw-set state.
+    binding: list[str] = []
     waivers: list[Waiver] = []
+
+    def binds(self, name: str) -> bool:
+        return name in self.binding or name.startswith(CUSTOM_PREFIX)
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """Each limit and each key of [expect], by the name that `binding` has for it."""
+        expected = {EXPECT_PREFIX + key: value for key, value in self.expect}
+        return {name: value for name, value in (self.limits | expected).items() if value}
+
+    @property
+    def warnings(self) -> list[str]:
+        return [note for note in self.notes if note.startswith(WARNING_PREFIX)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Without the cached catalogue, which holds the groups' functions.

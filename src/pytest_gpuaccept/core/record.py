@@ -160,6 +160,8 @@ class Run(Entry, kw_only=True):
     verdict: Verdict = "INCOMPLETE"
     causes: list[Cause] = []
     not_covered: list[Message] = []
+    # The limits that were held against nothing, and need not have been.
+    not_applied: list[Message] = []
     notes: list[Message] = []
     started: datetime
     ended: datetime | None = None

@@ -46,6 +46,7 @@ class Registry:
         self.tools = (*dict.fromkeys(t for v in vendors for t in v.tools), *(t for g in groups for t in g.tools))
         others = (word for check in self.checks.values() for word in check.required_by or ())
         self.requirements = tuple(dict.fromkeys([*self.groups, *others]))
+        self.expected_metrics = [metric.name for metric in declared if metric.expect]
         self.expect_keys = {m.expect.key: m.expect.annotation for m in declared if m.expect}
         self.expect_keys |= {fact.name: fact.annotation for fact in self.facts.values()}
 

@@ -1,13 +1,14 @@
 """Evaluate one case from what it recorded."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pytest_gpuaccept.core import HOST, NO_MESSAGE, Action, Message, Subject, advise, join, msg, registry, with_asides
-from pytest_gpuaccept.core.findings import Finding, Problem
+from pytest_gpuaccept.core.findings import PAUSED, Finding, Problem
 from pytest_gpuaccept.core.group import Check, Evidence
 from pytest_gpuaccept.core.load_metrics import CHECK_COOLING
-from pytest_gpuaccept.core.metric import EVERY_LOAD
+from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run, Waived
 from pytest_gpuaccept.evaluation.diagnosis import diagnose
 from pytest_gpuaccept.evaluation.expectations import evaluate_observation, without_expectation
@@ -23,6 +24,8 @@ class EvaluatedCase(NamedTuple):
     case: Case
     measurements: list[Measurement]
     observations: list[Observation]
+    # This profile would not have run it.
+    ignored: bool
 
 
 def evaluate_case(
@@ -41,16 +44,21 @@ def evaluate_case(
     for review in reviews:
         review(evidence)
 
-    waivers, settings = Waivers(run, case), other_settings(run, case) if evidence.measurements else []
+    settings = other_settings(run, case) if evidence.measurements else []
+    paused = any(problem.cause == PAUSED for problem in evidence.problems)
     measured = [
         # Wrong results and errors count under any load.
         (without_limit(m), None)
         if m.subject in evidence.ignored
         or m.metric in evidence.needs_new_run
         or (settings and not run.metric_of(m).built_in)
+        or (paused and not _holds_through_a_pause(run.metric_of(m)))
         else evaluate_measurement(run, m)
         for m in evidence.measurements
     ]
+    # Unwaived, since a waived fault still explains what else it spoils.
+    diagnosed = partial(diagnose, run, case, own=[m for m, _ in measured], recorded_by=recorded_by)
+    waivers = Waivers(run, case, diagnosed)
     measurements = [waivers.mark(*one) for one in measured]
     observations = [
         without_expectation(seen)
@@ -76,9 +84,14 @@ def evaluate_case(
         skip = _cannot_run(case.unavailable)
     elif not skip and {one.outcome for some in (measurements, observations) for one in some} == {"unknown"}:
         skip = _cannot_run(msg("this machine reports none of this check's readings"))
-    # Unwaived, since a waived fault still explains what else it spoils.
-    findings = [diagnose(run, case, finding, [m for m, _ in measured], recorded_by) for finding in findings]
-    return EvaluatedCase(_concluded(run, case, findings, waivers.waived, skip), measurements, observations)
+    concluded = _concluded(run, case, list(map(diagnosed, findings)), waivers.waived, skip)
+    return EvaluatedCase(concluded, measurements, observations, case.port in evidence.ignored)
+
+
+def _holds_through_a_pause(metric: Metric) -> bool:
+    """No pause makes a card wrong, hot or in error, though it spoils whatever rests on a time."""
+    of_every_load = metric.check == EVERY_LOAD and metric.symptom != "speed"
+    return of_every_load or metric.built_in == "always-zero" or metric.symptom == "heat"
 
 
 def _cannot_run(reason: Message) -> Message:

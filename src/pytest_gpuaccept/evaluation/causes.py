@@ -8,6 +8,9 @@ from pytest_gpuaccept.core.group import Failure
 from pytest_gpuaccept.core.messages import as_remedy
 from pytest_gpuaccept.core.record import NO_RUN, Run
 
+# The cause of a problem of the whole run: its files do not match their checksums.
+ALTERED = "altered"
+
 
 def gather_causes(run: Run) -> list[Cause]:
     """Of a run whose cases are evaluated."""
@@ -16,7 +19,8 @@ def gather_causes(run: Run) -> list[Cause]:
         if group.attribute and failures:
             failures = group.attribute(run, failures)
     alike = grouped((_key(finding), (case, finding)) for case, finding in failures)
-    return sorted((_cause(run, group) for group in alike.values()), key=lambda cause: cause.kind != "hardware")
+    causes = (_cause(run, group) for group in alike.values())
+    return sorted(causes, key=lambda cause: (cause.code != ALTERED, cause.kind != "hardware"))
 
 
 def _key(finding: Finding) -> tuple[str, ...]:

@@ -3,32 +3,35 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from pytest_gpuaccept.core import HOST, LEVELS, Action, Message, Problem, Verdict, advise, grouped, msg, registry
+from pytest_gpuaccept.core import LEVELS, Action, Message, Problem, Verdict, advise, grouped, msg, registry
 from pytest_gpuaccept.core.group import Evidence
 from pytest_gpuaccept.core.profile import override_key
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
-from pytest_gpuaccept.evaluation.cases import evaluate_case
-from pytest_gpuaccept.evaluation.causes import gather_causes
-from pytest_gpuaccept.evaluation.limits import is_required
+from pytest_gpuaccept.evaluation.cases import EvaluatedCase, evaluate_case
+from pytest_gpuaccept.evaluation.causes import ALTERED, gather_causes
+from pytest_gpuaccept.evaluation.ledger import Ledger, not_applied
 
 
 def evaluate(run: Run) -> Run:
     """A copy of the record with every outcome, the causes and the verdict worked out afresh."""
     index = grouped((measured.check, measured) for measured in run.measurements)
-    evaluated = [evaluate_case(run, case, index=index) for case in run.cases if case.id != WHOLE_RUN]
+    cases = [evaluate_case(run, case, index=index) for case in run.cases if case.id != WHOLE_RUN]
+    others, whole = run.replace(cases=[one.case for one in cases]), _whole(run)
     reviews = [_review_run, *(group.review_run for group in registry().groups.values() if group.review_run)]
-    others = run.replace(cases=[one.case for one in evaluated])
-    evaluated.append(evaluate_case(others, _whole(run), () if run.is_placeholder else reviews, index))
-    run = run.replace(
-        cases=[one.case for one in evaluated],
-        measurements=[measurement for one in evaluated for measurement in one.measurements],
-        observations=[observation for one in evaluated for observation in one.observations],
-        not_covered=[] if run.is_placeholder else list(not_covered(run)),
-    )
+    run = _with_results(run, [*cases, evaluate_case(others, whole, () if run.is_placeholder else reviews, index)])
+
+    gaps = Ledger(run, {one.case.id for one in cases if one.ignored}).gaps() if _judged_anything(others) else []
+    if missing := [gap.as_problem() for gap in gaps if gap.state == "missing"]:
+        reviews.append(lambda evidence: evidence.problems.extend(missing))
+        run = _with_results(run, [*cases, evaluate_case(others, whole, reviews, index)])
+    run.not_covered, run.not_applied = [] if run.is_placeholder else list(not_covered(run)), not_applied(gaps)
+    if uncovered := list(dict.fromkeys(gap.name for gap in gaps if gap.state == "not covered")):
+        run.not_covered.append(msg("stated by the profile, but deselected: {limits}", limits=uncovered))
+
     run.verdict, run.causes = _verdict(run), gather_causes(run)
     if run.strict and run.verdict == "PARTIAL":
-        gaps = [msg("  {advice}", advice=gap) for gap in run.not_covered]
-        message = msg("PARTIAL is not enough under --hw-strict. Not covered:\n{gaps:lines}", gaps=gaps)
+        lines = [msg("  {advice}", advice=line) for line in run.not_covered]
+        message = msg("PARTIAL is not enough under --hw-strict. Not covered:\n{gaps:lines}", gaps=lines)
         run.cases[-1] = run.cases[-1].replace(outcome="failed", message=message)
     return run
 
@@ -49,9 +52,22 @@ def _whole(run: Run) -> Case:
     return next((case for case in run.cases if case.id == WHOLE_RUN), None) or Case(id=WHOLE_RUN, finished=True)
 
 
+def _with_results(run: Run, evaluated: list[EvaluatedCase]) -> Run:
+    return run.replace(
+        cases=[one.case for one in evaluated],
+        measurements=[measurement for one in evaluated for measurement in one.measurements],
+        observations=[observation for one in evaluated for observation in one.observations],
+    )
+
+
+def _judged_anything(run: Run) -> bool:
+    return bool(run.cards) and run.ran_to_its_end and any(case.was_judged for case in run.cases)
+
+
 def _verdict(run: Run) -> Verdict:
     kinds = {case.kind for case in run.cases}
-    if "hardware" in kinds:
+    # A record that was altered is no evidence against the hardware either.
+    if "hardware" in kinds and not any(problem.cause == ALTERED for problem in _whole(run).problems):
         return "REJECTED"
     if "evidence" in kinds:
         return "INCOMPLETE"
@@ -91,9 +107,7 @@ def _review_run(evidence: Evidence) -> None:
         ending = msg("the run was interrupted") if run.interrupted else msg("the run did not finish")
         message = msg("{ending}: {count} selected checks did not run", ending=ending, count=waiting)
         problems.append(Problem("evidence", "unfinished", message))
-    elif run.cards and any(case.was_judged for case in run.cases):
-        problems += _unmeasured_site_limits(run)
-    elif run.cards and not problems:
+    elif run.cards and not problems and not _judged_anything(run):
         message = msg("nothing was judged: no check was selected")
         if any(case.selected for case in run.cases):
             message = msg("nothing was judged: every selected check was skipped")
@@ -103,22 +117,3 @@ def _review_run(evidence: Evidence) -> None:
     if not run.cards and (not run.profile.expect.gpu_count or any(case.cards for case in run.cases)):
         message = msg("no GPU was found, and the profile '{profile}' is for GPUs", profile=run.profile.name)
         problems.append(Problem("evidence", "no_gpu", message))
-
-
-def _unmeasured_site_limits(run: Run) -> Iterator[Problem]:
-    """No check is declared to measure a site's metric, so it is due once all that could measure it have run."""
-    site = [case for case in run.cases if case.site]
-    if not all(case.selected for case in site or run.cases) or any(case.outcome == "failed" for case in site):
-        return
-    excused = {card for case in site if case.not_applicable for card in case.cards or [HOST]}
-    cards = [card.subject for card in run.tested_cards]
-    for name in run.profile.metrics:
-        if not is_required(run, run.profile, run.profile.catalogue[name]):
-            continue
-        subjects = {m.subject for m in run.measurements if m.metric == name}
-        lacking = [] if subjects or excused else [HOST]
-        if subjects & set(cards):
-            lacking = [card for card in cards if card not in subjects | excused]
-        message = msg("{metric} has a limit, but nothing measured it", metric=name)
-        remedy = advise(Action.FIX_SETUP, "Give the site's checks with --hw-checks.")
-        yield from (Problem("evidence", "not_measured", message, remedy, subject) for subject in lacking)

@@ -2,15 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pytest_gpuaccept.core import LEVELS, BadInput, nearest_hint, registry
 from pytest_gpuaccept.core import profile as schema
+from pytest_gpuaccept.profiles import amending
 from pytest_gpuaccept.profiles.files import parse_value
 
 Key = tuple[str, ...]
 _BY_METRIC = ("metrics", "peak", "limits")
-_MEMBERS = {"metrics": set(schema.CustomMetric.model_fields), "peak": set(), "limits": set(schema.Limit.model_fields)}
+_MEMBERS = {
+    "metrics": set(schema.CustomMetric.model_fields),
+    "peak": set(),
+    "limits": {*schema.Limit.model_fields, amending.AMEND},
+}
 _CUSTOM_NAME = re.compile(r"custom(\.(?!(min|max)(\.|$))[\w-]+)+")
 
 
@@ -19,9 +25,15 @@ class Layers:
         defaults = schema.complete(schema.Workload)()
         self.table: dict[str, Any] = {"workload": defaults.model_dump(by_alias=True, exclude_none=True)}
         self.origins: dict[Key, str] = {}
+        # The origins that are shipped profiles.
+        self.shipped: set[str] = set()
+        # By metric, so that a later layer can put one right.
+        self.warnings: dict[str, str] = {}
 
-    def add_file(self, table: dict[str, Any], origin: str) -> None:
+    def add_file(self, table: dict[str, Any], origin: str, *, shipped: bool = False) -> None:
         self.origins[()] = origin
+        if shipped:
+            self.shipped.add(origin)
         if isinstance(table.get("format"), int) and table["format"] > schema.PROFILE_FORMAT:
             raise BadInput(f"{origin}: format: {table['format']} is newer than this version reads; upgrade it")
         # A rule that picks the parent for a card must not pick the child too.
@@ -51,18 +63,44 @@ class Layers:
         origin = next(self.origins[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self.origins)
         return BadInput(f"{origin}: {'.'.join(key)}: {message}")
 
+    def is_own(self, key: Key) -> bool:
+        """Whether the last word on it came from the user."""
+        return key in self.origins and self.origins[key] not in self.shipped
+
     def _add(self, table: dict[str, Any], origin: str, *, patch_limits: bool) -> None:
         self._merge(self.table, {k: v for k, v in table.items() if k not in _BY_METRIC}, (), origin)
         for section in _BY_METRIC:
             merged = self.table.setdefault(section, {})
             for name, value in self._by_metric(section, table.get(section, {}), origin).items():
-                self.origins[section, name] = origin
                 old = merged.get(name)
                 if section == "metrics" and isinstance(old, dict) and isinstance(value, dict):
                     value = old | value
-                elif section == "limits" and patch_limits and old:
-                    value = _patched(old, value)
-                merged[name] = value
+                elif section == "limits":
+                    value = self._limit(name, old, value, origin, patch=patch_limits)
+                merged[name], self.origins[section, name] = value, origin
+
+    def _limit(self, name: str, old: Any, typed: Any, origin: str, *, patch: bool) -> Any:
+        """What becomes of the limit so far."""
+        where, methods, shipped = f"{origin}: limits.{name}", amending.methods(old), not self.is_own(("limits", name))
+        source = "--hw-set" if origin.startswith("--hw-set=") else Path(origin).name
+        if amending.asks_to_amend(typed):
+            try:
+                return amending.amended(old, typed, source, shipped=shipped)
+            except ValueError as error:
+                raise BadInput(f"{where}: {error}") from None
+        if patch and old:
+            limit = amending.patched(old, typed, source, shipped=shipped)
+            one_figure = isinstance(old, list) and len(old) > 1 and bool(methods and typed.keys() & {"min", "max"})
+        else:
+            limit, one_figure = typed, amending.drops_methods(old, typed) and origin not in self.shipped
+            self.warnings.pop(name, None)
+        if one_figure:
+            self.warnings[name] = (
+                f"{source}: limits.{name} now holds one figure against every method, where the limit before it was "
+                f"written for {' and '.join(methods)}. To change only a figure, write "
+                f'{{ min = ..., amend = true, when.method = "{methods[0]}" }}; `when = {{}}` says that all are meant.'
+            )
+        return limit
 
     def _merge(self, into: dict[str, Any], table: dict[str, Any], above: Key, origin: str) -> None:
         for name, value in table.items():
@@ -112,14 +150,6 @@ def _walk(table: dict[str, Any], prefix: str, members: set[str], known: set[str]
             yield from _walk(value, f"{name}.", members, known)
         else:
             yield name, value, False
-
-
-def _patched(old: Any, members: dict[str, Any]) -> Any:
-    if isinstance(old, list):
-        return [_patched(limit, members) for limit in old]
-    # The old source vouches for the old figure only.
-    source = {"source": "--hw-set"} if members.keys() & {"min", "max"} else {}
-    return (old if isinstance(old, dict) else {}) | source | members
 
 
 def _check_custom_name(name: str, known: set[str], where: str) -> None:

@@ -1,6 +1,7 @@
 """Load a profile with its ancestors and overrides, and write one back as TOML."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import tomli_w
 
 from pytest_gpuaccept.core import BadInput
 from pytest_gpuaccept.core.profile import Profile
-from pytest_gpuaccept.profiles.files import locate, read_table
+from pytest_gpuaccept.profiles.files import SHIPPED, locate, read_table, shipped_names
 from pytest_gpuaccept.profiles.layers import Layers
 from pytest_gpuaccept.profiles.resolving import resolve
 
@@ -20,12 +21,22 @@ def load_profile(
     path = locate(reference, folder)
     layers = Layers()
     for origin, table in _ancestry(path).items():
-        layers.add_file(table, str(origin))
+        layers.add_file(table, str(origin), shipped=origin.parent == SHIPPED)
     if any_count:
         layers.table.get("expect", {}).pop("gpu_count", None)
     for override in overrides:
         layers.add_override(override)
-    return resolve(layers, path.stem)
+    profile = resolve(layers, path.stem)
+    if layers.shipped:
+        return profile
+    inherited = _copied_from_a_shipped_profile(profile) - set(layers.table.get("binding", ()))
+    return profile.model_copy(update={"binding": [name for name in profile.binding if name not in inherited]})
+
+
+@cache
+def shipped_profiles() -> dict[str, Profile]:
+    """Shared, so not to be changed."""
+    return {name: load_profile(name) for name in shipped_names()}
 
 
 def as_toml(profile: Profile) -> str:
@@ -36,6 +47,17 @@ def as_toml(profile: Profile) -> str:
         entries = [limit.model_dump(exclude_defaults=True) for limit in stated]
         limits[metric] = entries[0] if len(entries) == 1 else entries or False
     return tomli_w.dumps(table)
+
+
+def _copied_from_a_shipped_profile(profile: Profile) -> set[str]:
+    """What `as_toml` wrote of a shipped profile is still inherited, for as long as it is unchanged, source and all."""
+    stated = profile.stated.items()
+    alike = (
+        {name for name, value in stated if shipped.get(name) == value}
+        for shipped in (one.stated for one in shipped_profiles().values())
+    )
+    # A key of [expect] has no source, and can agree by chance.
+    return max((names for names in alike if names & profile.limits.keys()), key=len, default=set())
 
 
 def _ancestry(path: Path, children: tuple[Path, ...] = ()) -> dict[Path, dict[str, Any]]:

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from pytest_gpuaccept.core import GIB
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.patterns import matches, memory_range
 from pytest_gpuaccept.core.profile import Match, Profile
-from pytest_gpuaccept.profiles.files import shipped_names
-from pytest_gpuaccept.profiles.loading import load_profile
+from pytest_gpuaccept.profiles.loading import load_profile, shipped_profiles
 
 
 @dataclass(frozen=True)
@@ -43,18 +41,14 @@ def profile_name(card: Card) -> str:
     """The most specific attribute decides, and among equals the rule that names a power limit."""
     if not card.is_gpu:
         return "cpu"
-    rules = sorted(_rules().items(), key=lambda entry: entry[1].power_limit is None)
+    rules = [(name, profile.match) for name, profile in shipped_profiles().items() if profile.match]
+    rules.sort(key=lambda entry: entry[1].power_limit is None)
     for attribute in ("pci_id", "model", "architecture"):
         for name, rule in rules:
             value = getattr(card, attribute)
             if value and matches(value, getattr(rule, attribute) or []) and _allows(rule, card):
                 return name
     return "generic"
-
-
-@cache
-def _rules() -> dict[str, Match]:
-    return {name: rule for name in shipped_names() if (rule := load_profile(name).match)}
 
 
 def _allows(rule: Match, card: Card) -> bool:

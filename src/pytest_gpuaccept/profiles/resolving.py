@@ -7,10 +7,18 @@ from pydantic import BaseModel, ValidationError
 
 from pytest_gpuaccept.core import LEVELS, nearest_hint, registry
 from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric
-from pytest_gpuaccept.core.profile import CUSTOM_PREFIX, Extensible, Limit, Profile, complete
+from pytest_gpuaccept.core.profile import (
+    CUSTOM_PREFIX,
+    EXPECT_PREFIX,
+    WARNING_PREFIX,
+    Extensible,
+    Limit,
+    Profile,
+    complete,
+)
 from pytest_gpuaccept.core.units import PERCENT, format_quantity, parse_quantity, split_quantity
 from pytest_gpuaccept.core.waiver import Waiver
-from pytest_gpuaccept.evaluation.waivers import can_be_waived
+from pytest_gpuaccept.evaluation.waivers import can_be_waived, is_evidence
 from pytest_gpuaccept.profiles.layers import Key, Layers
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -19,23 +27,43 @@ Model = TypeVar("Model", bound=BaseModel)
 def resolve(layers: Layers, name: str) -> Profile:
     unlimited = _validate(Profile, layers.table | {"name": name, "peak": {}, "limits": {}}, layers, ())
     catalogue = unlimited.catalogue
+    warnings = [*layers.warnings.values()]
     for waiver in unlimited.waivers:
-        _check_waiver(layers, waiver, catalogue)
+        warnings += _check_waiver(layers, waiver, catalogue)
     typed_peaks, typed_limits = layers.table["peak"].items(), layers.table["limits"].items()
     peaks = {key: _peak(layers, catalogue[key], typed) for key, typed in typed_peaks if typed is not False}
     limits = {key: _limits(layers, catalogue[key], typed, peaks.get(key)) for key, typed in typed_limits}
-    return unlimited.model_copy(update={"peak": peaks, "limits": limits})
+    notes = list(dict.fromkeys([*unlimited.notes, *(WARNING_PREFIX + warning for warning in warnings)]))
+    profile = unlimited.model_copy(update={"peak": peaks, "limits": limits, "notes": notes})
+    return profile.model_copy(update={"binding": _binding(layers, profile)})
 
 
-def _check_waiver(layers: Layers, waiver: Waiver, catalogue: dict[str, Metric]) -> None:
+def _binding(layers: Layers, profile: Profile) -> list[str]:
+    known = [*profile.catalogue, *(EXPECT_PREFIX + key for key in registry().expect_keys)]
+    for name in (name for name in profile.binding if name not in known):
+        raise layers.error(("binding",), f"'{name}' is no metric or key of [expect]{nearest_hint(name, known)}")
+
+    def is_own(name: str) -> bool:
+        return layers.is_own(tuple(name.split(".")) if name.startswith(EXPECT_PREFIX) else ("limits", name))
+
+    return sorted(name for name in profile.stated if name in profile.binding or is_own(name))
+
+
+def _check_waiver(layers: Layers, waiver: Waiver, catalogue: dict[str, Metric]) -> list[str]:
     """A check's name is not looked up, since it may be a site's; the report lists a waiver that matched nothing."""
     if waiver.metric is None:
-        return
+        return []
     known, key = [*catalogue, *registry().facts], ("waivers", "metric")
     if not (named := fnmatch.filter(known, waiver.metric)):
         raise layers.error(key, f"unknown metric{nearest_hint(waiver.metric, known)}")
     if not any(map(can_be_waived, named)):
         raise layers.error(key, f"{waiver.metric} counts wrong results or cards, and cannot be waived")
+    # No error, since profiles with such a waiver were valid when they were written.
+    if all(map(is_evidence, named)):
+        return [
+            f"the waiver of {waiver.metric} has no effect: that is evidence of the run, and no hardware's shortfall."
+        ]
+    return []
 
 
 def _peak(layers: Layers, metric: Metric, typed: Any) -> float:

@@ -6,18 +6,19 @@ from typing import Any
 
 import tomli_w
 
-from pytest_gpuaccept.core.profile import Limit, Profile
+from pytest_gpuaccept.core.profile import EXPECT_PREFIX, Limit, Profile
 from pytest_gpuaccept.profiles.calibration import Calibrated
 
-_OWN_SECTIONS = {"format", "name", "description", "level", "match", "limits", "waivers"}
+_OWN_SECTIONS = {"format", "name", "description", "level", "match", "limits", "binding", "waivers"}
 
 
 def calibrated_toml(profile: Profile, parent: Profile, found: Sequence[Calibrated], heading: Sequence[str]) -> str:
     """All in which `profile` differs from the shipped `parent`, with the limits in `found` on top."""
+    profile = profile.model_copy(update={"notes": [note for note in profile.notes if note not in profile.warnings]})
     own, inherited = (one.model_dump(by_alias=True, exclude=_OWN_SECTIONS) for one in (profile, parent))
     changes = _changes(own, inherited)
     for key, value in own["expect"].items():
-        if value != inherited["expect"][key]:
+        if value != inherited["expect"][key] or (value and profile.binds(EXPECT_PREFIX + key)):
             changes.setdefault("expect", {})[key] = False if value is None else value
     if dropped := dict.fromkeys(parent.peak.keys() - profile.peak.keys(), False):
         changes["peak"] = changes.get("peak", {}) | dropped
@@ -27,7 +28,7 @@ def calibrated_toml(profile: Profile, parent: Profile, found: Sequence[Calibrate
         lines += map(_comment, (one.metric.meaning, *one.remarks, *(f"Left out: {odd}" for odd in one.outliers)))
         lines += [*_entry(one.metric.name, one.limits), ""]
     names = (profile.limits.keys() | parent.limits.keys()) - {one.metric.name for one in found}
-    if rest := sorted(name for name in names if profile.limits.get(name) != parent.limits.get(name)):
+    if rest := sorted(one for one in names if profile.binds(one) or profile.limits.get(one) != parent.limits.get(one)):
         lines.append("# As in the profile under which the runs were made")
         lines += (line for name in rest for line in _entry(name, profile.limits.get(name, [])))
     return "\n".join(lines).rstrip() + "\n"

@@ -7,6 +7,7 @@ from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.evaluation.expectations import describe_observation
 from pytest_gpuaccept.evaluation.limits import describe
+from pytest_gpuaccept.evaluation.waivers import names
 from pytest_gpuaccept.reports.states import parts_of
 from pytest_gpuaccept.reports.tables import subject_name
 
@@ -57,6 +58,8 @@ def waivers(run: Run) -> list[WaiverRow]:
         findings = [one.finding for case in run.cases for one in case.waived if one.waiver == waiver]
         failures = (msg("{subject}: {text:line}", subject=run.label(f.subject), text=f.text) for f in findings)
         unused = msg("matched no failure") if waiver.holds_at(run.started) else msg("expired")
+        if any(names(waiver, run, case, finding) for case in run.cases for finding in case.findings):
+            unused = msg("matched only what cannot be waived")
         rows.append(WaiverRow(waiver, msg("applied") if findings else unused, list(dict.fromkeys(failures))))
     return rows
 

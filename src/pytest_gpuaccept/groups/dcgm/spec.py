@@ -32,7 +32,7 @@ GROUP = Group(
         _metric("dcgm.failed", "", msg("1 if the subtest that `method` names failed on the card; unknown if it was skipped"), check="test_dcgm", headline=True),
         _metric("dcgm.setup_failed", "", msg("The same, for a subtest of the host's software and settings"), kind="evidence", symptom="dcgm_setup",
                 advice=advise(Action.FIX_SETUP, "Do as DCGM's message says, and run again.")),
-        _metric("dcgm.warned", "", msg("1 if the subtest only warned"), built_in="warn-zero"),
+        _metric("dcgm.warned", "", msg("1 if the subtest only warned"), built_in="warn-zero", witness="dcgm.setup_failed"),
     ],
     # DCGM skips the subtests that follow a failure.
     checks={"test_dcgm": Check(settings=("workload.dcgm.level*", "site.tools.dcgmi.args"), consequences=("dcgm_skipped",))},

@@ -24,6 +24,7 @@ SIZE_NAMES = {2**power: f"{2 ** (power % 10)}{'KMG'[power // 10 - 1]}iB" for pow
 _FABRIC = advise(
     Action.INSPECT, "Look at the adapters, cables and switches, and with NCCL_DEBUG=INFO at whether NCCL uses RDMA."
 )
+_RUN_A_FLEET = advise(Action.RETEST, "Use `gpuaccept fleet run` on two good hosts or more.")
 
 
 def bus_bandwidth(collective: Collective, size: int, seconds: float, ranks: int) -> float:
@@ -103,8 +104,7 @@ def _require_other_hosts(evidence: Evidence) -> None:
     required = selected and "nccl_peer" in run.profile.require
     if run.cards and judged and required and not any(case.id in (HOST_PAIR, ALL_HOSTS) for case in run.cases):
         message = msg("the profile requires collectives with another host, and none ran")
-        remedy = advise(Action.RETEST, "Use `gpuaccept fleet run` on two good hosts or more.")
-        evidence.problems.append(Problem("evidence", "no_fleet", message, remedy))
+        evidence.problems.append(Problem("evidence", "no_fleet", message, _RUN_A_FLEET))
 
 
 GROUP = Group(
@@ -113,8 +113,8 @@ GROUP = Group(
     checks={
         # Its products are those of the stress test.
         "test_overlap": Check(settings=("workload.nccl.*", "workload.stress.dtype", "workload.stress.shape*")),
-        "test_host_pair": Check(required_by=("nccl_peer",)),
-        "test_all_hosts": Check(required_by=("nccl_peer",)),
+        "test_host_pair": Check(required_by=("nccl_peer",), to_run_it=_RUN_A_FLEET),
+        "test_all_hosts": Check(required_by=("nccl_peer",), to_run_it=_RUN_A_FLEET),
     },
     settings={"nccl": Collectives},
     tools=("nccl-tests",),
