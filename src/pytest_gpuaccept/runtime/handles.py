@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from pytest_gpuaccept.core.device import Sample
 from pytest_gpuaccept.runtime.device import Device, opening
 from pytest_gpuaccept.runtime.loads import Loads
 from pytest_gpuaccept.runtime.series import Summary, summarise
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import Call, Target
 
 
@@ -47,7 +47,7 @@ class Telemetry:
     """The sensors, from the start of the running test."""
 
     def __init__(self) -> None:
-        self._since = time.time()
+        self._since = clock.now()
 
     def now(self, gpu: Gpu) -> Sample | None:
         return gpu.device.sensors.sample_now()

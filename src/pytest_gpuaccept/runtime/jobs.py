@@ -1,7 +1,6 @@
 """Run one job on many cards at once, and note what happened to each card meanwhile."""
 
 import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -11,6 +10,7 @@ from pytest_gpuaccept.core.device import Link
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.node import IDLE, Node
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import Call, R
 from pytest_gpuaccept.workers.worker import Listeners
 
@@ -30,7 +30,7 @@ class Barrier:
         with self._changed:
             self._awaited.discard(name)
             if not self._awaited and not self._opened:
-                self._opened = time.time()
+                self._opened = clock.now()
                 self._changed.notify_all()
 
     def wait(self, name: str) -> float:
@@ -109,7 +109,7 @@ class JobRunner:
     def run(self, phase: str, job: Job[R], devices: Sequence[Device]) -> list[Load[R]]:
         loads: list[Load[R]] = [Load(device, phase) for device in devices]
         self._loads = [*self.unrecorded(), *loads]
-        barrier, began = Barrier(device.name for device in devices), time.monotonic()
+        barrier, began = Barrier(device.name for device in devices), clock.now()
         # Daemons, so that Ctrl-C need not wait for them.
         threads = [threading.Thread(target=self._run_one, args=(job, load, barrier), daemon=True) for load in loads]
         self._node.phase = phase
@@ -120,7 +120,7 @@ class JobRunner:
             for thread in threads:
                 thread.join(_PROGRESS_SECONDS)
                 while thread.is_alive():
-                    self.on_progress(_progress(phase, time.monotonic() - began, loads))
+                    self.on_progress(_progress(phase, clock.now() - began, loads))
                     thread.join(_PROGRESS_SECONDS)
         finally:
             self._node.phase = IDLE
@@ -131,7 +131,7 @@ class JobRunner:
 
     def changes_since_the_last_load(self) -> list[Load[Any]]:
         loads: dict[Device, Load[Any]] = {device: Load(device) for device in self._node.devices.values()}
-        now = time.time()
+        now = clock.now()
         self._node.on_each_device(lambda device: device.sensors.read(lambda monitor: monitor.catch_up(now)))
         self._node.on_each_device(lambda device: self._take_changes(loads[device]))
         return list(loads.values())
@@ -140,7 +140,7 @@ class JobRunner:
         device, began, before = load.device, 0.0, set[int]()
         try:
             self._own_pids |= job.prepare(device)
-            began = time.time()
+            began = clock.now()
             before, load.ready = device.sensors.pids_now(), True
             load.result = job.perform(load, barrier)
         except Exception as error:
@@ -152,7 +152,7 @@ class JobRunner:
         pids = (before if job.starts_programs else during) - self._own_pids
         if device.sensors.latest and device.sensors.latest.pids is not None:
             load.other_processes = {pid: self._node.host.process_name(pid) for pid in sorted(pids)}
-        load.span = (began, time.time())
+        load.span = (began, clock.now())
         self._take_changes(load)
         if device.broken:
             load.error = Fault(device.broken)

@@ -11,8 +11,7 @@ from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.series import Summary, summarise
 from pytest_gpuaccept.system.kernel_log import Event
 from pytest_gpuaccept.workers.call import R
-
-Span = tuple[float, float]
+from pytest_gpuaccept.workers.clock import Span
 
 
 @dataclass(eq=False)

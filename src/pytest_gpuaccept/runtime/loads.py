@@ -17,9 +17,12 @@ from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.jobs import CardJob, Job, JobRunner, raise_any_error
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.node import Node
+from pytest_gpuaccept.runtime.pauses import PAUSED, PauseWatch
 from pytest_gpuaccept.runtime.readings import around_load, changes
 from pytest_gpuaccept.runtime.recorder import Recorder
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import Call, R
+from pytest_gpuaccept.workers.clock import Span
 
 Args = TypeVarTuple("Args")
 WorkloadResult = TypeVar("WorkloadResult", bound=Result)
@@ -45,6 +48,7 @@ class Runs(Generic[WorkloadResult]):
         for name, load in self._by_card.items():
             if not load.recorded:
                 self._loads.claim_with_its_fault(load)
+            self._loads.rests_on(load.span)
             if load.error is None:
                 models.setdefault(load.device.card.make, {})[name] = load
         if comparable := {model: loads for model, loads in models.items() if len(loads) > 1}:
@@ -64,6 +68,10 @@ class Loads:
         self._done: dict[object, dict[str, Load[Any]]] = {}
         self._claimed: dict[str, list[Load[Any]]] = {}
         self.on_result: Callable[[Result], None] = lambda result: None
+        self.pauses = PauseWatch()
+        node.on_stop(self.pauses.close)
+        # When the running case began, and when the work was done whose results it uses.
+        self._case_began, self._spans = clock.now(), list[Span]()
 
     def run(
         self,
@@ -126,6 +134,11 @@ class Loads:
         elif load.error and not isinstance(load.error, Skip):
             raise load.error
 
+    def rests_on(self, span: Span | None) -> None:
+        """The running case uses what was measured then, so a pause in that span spoils it."""
+        if span:
+            self._spans.append(span)
+
     def record_claimed(self) -> None:
         """Charge all that the sensors saw of this case's loads to this case."""
         claimed, self._claimed = self._claimed, {}
@@ -133,6 +146,7 @@ class Loads:
             if load.span:
                 self._recorder.case.loaded.append(load.device.name)
                 self._recorder.take(around_load(load))
+        self._record_any_pause()
 
     def record_leftovers(self) -> None:
         """What no case has recorded must still reach the verdict, even from a run that was cut short."""
@@ -147,7 +161,16 @@ class Loads:
             if device.broken and (device.card.subject, device.broken.cause) not in recorded:
                 self._recorder.add_problem(replace(device.broken, subject=device.card.subject))
 
+    def _record_any_pause(self) -> None:
+        """A case with no load, or a site's, may have timed anything while it ran."""
+        case, own = self._recorder.case, (self._case_began, clock.now())
+        spans = [*self._spans, own] if case.site or not self._spans else self._spans
+        self._case_began, self._spans = own[1], []
+        if not (case.not_applicable or case.unavailable) and self.pauses.fell_in(spans):
+            self._recorder.add_problem(PAUSED)
+
     def _claim(self, load: Load[R]) -> None:
+        self.rests_on(load.span)
         if not load.recorded:
             load.recorded = True
             self._claimed.setdefault(load.device.name, []).append(load)

@@ -1,7 +1,6 @@
 """When work on several cards stops, all of them fail. Find the one that began it."""
 
 import re
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from pytest_gpuaccept.core import ALL_GPUS, Action, Fault, Problem, advise, msg
 from pytest_gpuaccept.runtime.device import AFTER_A_HANG, Device
 from pytest_gpuaccept.runtime.torch_errors import known_problem, problem_of_the_card
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.membership import Progress
 from pytest_gpuaccept.workers.worker import WorkerDied, WorkerHung, WorkerRaised
 
@@ -25,7 +25,7 @@ class Pulse(NamedTuple):
 
 def why_it_stalled(phase: str, waiting: Mapping[Device, Pulse], ranks: int, deadline: float) -> Problem:
     """A rank that has fallen silent, or that alone has not reached the point at which the others wait."""
-    silent = [device for device, pulse in waiting.items() if time.monotonic() - pulse.received > deadline / 2]
+    silent = [device for device, pulse in waiting.items() if clock.running() - pulse.received > deadline / 2]
     least = min(pulse.progress for pulse in waiting.values())
     behind = silent or [device for device, pulse in waiting.items() if pulse.progress == least]
     during = {"phase": phase, "seconds": deadline}

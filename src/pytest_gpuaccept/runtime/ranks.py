@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +21,7 @@ from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.loads import Args, Loads, WorkloadResult
 from pytest_gpuaccept.runtime.rank_faults import Pulse, waited_for_other_hosts, why_it_failed, why_it_stalled
 from pytest_gpuaccept.system.host import interface_towards
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import Call, R, RemoteModule
 from pytest_gpuaccept.workers.membership import HostPlacement, Membership, Progress
 from pytest_gpuaccept.workers.worker import Listeners
@@ -111,7 +111,7 @@ class _RankJob(Job[R]):
         self._pulses: dict[Device, Pulse] = {}
         # In the order in which the ranks ended.
         self._endings: dict[Device, Exception | None] = {}
-        self._advanced = time.monotonic()
+        self._advanced = clock.running()
         self._changed = threading.Condition()
         self._settled = threading.Event()
         self._error: Exception | None = None
@@ -139,13 +139,13 @@ class _RankJob(Job[R]):
         return result
 
     def _on_heartbeat(self) -> None:
-        self._advanced = time.monotonic()
+        self._advanced = clock.running()
 
     def _on_pulse(self, device: Device, progress: Progress) -> None:
         with self._changed:
             if device not in self._pulses or self._pulses[device].progress != progress:
-                self._advanced = time.monotonic()
-            self._pulses[device] = Pulse(time.monotonic(), progress)
+                self._advanced = clock.running()
+            self._pulses[device] = Pulse(clock.running(), progress)
 
     def _watch(self, phase: str) -> None:
         """One rank's hang stops all, so the deadline is the pool's, and none is killed before the blame is laid."""
@@ -169,7 +169,7 @@ class _RankJob(Job[R]):
         with self._changed:
             while not (all_ended() or any(self._endings.values())):
                 self._changed.wait(_POLL_SECONDS)
-                if time.monotonic() - self._advanced > deadline and not all_ended():
+                if clock.running() - self._advanced > deadline and not all_ended():
                     if self._membership.among_hosts:
                         return Fault(waited_for_other_hosts(phase, deadline))
                     waiting = {one: pulse for one, pulse in self._pulses.items() if one not in self._endings}

@@ -1,7 +1,6 @@
 """One card's sensors: its health at the start, its samples, and the growth of its counters."""
 
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +10,7 @@ from pytest_gpuaccept.core.device import READINGS, Health, Sample
 from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.runtime.monitor import Monitor
 from pytest_gpuaccept.runtime.series import Series
+from pytest_gpuaccept.workers import clock
 
 T = TypeVar("T")
 _SHUTDOWN_MARGIN = 3
@@ -94,7 +94,7 @@ class Sensors:
 
     def _poll(self, period: float) -> None:
         # On the clock's own grid, so that all cards are read together and their power can be summed.
-        while not self._stopped.wait(period - time.time() % period):
+        while not self._stopped.wait(period - clock.now() % period):
             self.sample_now()
 
     def _store(self, sample: Sample) -> None:

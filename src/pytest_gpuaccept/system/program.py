@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import threading
-import time
 from collections.abc import Sequence, Set
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
@@ -12,11 +11,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.core import Action, Message, advise, missing_evidence, msg
+from pytest_gpuaccept.core import MIB, Action, Message, advise, missing_evidence, msg
 from pytest_gpuaccept.core.profile import Tool
 from pytest_gpuaccept.core.text import decode_text
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import Call
-from pytest_gpuaccept.workers.capture import capture
+from pytest_gpuaccept.workers.capture import MOST_BYTES, capture
 from pytest_gpuaccept.workers.worker import Worker, WorkerError, WorkerHung
 
 # For the worker itself to start and to answer.
@@ -35,11 +35,15 @@ class Output:
     # None if it never ended by itself.
     status: int | None = None
     timed_out: bool = False
+    # It was ended for printing too much.
+    flooded: bool = False
 
     @property
     def ending(self) -> Message:
         if self.timed_out:
             return msg("gave no answer for {seconds:.0f} s", seconds=self.ended - self.started)
+        if self.flooded:
+            return msg("printed more than {size:g} MiB", size=MOST_BYTES / MIB)
         if self.status is None:
             return msg("did not run to its end")
         return msg("exited with status {status:g}", status=self.status)
@@ -96,23 +100,24 @@ class Runner:
     def run(
         self, command: Sequence[str], deadline: float, folder: Path | None = None, cpus: Set[int] = frozenset()
     ) -> Output:
-        started, worker = time.time(), None
+        started, worker = clock.now(), None
         try:
             with self._lock:
                 if self._closed:
                     return Output(tuple(command), started, started)
                 self._running.add(worker := Worker())
             call = Call(capture, list(command), self._env, folder, deadline, set(cpus))
-            started, *printed, status = worker.call(call, timeout=deadline + _GRACE_SECONDS)
+            started, *printed, status, flooded = worker.call(call, timeout=deadline + _GRACE_SECONDS)
         except (OSError, WorkerError) as error:
             why, hung = "it was ended" if self._closed else str(error), isinstance(error, WorkerHung)
-            return Output(tuple(command), started, time.time(), stderr=why, timed_out=hung)
+            return Output(tuple(command), started, clock.now(), stderr=why, timed_out=hung)
         finally:
             if worker:
                 worker.close()
                 self._running.discard(worker)
         stdout, stderr = (decode_text(raw, errors="replace") for raw in printed)
-        return Output(tuple(command), started, time.time(), stdout, stderr, status=status, timed_out=status is None)
+        timed_out = status is None and not flooded
+        return Output(tuple(command), started, clock.now(), stdout, stderr, status, timed_out, flooded)
 
     def close(self) -> None:
         with self._lock:
@@ -134,7 +139,7 @@ class Background(AbstractContextManager["Background"]):
 
     def wait(self, seconds: float) -> bool:
         """Whether it has ended."""
-        return bool(wait([self._output], seconds).done)
+        return any(wait([self._output], timeout).done for timeout in clock.waits(seconds))
 
     def finish(self, *, ends_by_itself: bool) -> Output:
         self.wait(_GRACE_SECONDS if ends_by_itself else _MOMENT)

@@ -5,7 +5,6 @@ import importlib
 import importlib.util
 import io
 import pickle
-import socket
 import struct
 import sys
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
+ANCHOR_VARIABLE = "GPUACCEPT_CLOCK_ANCHOR"
 _LENGTH = struct.Struct("!Q")
 
 
@@ -108,15 +108,15 @@ def encode(message: object) -> bytes:
     return _LENGTH.pack(buffer.tell()) + buffer.getvalue()
 
 
-def receive(connection: socket.socket) -> bytes:
-    (length,) = _LENGTH.unpack(_read(connection, _LENGTH.size))
-    return _read(connection, length)
+def receive(recv: Callable[[int], bytes]) -> bytes:
+    (length,) = _LENGTH.unpack(_read(recv, _LENGTH.size))
+    return _read(recv, length)
 
 
-def _read(connection: socket.socket, count: int) -> bytes:
+def _read(recv: Callable[[int], bytes], count: int) -> bytes:
     data = bytearray()
     while len(data) < count:
-        if not (part := connection.recv(min(count - len(data), 2**20))):
+        if not (part := recv(min(count - len(data), 2**20))):
             raise EOFError
         data += part
     return bytes(data)

@@ -3,20 +3,29 @@
 import os
 import selectors
 import subprocess
-import time
 from pathlib import Path
+from typing import NamedTuple
 
-_MOST_BYTES = 8 * 2**20
+from pytest_gpuaccept.workers import clock
+
+# Of each stream.
+MOST_BYTES = 8 * 2**20
 _CUT = b"\n[the rest of the output was cut]\n"
 
 
-def capture(
-    command: list[str], env: dict[str, str], folder: Path | None, deadline: float, cpus: set[int]
-) -> tuple[float, bytes, bytes, int | None]:
-    """When it started, its two outputs, and its status: None if it is still running at the deadline."""
+class Captured(NamedTuple):
+    started: float
+    stdout: bytes
+    stderr: bytes
+    # None if it was still running at the deadline, or if it printed too much: what was cut could hold an error.
+    status: int | None
+    flooded: bool
+
+
+def capture(command: list[str], env: dict[str, str], folder: Path | None, deadline: float, cpus: set[int]) -> Captured:
     if allowed := cpus & os.sched_getaffinity(0):
         os.sched_setaffinity(0, allowed)
-    started, end = time.time(), time.monotonic() + deadline
+    started, end, flooded = clock.now(), clock.running() + deadline, False
     pipe = subprocess.PIPE
     process = subprocess.Popen(command, env=os.environ | env, cwd=folder, stdout=pipe, stderr=pipe)
     assert process.stdout and process.stderr  # noqa: PT018
@@ -24,7 +33,7 @@ def capture(
     with selectors.DefaultSelector() as waiting:
         for descriptor in kept:
             waiting.register(descriptor, selectors.EVENT_READ)
-        while time.monotonic() < end:
+        while clock.running() < end and not flooded:
             # A daemon that it left may hold the pipes open, so their end is not waited for.
             over = process.poll() is not None
             ready = waiting.select(0 if over else 0.05 if waiting.get_map() else 0.002)
@@ -33,7 +42,7 @@ def capture(
             for key, _ in ready:
                 if not (part := os.read(key.fd, 2**16)):
                     waiting.unregister(key.fd)
-                elif len(kept[key.fd]) <= _MOST_BYTES:
-                    kept[key.fd] += part
-    stdout, stderr = (bytes(raw[:_MOST_BYTES]) + _CUT * (len(raw) > _MOST_BYTES) for raw in kept.values())
-    return started, stdout, stderr, process.poll()
+                kept[key.fd] += part
+                flooded |= len(kept[key.fd]) > MOST_BYTES
+    stdout, stderr = (bytes(raw[:MOST_BYTES]) + _CUT * (len(raw) > MOST_BYTES) for raw in kept.values())
+    return Captured(started, stdout, stderr, None if flooded else process.poll(), flooded)

@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from pytest_gpuaccept.core import Fault, Skip
-from pytest_gpuaccept.workers.call import encode, receive
+from pytest_gpuaccept.workers import clock
+from pytest_gpuaccept.workers.call import ANCHOR_VARIABLE, encode, receive
 
 _HEARTBEAT_SECONDS = 0.2
 _parent: socket.socket | None = None
@@ -30,8 +31,8 @@ def heartbeat() -> None:
 
 
 def rendezvous() -> float:
-    """Wait for the other cards under the same load. All get the same wall-clock time back."""
-    return float(_ask("rendezvous") or time.time())
+    """Wait for the other cards under the same load. All get the same time back."""
+    return float(_ask("rendezvous") or clock.now())
 
 
 @contextmanager
@@ -65,23 +66,35 @@ def main(connection_fd: int, lifeline_fd: int) -> None:
     _die_with_parent(lifeline_fd)
     os.set_inheritable(connection_fd, False)
     _parent = socket.socket(fileno=connection_fd)
+    clock.anchor = float(os.environ.pop(ANCHOR_VARIABLE))
+    # Ctrl-Z does not reach a worker, but a scheduler stops every process of a job, and however briefly.
+    signal.signal(signal.SIGCONT, lambda *_: clock.pauses.append((clock.now(), clock.now())))
     while True:
         try:
-            request = receive(_parent)
+            request = receive(_parent.recv)
         except (EOFError, OSError):
             os._exit(0)
         _last_heartbeat = 0.0
         try:
-            _send("returned", pickle.loads(request)())
+            _send("returned", _perform(request))
         except (Fault, Skip) as expected:
             _send("ended", expected)
         except BaseException as error:
             _send("raised", type(error).__name__, str(error), traceback.format_exc())
 
 
+def _perform(request: bytes) -> object:
+    clock.pauses.clear()
+    try:
+        return pickle.loads(request)()
+    finally:
+        if clock.pauses:
+            _send("paused", clock.pauses)
+
+
 def _ask(question: str) -> Any:
     _send(question)
-    return _parent and pickle.loads(receive(_parent))
+    return _parent and pickle.loads(receive(_parent.recv))
 
 
 def _send(*event: object) -> None:

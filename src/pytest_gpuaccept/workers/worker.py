@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from pytest_gpuaccept.core import Message, msg
-from pytest_gpuaccept.workers.call import Call, R, encode, receive
+from pytest_gpuaccept.workers import clock
+from pytest_gpuaccept.workers.call import ANCHOR_VARIABLE, Call, R, encode, receive
 from pytest_gpuaccept.workers.membership import Progress
 
 # A process asleep in a driver can outlive SIGKILL, so even that wait is bounded.
@@ -22,6 +23,7 @@ _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from pytest_gpuaccept.workers.child import main; main(int(sys.argv[1]), int(sys.argv[2]))"
 )
+_DIAGNOSABLE = {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
 # The worker waits for an answer to these.
 _QUESTIONS = ("rendezvous", "checkpoint", "turn", "turn_over")
 # Importing torch from a cold disk is slow, however short a deadline the loads are given.
@@ -86,14 +88,14 @@ class Worker:
                 stdout=output,
                 stderr=output,
                 pass_fds=descriptors,
-                env={**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1", **(env or {})},
+                env={**os.environ, **_DIAGNOSABLE, **(env or {}), ANCHOR_VARIABLE: repr(clock.anchor)},
                 # Its own session: Ctrl-C reaches pytest alone, and one signal ends all that the worker started.
                 start_new_session=True,
             )
         self.pid = self._process.pid
 
     def call(self, call: Call[R], *, timeout: float, listeners: Listeners | None = None) -> R:
-        """`timeout` is the longest silence allowed; a heartbeat restarts it."""
+        """`timeout` is the longest silence allowed, less our own pauses; a heartbeat restarts it."""
         request = encode(call)
         with self._calling:
             self.trying = ""
@@ -101,6 +103,8 @@ class Worker:
             while kind not in ("returned", "ended", "raised"):
                 if kind == "trying":
                     (self.trying,) = content
+                elif kind == "paused":
+                    clock.pauses.extend(*content)
                 answer = listener(*content) if (listener := getattr(listeners, kind, None)) else None
                 kind, *content = self._exchange(encode(answer) if kind in _QUESTIONS else b"", timeout)
         if kind == "returned":
@@ -127,10 +131,10 @@ class Worker:
 
     def _exchange(self, request: bytes, timeout: float) -> Any:
         try:
-            self._connection.settimeout(timeout)
-            if request:
-                self._connection.sendall(request)
-            reply = receive(self._connection)
+            unsent = memoryview(request)
+            while unsent:
+                unsent = unsent[self._within(timeout, self._connection.send, unsent) :]
+            reply = receive(lambda count: self._within(timeout, self._connection.recv, count))
         except TimeoutError:
             self.close()
             raise WorkerHung(msg("no answer for {seconds:g} s", seconds=timeout)) from None
@@ -138,6 +142,13 @@ class Worker:
             self.close()
             raise _death(self._process.returncode) from None
         return pickle.loads(reply)
+
+    def _within(self, seconds: float, transfer: Callable[[Any], R], argument: object) -> R:
+        for wait in clock.waits(seconds):
+            self._connection.settimeout(wait)
+            with suppress(TimeoutError):
+                return transfer(argument)
+        raise TimeoutError
 
 
 def _death(code: int | None) -> WorkerDied:

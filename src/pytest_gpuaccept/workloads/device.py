@@ -7,18 +7,19 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 
 T = TypeVar("T")
+_MOST_CLOCK_DRIFT = 0.5
 
 
 class Mark:
     """A point in the device's queue of work. On a GPU, a torch.cuda.Event takes its place."""
 
     def __init__(self) -> None:
-        self.at = time.perf_counter()
+        self.queued, self.at = clock.now(), time.perf_counter()
 
     def synchronize(self) -> None:
         pass
@@ -29,7 +30,11 @@ class Mark:
 
 def seconds_between(start: Mark, end: Mark) -> float:
     end.synchronize()
-    return start.elapsed_time(end) / 1e3
+    seconds = start.elapsed_time(end) / 1e3
+    # A paused VM's clocks may stand still, while its card's goes on.
+    if seconds > (now := clock.now()) - start.queued + _MOST_CLOCK_DRIFT:
+        clock.pauses.append((start.queued, now))
+    return seconds
 
 
 def architecture_of(properties: Any) -> str:
@@ -108,9 +113,10 @@ class CudaDevice(WorkerDevice):
         torch.ones(1, device=self.where).add_(1).item()
 
     def mark(self) -> Mark:
-        event = torch.cuda.Event(enable_timing=True)
+        event: Any = torch.cuda.Event(enable_timing=True)
+        event.queued = clock.now()
         event.record()
-        return event  # type: ignore[return-value]
+        return cast(Mark, event)
 
     def free_and_total_memory(self) -> tuple[int, int]:
         self.release_memory()

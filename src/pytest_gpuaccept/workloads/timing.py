@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
 
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 
@@ -66,10 +67,10 @@ def sustain(call: Call, warmup: float, duration: float, extend: Callable[[], boo
     warmed = 0.0
     while warmed < warmup:
         warmed += finish_window()
-    began, windows = time.time(), [finish_window()]
+    began, windows = clock.now(), [finish_window()]
     while sum(windows) < duration:
         windows.append(finish_window())
-    ended = time.time()
+    ended = clock.now()
     while extend():
         finish_window()
     current().synchronize()
@@ -83,7 +84,7 @@ def sustain_lanes(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_un
     def drive(lane: tuple[Lane, Call], done: threading.Event) -> Sustained:
         def extend() -> bool:
             done.set()
-            return time.time() < loaded_until or not all(event.is_set() for event in timed)
+            return clock.now() < loaded_until or not all(event.is_set() for event in timed)
 
         ready.wait()
         try:
@@ -97,7 +98,7 @@ def sustain_lanes(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_un
 
 
 def pause(seconds: float) -> None:
-    end = time.monotonic() + seconds
-    while (left := end - time.monotonic()) > 0:
+    end = clock.now() + seconds
+    while (left := end - clock.now()) > 0:
         time.sleep(min(left, 0.25))
         heartbeat()

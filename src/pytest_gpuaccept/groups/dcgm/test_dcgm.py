@@ -5,22 +5,25 @@ import pytest
 from pytest_gpuaccept.core import Action, Fault, NotApplicable, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.dcgm.dcgmi import DcgmReport, read_dcgmi, read_discovery, untested
 from pytest_gpuaccept.groups.dcgm.spec import Dcgm
-from pytest_gpuaccept.runtime.api import Gpu, Judge, Node, Programs
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Loads, Node, Programs
 from pytest_gpuaccept.system.program import Runner, need_program
+from pytest_gpuaccept.workers.clock import Span
 
 _START_THE_ENGINE = advise(
     Action.FIX_SETUP, "Read evidence/dcgmi.txt. If the host engine is down, run `systemctl start nvidia-dcgm`."
 )
 
 
-def test_dcgm(gpu: Gpu, node: Node, request: pytest.FixtureRequest, judge: Judge) -> None:
+@pytest.mark.starts_torch(False)
+def test_dcgm(gpu: Gpu, node: Node, request: pytest.FixtureRequest, loads: Loads, judge: Judge) -> None:
     """Every subtest passes on each card, and those of the hardware did run."""
     if not gpu.device.vendor.has_dcgm:
         raise NotApplicable(msg("DCGM is for NVIDIA's cards"))
     if gpu.device.broken:
         raise Fault(gpu.device.broken)
     # Not an argument, so that DCGM runs only for a card that has got this far.
-    report, ids = request.getfixturevalue("diagnostic")
+    report, ids, span = request.getfixturevalue("diagnostic")
+    loads.rests_on(span)
     results = report.of_card(ids[gpu.name])
     for one in results:
         metric = "dcgm.setup_failed" if one.is_setup else "dcgm.failed"
@@ -38,8 +41,8 @@ def test_dcgm(gpu: Gpu, node: Node, request: pytest.FixtureRequest, judge: Judge
 
 
 @pytest.fixture(scope="session")
-def diagnostic(node: Node, programs: Programs) -> tuple[DcgmReport, dict[str, int]]:
-    """One run with our own workers off the cards, and DCGM's id for each. All share its result, or its fault."""
+def diagnostic(node: Node, programs: Programs) -> tuple[DcgmReport, dict[str, int], Span]:
+    """One run with our own workers off the cards, DCGM's id for each, and when. All share its result, or its fault."""
     settings, tool = node.profile.workload.of(Dcgm), node.profile.site.tool("dcgmi")
     path = need_program("dcgmi", "dcgmi", tool, msg("Install NVIDIA's package datacenter-gpu-manager"))
     devices = [device for device in node.devices.values() if device.vendor.has_dcgm and not device.broken]
@@ -62,4 +65,4 @@ def diagnostic(node: Node, programs: Programs) -> tuple[DcgmReport, dict[str, in
         why = report.errors[0] if report.errors else msg("{program} {ending}", program="dcgmi", ending=output.ending)
         message = msg("DCGM gave no result: {why}", why=why)
         raise missing_evidence("no_result" if report.results else "unsupported", message, _START_THE_ENGINE)
-    return report, ids
+    return report, ids, (output.started, output.ended)

@@ -1,7 +1,6 @@
 """Weak scaling of an fp64 conjugate gradient. With no preconditioner, its rate is no HPCG score."""
 
 import math
-import time
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from pytest_gpuaccept.core import Level, msg
 from pytest_gpuaccept.groups.scaling.spec import Scaling, Solves, WeakScaling, rank_groups
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton
 from pytest_gpuaccept.workloads.gemm_checking import Wrong
 from pytest_gpuaccept.workloads.ranks import Rank, subgroup
@@ -142,8 +142,8 @@ def measure(rank: Rank, scaling: Scaling, level: Level) -> WeakScaling:
 
 def _repeat(rank: Rank, solver: Solver, group: Any, scaling: Scaling, level: Level) -> tuple[Solves, Wrong]:
     _, expected = solver.solve()
-    timings, differing, until = list[float](), 0, time.monotonic() + scaling.duration.at(level)
-    while not timings or rank.min_over_ranks(until - time.monotonic(), group=group)[0] > 0:
+    timings, differing, until = list[float](), 0, clock.now() + scaling.duration.at(level)
+    while not timings or rank.min_over_ranks(until - clock.now(), group=group)[0] > 0:
         seconds, squared = solver.solve()
         timings.append(seconds)
         differing += not math.isclose(squared, expected, rel_tol=1e-6)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from pytest_gpuaccept.core.device import SENSORS
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
-from pytest_gpuaccept.runtime.load import Span
 from pytest_gpuaccept.runtime.readings import work_per_clock
 from pytest_gpuaccept.runtime.series import summarise
+from pytest_gpuaccept.workers.clock import Span
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.stress import workload

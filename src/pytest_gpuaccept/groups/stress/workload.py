@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import statistics
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import torch
 
 from pytest_gpuaccept.core import Action, Level, Message, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.child import heartbeat, rendezvous
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm import Dimensions, Format, candidate_shapes, format_of
@@ -61,8 +61,8 @@ class _Burner:
     def burn(self, until: float) -> Iterator[float]:
         """Yields the seconds that each batch took. Stops at the first wrong product, which settles the verdict."""
         before = current().mark()
-        while self._pending or (time.time() < until and not self.wrong.count):
-            while len(self._pending) < _IN_FLIGHT and time.time() < until and not self.wrong.count:
+        while self._pending or (clock.now() < until and not self.wrong.count):
+            while len(self._pending) < _IN_FLIGHT and clock.now() < until and not self.wrong.count:
                 self._queue_batch()
             if self._pending:
                 done = self._finish_batch()
@@ -125,15 +125,15 @@ def measure(stress: Stress, level: Level) -> Burn:
         ready = rendezvous()
         began = ready + rest
         settled, ended = began + min(_SETTLING_SHARE * duration, _LONGEST_SETTLING), began + duration
-        pause(began - time.time())
+        pause(began - clock.now())
         timings = _window_timings(burner, settled, ended, stress.window)
-        steady = (settled, time.time()) if timings else None
+        steady = (settled, clock.now()) if timings else None
         # All cards switch by the wall clock, and so together: the hardest case for a power supply.
         for pulse in range(max(1, round(stress.pulsed.at(level) / period))):
             if not burner.wrong.count:
-                pause(ended + (pulse + 0.5) * period - time.time())
+                pause(ended + (pulse + 0.5) * period - clock.now())
                 deque(burner.burn(until=ended + (pulse + 1) * period), maxlen=0)
-    stopped = time.time()
+    stopped = clock.now()
     pause(rest)
 
     rates = [size.operations / seconds / 1e12 for seconds in timings]
@@ -150,7 +150,7 @@ def measure(stress: Stress, level: Level) -> Burn:
         steady=steady,
         rest_before=(ready, began),
         pulsed=(min(ended, stopped), stopped),
-        rest_after=(stopped, time.time()),
+        rest_after=(stopped, clock.now()),
         timings=timings[:: len(timings) // _MOST_TIMINGS + 1],
         wrong=burner.wrong.count,
         wrong_detail=burner.wrong.detail,
@@ -161,7 +161,7 @@ def _window_timings(burner: _Burner, settled: float, until: float, window: float
     """Seconds for one product in each steady window. At the power limit, windows under a second scatter."""
     timings, seconds, products = [], 0.0, 0
     for batch_seconds in burner.burn(until):
-        if time.time() >= settled:
+        if clock.now() >= settled:
             seconds, products = seconds + batch_seconds, products + burner.batch
             if seconds >= window:
                 timings.append(seconds / products)

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from pytest_gpuaccept.core import Level, msg
 from pytest_gpuaccept.groups.training.spec import Trained, Training
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import uncollected
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm import has_native_bf16
@@ -132,7 +132,7 @@ def measure(rank: Rank, training: Training, level: Level) -> Trained:
         # The host stays at most one step ahead.
         steps[-1].began.synchronize()
         if number == warmup:
-            began = time.time()
+            began = clock.now()
     timed = steps[warmup:]
     timings = [seconds_between(*ends) for ends in pairwise([*(step.began for step in timed), device.mark()])]
     return Trained(
@@ -143,7 +143,7 @@ def measure(rank: Rank, training: Training, level: Level) -> Trained:
         sequence=size.sequence,
         warmup=warmup,
         operations_a_token=size.operations_a_token,
-        steady=(began, time.time()),
+        steady=(began, clock.now()),
         timings=timings,
         own_seconds=[seconds_between(step.began, step.own_work_done) for step in timed if step.own_work_done],
         losses=list(map(_finite_loss, steps)),

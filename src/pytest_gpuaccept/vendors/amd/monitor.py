@@ -1,7 +1,6 @@
 """The monitor of an AMD or Hygon card: sysfs first, and the vendor's tool for each reading that sysfs lacks."""
 
 import json
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from pytest_gpuaccept.vendors.amd.smi import SmiReport
 from pytest_gpuaccept.vendors.amd.smi_labels import Values
 from pytest_gpuaccept.vendors.amd.smi_source import Feed, Poll, SmiSource
 from pytest_gpuaccept.vendors.amd.sysfs import ALL_FILES, COUNTER_FILES, SENSOR_FILES, list_files, read_files, values_in
+from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import Call
 
 # An idle card's driver holds well under this percent of its memory.
@@ -91,7 +91,7 @@ class AmdgpuMonitor(Monitor):
             self._delivered = poll
             reported = self._plausible(self._reported(poll.report), self._smi.name)
             if reported.keys() & set(READINGS) - own.keys():
-                return self._sample(reported | own, took=time.time() - poll.output.started)
+                return self._sample(reported | own, took=clock.now() - poll.output.started)
         return self._sample(own)
 
     def counters(self) -> dict[str, float | None]:
@@ -146,7 +146,7 @@ class AmdgpuMonitor(Monitor):
 
     def _record(self, **content: Any) -> None:
         name = self._folder.name.replace(":", "-") if self._folder else "unknown"
-        self._keep(f"sysfs-{name}.jsonl", json.dumps({"time": round(time.time(), 3), **content}) + "\n")
+        self._keep(f"sysfs-{name}.jsonl", json.dumps({"time": round(clock.now(), 3), **content}) + "\n")
 
     def _plausible(self, values: Values, source: str) -> Values:
         # Utilisation lags, and may be absent, so every reading is held to what a card at work could give.
@@ -202,4 +202,4 @@ class AmdgpuMonitor(Monitor):
     def _sample(self, values: Values, took: float = 0.0) -> Sample:
         # Once our workers hold memory too, nothing distinguishes theirs from a newcomer's.
         readings = {name: values.get(name) for name in READINGS}
-        return Sample(time.time(), **readings, pids=self._holders or None, took=took)
+        return Sample(clock.now(), **readings, pids=self._holders or None, took=took)

@@ -1,7 +1,6 @@
 """hy-smi, rocm-smi or amd-smi as a source of readings. It is polled in the background, and never waited for."""
 
 import threading
-import time
 from functools import cache
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from pytest_gpuaccept.vendors.amd.deduplicate import Deduplicator
 from pytest_gpuaccept.vendors.amd.smi import SmiReport, read_smi
 from pytest_gpuaccept.vendors.amd.smi_commands import Query, SmiTool
 from pytest_gpuaccept.vendors.amd.smi_labels import Values
+from pytest_gpuaccept.workers import clock
 
 # A tool that is stuck in the driver cannot be killed, so they must not pile up.
 _MOST_HANGS = 3
@@ -44,9 +44,9 @@ class Feed:
 
     def _poll(self) -> None:
         while not self._source.stopped.is_set():
-            began = time.time()
+            began = clock.now()
             self.catch_up(began)
-            self._source.stopped.wait(began + self._period - time.time())
+            self._source.stopped.wait(began + self._period - clock.now())
 
 
 class SmiSource:

@@ -1,6 +1,5 @@
 """Read one NVIDIA card, inside a monitor's worker."""
 
-import time
 from functools import cache
 from typing import Any
 
@@ -13,6 +12,7 @@ from pytest_gpuaccept.runtime.vendor import run_command
 from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, no_access, start, text
 from pytest_gpuaccept.vendors.nvidia.nvml_links import FABRIC_UP, fabric_state, link_counters, read_interconnect
 from pytest_gpuaccept.vendors.nvidia.vendor import FABRIC_DOWN
+from pytest_gpuaccept.workers import clock
 
 _REASONS = {
     "idle": "GpuIdle",
@@ -81,7 +81,7 @@ def read_sample(index: int) -> Sample:
     reasons = ask("nvmlDeviceGetCurrentClocksThrottleReasons", card)
     processes = ask("nvmlDeviceGetComputeRunningProcesses", card)
     return Sample(
-        time=time.time(),
+        time=clock.now(),
         power=_scaled(power or ask("nvmlDeviceGetPowerUsage", card), 1e-3),
         temp_edge=ask("nvmlDeviceGetTemperature", card, pynvml.NVML_TEMPERATURE_GPU),
         # Cards with no memory sensor answer 0.
