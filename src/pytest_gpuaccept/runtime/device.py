@@ -156,6 +156,9 @@ class Device:
                 self._worker.close()
             self._view, self._is_open, self.is_rank = None, False, False
 
+    def worker_is_suspended(self) -> bool:
+        return self._worker is not None and self._worker.is_suspended()
+
     def kill_worker(self) -> None:
         if self._worker:
             self._worker.kill()

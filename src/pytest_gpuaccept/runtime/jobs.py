@@ -89,6 +89,7 @@ class CardJob(Job[R]):
         listeners = Listeners(
             heartbeat=read_links if self.watch_link else None,
             rendezvous=lambda: barrier.wait(device.name),
+            found_wrong=load.found_wrong,
             turn=take_turn,
             turn_over=lambda: barrier.end_turn(device.name),
         )
@@ -129,6 +130,14 @@ class JobRunner:
     def unrecorded(self) -> list[Load[Any]]:
         return [load for load in self._loads if not load.recorded]
 
+    def changes_not_yet_taken(self) -> list[Load[Any]]:
+        """As the sensors last saw them. The kernel log, where it is open, has the driver's events too."""
+        phase, log_is_closed = self._node.phase, self._node.events.closed_because
+        return [
+            Load(device, phase, growth=device.sensors.growth, events=device.sensors.events if log_is_closed else None)
+            for device in self._node.devices.values()
+        ]
+
     def changes_since_the_last_load(self) -> list[Load[Any]]:
         loads: dict[Device, Load[Any]] = {device: Load(device) for device in self._node.devices.values()}
         now = clock.now()
@@ -140,7 +149,7 @@ class JobRunner:
         device, began, before = load.device, 0.0, set[int]()
         try:
             self._own_pids |= job.prepare(device)
-            began = clock.now()
+            began, device.sensors.tally = clock.now(), load.tally
             before, load.ready = device.sensors.pids_now(), True
             load.result = job.perform(load, barrier)
         except Exception as error:
@@ -152,7 +161,7 @@ class JobRunner:
         pids = (before if job.starts_programs else during) - self._own_pids
         if device.sensors.latest and device.sensors.latest.pids is not None:
             load.other_processes = {pid: self._node.host.process_name(pid) for pid in sorted(pids)}
-        load.span = (began, clock.now())
+        load.span, device.sensors.tally = (began, clock.now()), None
         self._take_changes(load)
         if device.broken:
             load.error = Fault(device.broken)
@@ -162,7 +171,7 @@ class JobRunner:
         device, events = load.device, self._node.events
         load.growth = device.sensors.take_growth()
         if device.card.is_gpu:
-            load.events = events.take(device.name, device.sensors.read(lambda monitor: monitor.new_events()))
+            load.events = events.take(device.name, device.sensors.take_events())
             load.driver_events_only = bool(events.closed_because)
             load.host_events = events.take(HOST) or []
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, cast
 
-from pytest_gpuaccept.core import Result
+from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, Problem, Result, advise, msg
 from pytest_gpuaccept.core.device import Link, Sample
+from pytest_gpuaccept.core.metric import CORRUPTED_BETWEEN_CARDS
 from pytest_gpuaccept.runtime.device import Device
-from pytest_gpuaccept.runtime.series import Summary, summarise
+from pytest_gpuaccept.runtime.series import Summary, Tally, summarise
 from pytest_gpuaccept.system.kernel_log import Event
 from pytest_gpuaccept.workers.call import R
 from pytest_gpuaccept.workers.clock import Span
@@ -40,13 +41,28 @@ class Load(Generic[R]):
     # The try that this one superseded.
     earlier: "Load[R] | None" = None
     recorded: bool = False
+    # These two grow while it runs: its samples, and the count of wrong results, with the first.
+    tally: Tally = field(default_factory=Tally)
+    wrong_so_far: tuple[int, Message] = (0, NO_MESSAGE)
+    # Then a wrong result may have come from another card.
+    shares_data: bool = False
 
     def samples(self, span: Span | None) -> Iterator[Sample]:
         return self.device.sensors.series.between(*span) if span else iter(())
 
     @property
     def wrong(self) -> int:
-        return self.result.wrong if isinstance(self.result, Result) else 0
+        return self.result.wrong if isinstance(self.result, Result) else self.wrong_so_far[0]
+
+    def found_wrong(self, count: int, first: Message) -> None:
+        self.wrong_so_far = (count, first)
+
+    def wrong_problem(self) -> Problem:
+        """For wrong results that no check will judge."""
+        first = self.result.wrong_detail if isinstance(self.result, Result) else self.wrong_so_far[1]
+        message = msg("{count} wrong results in {phase} ({first})", count=self.wrong, phase=self.phase, first=first)
+        remedy = CORRUPTED_BETWEEN_CARDS if self.shares_data else advise(Action.REPLACE, "Replace the card.")
+        return Problem("hardware", "wrong", message, remedy, self.device.card.subject)
 
     @property
     def steady_span(self) -> Span | None:

@@ -8,17 +8,27 @@ from typing import Any, Generic, TypeVar
 
 from typing_extensions import TypeVarTuple, Unpack
 
-from pytest_gpuaccept.core import N_, Action, Fault, NotApplicable, Skip, Unavailable, advise, missing_evidence, msg
-from pytest_gpuaccept.core.findings import Problem
+from pytest_gpuaccept.core import (
+    Action,
+    Fault,
+    NotApplicable,
+    Skip,
+    Unavailable,
+    advise,
+    grouped,
+    missing_evidence,
+    msg,
+)
 from pytest_gpuaccept.core.profile import Section
 from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.names import Level
 from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.interim import Interim, Peaks, SoFar
 from pytest_gpuaccept.runtime.jobs import CardJob, Job, JobRunner, raise_any_error
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.node import Node
-from pytest_gpuaccept.runtime.pauses import PAUSED, PauseWatch
-from pytest_gpuaccept.runtime.readings import around_load, changes
+from pytest_gpuaccept.runtime.pauses import WAS_PAUSED, PauseWatch
+from pytest_gpuaccept.runtime.readings import around_load
 from pytest_gpuaccept.runtime.recorder import Recorder
 from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import Call, R
@@ -66,10 +76,11 @@ class Loads:
     def __init__(self, node: Node, recorder: Recorder) -> None:
         self.node, self.runner, self._recorder = node, JobRunner(node), recorder
         self._done: dict[object, dict[str, Load[Any]]] = {}
-        self._claimed: dict[str, list[Load[Any]]] = {}
+        self._claimed: list[Load[Any]] = []
+        self._recording: list[Load[Any]] = []
         self.on_result: Callable[[Result], None] = lambda result: None
-        self.pauses = PauseWatch()
-        node.on_stop(self.pauses.close)
+        self._interim, self._pauses = Interim(node, recorder), PauseWatch()
+        node.on_stop(self._pauses.close)
         # When the running case began, and when the work was done whose results it uses.
         self._case_began, self._spans = clock.now(), list[Span]()
 
@@ -81,12 +92,16 @@ class Loads:
         all_cards: bool = False,
         watch_link: bool = False,
         retry_if: Callable[[Load[WorkloadResult]], bool] = lambda load: False,
+        peaks: Peaks | None = None,
     ) -> Runs[WorkloadResult]:
         """Calls `workload(settings, level, *args)` on each card that has this check selected, or on `all_cards`.
 
         An error-free load for which `retry_if` holds is tried again after a rest, and the last try counts.
+        `peaks` gives the check's own values that are kept if the run ends before they are judged.
         """
         case, level = self._recorder.case, self.node.level
+        if peaks:
+            self._interim.peaks[case.phase] = peaks
         siblings = (c for c in self._recorder.run.cases if c.selected and not c.site and c.phase == case.phase)
         wanted = {card for sibling in (case, *siblings) for card in sibling.cards}
         done = self._done.setdefault((workload, *args), {})
@@ -141,39 +156,42 @@ class Loads:
 
     def record_claimed(self) -> None:
         """Charge all that the sensors saw of this case's loads to this case."""
-        claimed, self._claimed = self._claimed, {}
-        for load in _with_host_events_on_one([reduce(Load.followed_by, of_card) for of_card in claimed.values()]):
+        self._recording, self._claimed = self._claimed, []
+        of_cards = grouped((load.device, load) for load in self._recording).values()
+        for load in _with_host_events_on_one([reduce(Load.followed_by, of_card) for of_card in of_cards]):
             if load.span:
                 self._recorder.case.loaded.append(load.device.name)
                 self._recorder.take(around_load(load))
+        self._recording = []
         self._record_any_pause()
+
+    def so_far(self) -> SoFar:
+        """What `record_leftovers` would record, for a run that may never get there. Safe from any thread."""
+        return self._interim.view([*self.runner.changes_not_yet_taken(), *self._not_in_the_record()])
 
     def record_leftovers(self) -> None:
         """What no case has recorded must still reach the verdict, even from a run that was cut short."""
-        loads = [*self.runner.changes_since_the_last_load(), *self.runner.unrecorded()]
-        for number, load in enumerate(_with_host_events_on_one(loads)):
-            method = f"{load.phase} ({number})" if load.phase else N_("after the last load")
-            self._recorder.take((reading for reading in changes(load) if reading.value), method)
-            self._record_wrong_results(load)
-        cases = self._recorder.run.cases
-        recorded = {(problem.subject or case.subject, problem.cause) for case in cases for problem in case.problems}
-        for device in self.node.devices.values():
-            if device.broken and (device.card.subject, device.broken.cause) not in recorded:
-                self._recorder.add_problem(replace(device.broken, subject=device.card.subject))
+        latest = _with_host_events_on_one(self.runner.changes_since_the_last_load())
+        self._interim.record([*latest, *self._not_in_the_record()])
+
+    def _not_in_the_record(self) -> list[Load[Any]]:
+        """Looks in the order in which a load moves on, so that another thread misses none."""
+        return list(dict.fromkeys([*self.runner.unrecorded(), *self._claimed, *self._recording]))
 
     def _record_any_pause(self) -> None:
-        """A case with no load, or a site's, may have timed anything while it ran."""
         case, own = self._recorder.case, (self._case_began, clock.now())
-        spans = [*self._spans, own] if case.site or not self._spans else self._spans
-        self._case_began, self._spans = own[1], []
-        if not (case.not_applicable or case.unavailable) and self.pauses.fell_in(spans):
-            self._recorder.add_problem(PAUSED)
+        spans, self._case_began, self._spans = [*self._spans, own], own[1], []
+        if not (case.not_applicable or case.unavailable) and self._pauses.fell_in(spans):
+            self._recorder.add_problem(WAS_PAUSED)
 
     def _claim(self, load: Load[R]) -> None:
         self.rests_on(load.span)
         if not load.recorded:
+            self._claimed.append(load)
             load.recorded = True
-            self._claimed.setdefault(load.device.name, []).append(load)
+            # Whatever then ended the load, these had been seen.
+            if load.error:
+                self._record_wrong_results(load)
 
     def _run_with_retries(
         self, job: Job[R], devices: list[Device], retry_if: Callable[[Load[R]], bool], *, retry_all: bool
@@ -202,10 +220,7 @@ class Loads:
 
     def _record_wrong_results(self, load: Load[Any]) -> None:
         if load.wrong:
-            first = load.result.wrong_detail
-            message = msg("{count} wrong results in {phase} ({first})", count=load.wrong, phase=load.phase, first=first)
-            remedy = advise(Action.REPLACE, "Replace the card.")
-            self._recorder.add_problem(Problem("hardware", "wrong", message, remedy, load.device.card.subject))
+            self._recorder.add_problem(load.wrong_problem())
 
 
 def _with_host_events_on_one(loads: list[Load[Any]]) -> list[Load[Any]]:

@@ -1,58 +1,66 @@
 """Notice when the run itself is paused: by Ctrl-Z or SIGSTOP, in a frozen container or VM, or by a suspend."""
 
-import signal
+import sys
 import threading
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
 from pytest_gpuaccept.core import Action, Problem, advise, msg
-from pytest_gpuaccept.system.signals import handle_signals
+from pytest_gpuaccept.core.findings import PAUSED
 from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.clock import Span
 
-_TICK = 0.05
-# A gap between ticks is a pause if SIGCONT ended it. Python may run the handler a little late.
-_SHORTEST_STOP, _HANDLED_WITHIN = 0.2, 1
-# A freeze sends no signal. Unlike a busy host, or a thread that holds the GIL, it leaves us no CPU time at all.
-_SHORTEST_FREEZE, _MOST_CPU_SHARE = 2, 0.05
+_TICK = 0.1
+_SHORTEST_PAUSE = 0.75
 
-PAUSED = Problem(
+WAS_PAUSED = Problem(
     "evidence",
-    "paused",
-    msg("the run was paused during this check, so its speeds and sensor readings prove nothing"),
+    PAUSED,
+    msg("the run was paused during this check, so its speeds prove nothing"),
     advise(Action.RETEST, "Run again, and do not stop, suspend or migrate the run or its machine."),
 )
 
 
 class PauseWatch:
+    """A freeze sends no signal, so a thread ticks, and looks for gaps that a busy host does not explain."""
+
     def __init__(self) -> None:
-        self._ticking, self._closed = threading.Lock(), threading.Event()
-        self._last = clock.now(), time.process_time()
-        self._gaps: list[Span] = []
-        self._continued: list[float] = []
-        self._handler = handle_signals(lambda *_: self._continued.append(clock.now()), [signal.SIGCONT])
+        self._ticked, self._closed = threading.Condition(), threading.Event()
+        self._last = clock.now()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def fell_in(self, spans: Iterable[Span]) -> bool:
-        """Whether a pause fell in any of these."""
-        # The watching thread may not have woken yet.
-        self._tick()
-        stops = [gap for at in self._continued for gap in self._gaps if gap[0] <= at <= gap[1] + _HANDLED_WITHIN]
-        return any(began < end and start < ended for start, end in spans for began, ended in (*stops, *clock.pauses))
+        """Whether a pause of this process, or of one of its workers, fell in any of these."""
+        recently = clock.now() - _SHORTEST_PAUSE
+        with self._ticked:
+            # Just after a pause, the thread may not have woken yet.
+            self._ticked.wait_for(lambda: self._last > recently or self._closed.is_set())
+        return any(began < end and start < ended for start, end in spans for began, ended in clock.pauses)
 
     def close(self) -> None:
-        self._closed.set()
-        self._handler.close()
+        with self._ticked:
+            self._closed.set()
+            self._ticked.notify_all()
 
     def _watch(self) -> None:
+        awake = _seconds_awake()
         while not self._closed.wait(_TICK):
-            self._tick()
+            now, awake_before, awake = clock.now(), awake, _seconds_awake()
+            gap = now - self._last
+            if gap - (awake - awake_before) > max(_SHORTEST_PAUSE, gap / 2):
+                clock.pauses.append((self._last, now))
+            with self._ticked:
+                self._last = now
+                self._ticked.notify_all()
 
-    def _tick(self) -> None:
-        with self._ticking:
-            before, used_before = self._last
-            now, used = self._last = clock.now(), time.process_time()
-            if (gap := now - before) > _SHORTEST_FREEZE and used - used_before < _MOST_CPU_SHARE * gap:
-                clock.pauses.append((before, now))
-            elif gap > _SHORTEST_STOP:
-                self._gaps.append((before, now))
+
+def _seconds_awake() -> float:
+    """That this thread has spent on a CPU, in the queue for one, or waiting for the GIL. None pass in a pause."""
+    try:
+        on_a_cpu, queued, wakings = map(int, Path("/proc/thread-self/schedstat").read_text().split())
+    except OSError:
+        # Sandboxed kernels keep no such account, but whichever thread holds the GIL is usually at work.
+        return time.process_time()
+    # A thread that waits for the GIL wakes once in each switch interval.
+    return (on_a_cpu + queued) / 1e9 + wakings * sys.getswitchinterval()

@@ -10,7 +10,7 @@ from pytest_gpuaccept.runtime.device import AFTER_A_HANG, Device
 from pytest_gpuaccept.runtime.torch_errors import known_problem, problem_of_the_card
 from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.membership import Progress
-from pytest_gpuaccept.workers.worker import WorkerDied, WorkerHung, WorkerRaised
+from pytest_gpuaccept.workers.worker import LEFT_SUSPENDED, WorkerDied, WorkerHung, WorkerRaised
 
 LOOK_AT_NCCL = advise(
     Action.INSPECT, "Run with NCCL_DEBUG=INFO, and look at ACS, the IOMMU, /dev/shm and the links between the cards."
@@ -25,6 +25,9 @@ class Pulse(NamedTuple):
 
 def why_it_stalled(phase: str, waiting: Mapping[Device, Pulse], ranks: int, deadline: float) -> Problem:
     """A rank that has fallen silent, or that alone has not reached the point at which the others wait."""
+    for device in waiting:
+        if device.worker_is_suspended():
+            return replace(device.lost_worker(WorkerDied(LEFT_SUSPENDED), phase), subject=device.card.subject)
     silent = [device for device, pulse in waiting.items() if clock.running() - pulse.received > deadline / 2]
     least = min(pulse.progress for pulse in waiting.values())
     behind = silent or [device for device, pulse in waiting.items() if pulse.progress == least]

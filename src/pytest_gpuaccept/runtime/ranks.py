@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -124,7 +125,8 @@ class _RankJob(Job[R]):
         self._on_pulse(device, (0, 0, 0))
         if rank == 0:
             threading.Thread(target=self._watch, args=(load.phase,), daemon=True).start()
-        listeners = Listeners(heartbeat=self._on_heartbeat, pulse=lambda progress: self._on_pulse(device, progress))
+        load.shares_data = True
+        listeners = Listeners(self._on_heartbeat, partial(self._on_pulse, device), found_wrong=load.found_wrong)
         try:
             call = self._call_for(self._membership._replace(rank=rank))
             result = device.attempt(call, 2 * self._membership.deadline, listeners)

@@ -9,11 +9,14 @@ from pytest_gpuaccept.core import Action, Fault, Level, Problem, advise, cannot_
 from pytest_gpuaccept.core.device import READINGS, Health, Sample
 from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.runtime.monitor import Monitor
-from pytest_gpuaccept.runtime.series import Series
+from pytest_gpuaccept.runtime.series import Series, Tally
+from pytest_gpuaccept.system.kernel_log import Event
 from pytest_gpuaccept.workers import clock
 
 T = TypeVar("T")
 _SHUTDOWN_MARGIN = 3
+# Counters are read between loads, and this often within a long one.
+_LOOK_SECONDS = 5
 _CHECK_AIRFLOW = advise(Action.INSPECT, "Look at the airflow to this slot.")
 
 
@@ -31,6 +34,12 @@ class Sensors:
         self._counters: dict[str, float] = {}
         self._pids: set[int] = set()
         self._last_full_sample: Sample | None = None
+        # That of the load under way.
+        self.tally: Tally | None = None
+        # What `take_growth` and `take_events` would have given at the last look.
+        self.growth: dict[str, float] = {}
+        self.events: list[Event] | None = None
+        self._looking, self._looked = threading.Lock(), 0.0
 
     def start(self, level: Level, keep: Callable[[Sample], None]) -> None:
         """Reads the card's health, while nothing has warmed it, and then samples until `stop`."""
@@ -52,18 +61,9 @@ class Sensors:
 
     def sample_now(self) -> Sample | None:
         with self._in_order:
-            if self._monitor is None or self._stopped.is_set():
+            if (monitor := self._monitor) is None or self._stopped.is_set():
                 return None
-            try:
-                self._store(self._monitor.sample())
-            except Exception as error:
-                # Whatever ends the sampling, the card must not go on under load unwatched.
-                failed = Problem("evidence", "sampler_stalled", msg("the sampler failed: {error}", error=repr(error)))
-                if not self._stopped.is_set():
-                    self._fail(error.problem if isinstance(error, Fault) else failed)
-                self.stop()
-                return None
-            return self.latest
+            return self.latest if self._or_give_up(lambda: self._store(monitor.sample())) else None
 
     def take_pids(self) -> set[int]:
         """Processes seen on the card since the last call."""
@@ -77,11 +77,17 @@ class Sensors:
 
     def take_growth(self) -> dict[str, float]:
         """Growth since the last call, so that nothing falls between two loads."""
-        totals = self.read(lambda monitor: monitor.counters()) or {}
-        now = {name: total for name, total in totals.items() if total is not None}
-        growth = {name: max(0.0, total - self._counters[name]) for name, total in now.items() if name in self._counters}
-        self._counters |= now
-        return growth
+        with self._looking:
+            self._counters |= self._read_counters()
+            growth, self.growth = self.growth, {}
+            return growth
+
+    def take_events(self) -> list[Event] | None:
+        """What the driver itself has reported since the last call; None if it reports nothing."""
+        with self._looking:
+            self._read_events()
+            events, self.events = self.events, None
+            return events
 
     def stop(self) -> None:
         self._stopped.set()
@@ -96,6 +102,39 @@ class Sensors:
         # On the clock's own grid, so that all cards are read together and their power can be summed.
         while not self._stopped.wait(period - clock.now() % period):
             self.sample_now()
+            if self.tally and clock.now() - self._looked > _LOOK_SECONDS:
+                self._or_give_up(self._look)
+
+    def _or_give_up(self, watch: Callable[[], None]) -> bool:
+        """Whatever ends the sampling, the card must not go on under load unwatched."""
+        try:
+            watch()
+        except Exception as error:
+            failed = Problem("evidence", "sampler_stalled", msg("the sampler failed: {error}", error=repr(error)))
+            if not self._stopped.is_set():
+                self._fail(error.problem if isinstance(error, Fault) else failed)
+            self.stop()
+            return False
+        return True
+
+    def _look(self) -> None:
+        with self._looking:
+            if not self._stopped.is_set():
+                self._read_counters()
+                self._read_events()
+
+    def _read_counters(self) -> dict[str, float]:
+        """Returns the totals. Growth that was seen stands, though the card is then lost or its counter reset."""
+        totals, self._looked = self.read(lambda monitor: monitor.counters()) or {}, clock.now()
+        now = {name: total for name, total in totals.items() if total is not None}
+        grown = {name: total - self._counters[name] for name, total in now.items() if name in self._counters}
+        seen = {name: growth for name, growth in self.growth.items() if growth}
+        self.growth = seen | {name: max(growth, seen.get(name, 0.0)) for name, growth in grown.items()}
+        return now
+
+    def _read_events(self) -> None:
+        if (new := self.read(lambda monitor: monitor.new_events())) is not None:
+            self.events = (self.events or []) + new
 
     def _store(self, sample: Sample) -> None:
         if sample.throttle is not None or any(getattr(sample, name) is not None for name in READINGS):
@@ -103,6 +142,8 @@ class Sensors:
                 self.series.append(sample)
             except OSError as error:
                 raise Fault(cannot_write(self._folder, error)) from None
+            if tally := self.tally:
+                tally.add(sample)
             self._keep(sample)
         self.latest = self._filled_in(sample)
         self._pids |= sample.pids or set()

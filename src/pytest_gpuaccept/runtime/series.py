@@ -94,19 +94,33 @@ class Summary:
         return self.readings[reading].lowest if reading in self.readings else None
 
 
-def summarise(samples: Iterable[Sample]) -> Summary:
-    readings = {name: Statistics() for name in READINGS}
-    held = dict.fromkeys(THROTTLE_REASONS, 0)
-    pairs, before = 0, None
-    for sample in samples:
-        for name, statistics in readings.items():
+class Tally:
+    """A summary that grows sample by sample. One thread may add while another reads."""
+
+    def __init__(self) -> None:
+        self._readings = {name: Statistics() for name in READINGS}
+        self._held = dict.fromkeys(THROTTLE_REASONS, 0)
+        self._pairs = 0
+        self._before: frozenset[str] | None = None
+
+    def add(self, sample: Sample) -> None:
+        for name, statistics in self._readings.items():
             if (value := getattr(sample, name)) is not None:
                 statistics.add(value)
         # hw_slowdown flickers during a clock change, so a reason counts once two consecutive samples show it.
-        if sample.throttle is not None and before is not None:
-            pairs += 1
-            for reason in sample.throttle & before & held.keys():
-                held[reason] += 1
-        before = sample.throttle
-    shares = {reason: 100 * count / pairs for reason, count in held.items()} if pairs else {}
-    return Summary({name: found for name, found in readings.items() if found.count}, shares)
+        if sample.throttle is not None and self._before is not None:
+            self._pairs += 1
+            for reason in sample.throttle & self._before & self._held.keys():
+                self._held[reason] += 1
+        self._before = sample.throttle
+
+    def summary(self) -> Summary:
+        shares = {reason: 100 * count / self._pairs for reason, count in self._held.items()} if self._pairs else {}
+        return Summary({name: found for name, found in self._readings.items() if found.highest > -math.inf}, shares)
+
+
+def summarise(samples: Iterable[Sample]) -> Summary:
+    tally = Tally()
+    for sample in samples:
+        tally.add(sample)
+    return tally.summary()

@@ -116,8 +116,7 @@ class Runner:
                 worker.close()
                 self._running.discard(worker)
         stdout, stderr = (decode_text(raw, errors="replace") for raw in printed)
-        timed_out = status is None and not flooded
-        return Output(tuple(command), started, clock.now(), stdout, stderr, status, timed_out, flooded)
+        return Output(tuple(command), started, clock.now(), stdout, stderr, status, status is None, flooded)
 
     def close(self) -> None:
         with self._lock:

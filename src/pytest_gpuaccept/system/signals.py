@@ -1,11 +1,11 @@
-"""The signals that ask a program to stop: Ctrl-C, a scheduler's SIGTERM, and a dropped SSH session."""
+"""The signals that ask a program to stop: Ctrl-C, Ctrl-\\, a scheduler's SIGTERM, and a dropped SSH session."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def handle_signals(handler: Callable[..., None] | signal.Handlers, numbers: Iterable[int] = STOP_SIGNALS) -> ExitStack:

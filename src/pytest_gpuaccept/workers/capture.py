@@ -2,6 +2,7 @@
 
 import os
 import selectors
+import signal
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ class Captured(NamedTuple):
     started: float
     stdout: bytes
     stderr: bytes
-    # None if it was still running at the deadline, or if it printed too much: what was cut could hold an error.
+    # None if it was still running at the deadline.
     status: int | None
     flooded: bool
 
@@ -45,4 +46,5 @@ def capture(command: list[str], env: dict[str, str], folder: Path | None, deadli
                 kept[key.fd] += part
                 flooded |= len(kept[key.fd]) > MOST_BYTES
     stdout, stderr = (bytes(raw[:MOST_BYTES]) + _CUT * (len(raw) > MOST_BYTES) for raw in kept.values())
-    return Captured(started, stdout, stderr, None if flooded else process.poll(), flooded)
+    # It is killed with this worker. Even if it has just ended well, what was cut could hold an error.
+    return Captured(started, stdout, stderr, -signal.SIGKILL if flooded else process.poll(), flooded)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pytest_gpuaccept.core import Fault, Skip
+from pytest_gpuaccept.core import Fault, Message, Skip
 from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import ANCHOR_VARIABLE, encode, receive
 
@@ -28,6 +28,12 @@ def heartbeat() -> None:
     if time.monotonic() - _last_heartbeat >= _HEARTBEAT_SECONDS:
         _last_heartbeat = time.monotonic()
         _send("heartbeat")
+
+
+def found_wrong(count: int, first: Message) -> None:
+    """Report a long load's wrong results so far, which then count even if it never returns."""
+    if count:
+        _send("found_wrong", count, first)
 
 
 def rendezvous() -> float:
@@ -69,6 +75,8 @@ def main(connection_fd: int, lifeline_fd: int) -> None:
     clock.anchor = float(os.environ.pop(ANCHOR_VARIABLE))
     # Ctrl-Z does not reach a worker, but a scheduler stops every process of a job, and however briefly.
     signal.signal(signal.SIGCONT, lambda *_: clock.pauses.append((clock.now(), clock.now())))
+    # So that the handler fails no system call of a driver's.
+    signal.siginterrupt(signal.SIGCONT, False)
     while True:
         try:
             request = receive(_parent.recv)

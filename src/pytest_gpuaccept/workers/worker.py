@@ -28,6 +28,7 @@ _DIAGNOSABLE = {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
 _QUESTIONS = ("rendezvous", "checkpoint", "turn", "turn_over")
 # Importing torch from a cold disk is slow, however short a deadline the loads are given.
 SHORTEST_START_UP = 120
+LEFT_SUSPENDED = msg("was suspended by a signal and never continued")
 
 
 class Listeners(NamedTuple):
@@ -37,6 +38,7 @@ class Listeners(NamedTuple):
     pulse: Callable[[Progress], None] | None = None
     rendezvous: Callable[[], float] | None = None
     checkpoint: Callable[[], None] | None = None
+    found_wrong: Callable[[int, Message], None] | None = None
     # On entering and on leaving `alone`.
     turn: Callable[[], None] | None = None
     turn_over: Callable[[], None] | None = None
@@ -111,6 +113,13 @@ class Worker:
             return cast(R, content[0])
         raise content[0] if kind == "ended" else WorkerRaised(*content)
 
+    def is_suspended(self) -> bool:
+        """By SIGSTOP or the like, which is no doing of its card's."""
+        with suppress(ChildProcessError):
+            state = os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+            return state is not None
+        return False
+
     def kill(self) -> None:
         """Safe from any thread; a call under way ends with WorkerDied."""
         with self._killing:
@@ -136,7 +145,10 @@ class Worker:
                 unsent = unsent[self._within(timeout, self._connection.send, unsent) :]
             reply = receive(lambda count: self._within(timeout, self._connection.recv, count))
         except TimeoutError:
+            suspended = self.is_suspended()
             self.close()
+            if suspended:
+                raise WorkerDied(LEFT_SUSPENDED) from None
             raise WorkerHung(msg("no answer for {seconds:g} s", seconds=timeout)) from None
         except (EOFError, OSError):
             self.close()

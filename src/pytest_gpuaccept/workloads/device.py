@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 import torch
 
+from pytest_gpuaccept.workers import clock
+
 T = TypeVar("T")
 _MOST_CLOCK_DRIFT = 0.5
 

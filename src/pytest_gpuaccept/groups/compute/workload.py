@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pytest_gpuaccept.core import Dtype, Level
 from pytest_gpuaccept.groups.compute.spec import Batched, Gemm, GemmRate
 from pytest_gpuaccept.groups.compute.workload_cublaslt import int8_algorithms
+from pytest_gpuaccept.workers.child import found_wrong
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm import EMULATED_MM, Dimensions, Format, Multiply, candidate_shapes, format_of
 from pytest_gpuaccept.workloads.gemm_checking import Reference, check_exact_answer
@@ -44,6 +45,7 @@ def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: flo
     call = partial(multiply, a, b, product)
     burst_seconds = burst(call, rest=min(_REST, warmup), window=0.005, windows=5)
     cold = reference.check(product)
+    found_wrong(wrong.count + cold.count, (wrong + cold).detail)
     sustained = sustain(call, warmup, duration)
     # The last product was made by a hot card at its power limit, where marginal silicon fails.
     wrong += cold if cold.count else reference.check(product)

@@ -1,7 +1,7 @@
 """The `host_memory` fixture: size the loads on the host's memory, and run them in a worker of their own."""
 
 import threading
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,9 +10,11 @@ import pytest
 from pytest_gpuaccept.core import MIB, Action, Fault, Unavailable, advise, missing_evidence, msg
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.groups.host.spec import HostMemory, Stream
-from pytest_gpuaccept.runtime.api import Call, Node, RemoteModule
+from pytest_gpuaccept.runtime.api import Call, Loads, Node, RemoteModule
 from pytest_gpuaccept.runtime.torch_errors import known_problem
 from pytest_gpuaccept.system.processors import Allowance
+from pytest_gpuaccept.workers import clock
+from pytest_gpuaccept.workers.clock import Span
 from pytest_gpuaccept.workers.worker import SHORTEST_START_UP, Worker, WorkerError
 
 if TYPE_CHECKING:
@@ -50,7 +52,9 @@ class MemoryWorker:
         self._timeout = max(node.profile.workload.deadline, SHORTEST_START_UP)
         self._log = node.evidence / "worker-host.log"
         self._worker: Worker | None = None
-        self._streams: dict[frozenset[int], Stream] = {}
+        self._streams: dict[frozenset[int], tuple[Stream, Span]] = {}
+        # Told when each result was measured, since a later check may use it again.
+        self.on_use: Callable[[Span], None] = lambda span: None
 
     def start(self) -> None:
         """Import torch in the background, while the cards' workers do."""
@@ -66,13 +70,16 @@ class MemoryWorker:
     def stream(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
         if frozenset(cpus) not in self._streams:
             usable, rounds = self._usable(cpus), self._settings.rounds.at(self._level)
-            size = self._size(cpus, len(usable), node_bytes)
-            self._streams[frozenset(cpus)] = self._call(Call(workload.stream, usable, size, rounds))
-        return self._streams[frozenset(cpus)]
+            size, began = self._size(cpus, len(usable), node_bytes), clock.now()
+            result = self._call(Call(workload.stream, usable, size, rounds))
+            self._streams[frozenset(cpus)] = result, (began, clock.now())
+        result, span = self._streams[frozenset(cpus)]
+        self.on_use(span)
+        return result
 
     def retry_stream(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
         """The better of two runs. Other work on the host passes; a missing DIMM does not."""
-        first = self._streams.pop(frozenset(cpus))
+        first, _ = self._streams.pop(frozenset(cpus))
         second = self.stream(cpus, node_bytes)
         return max(first, second, key=lambda run: (run.wrong, run.rates["triad"]))
 
@@ -121,6 +128,8 @@ def pytest_gpuaccept_start(config: pytest.Config, node: Node, cases: Sequence[Ca
 
 
 @pytest.fixture
-def host_memory(pytestconfig: pytest.Config) -> MemoryWorker:
+def host_memory(pytestconfig: pytest.Config, loads: Loads) -> MemoryWorker:
     """Internal to the shipped checks: loads on the host's memory."""
-    return pytestconfig.stash[_WORKER]
+    worker = pytestconfig.stash[_WORKER]
+    worker.on_use = loads.rests_on
+    return worker

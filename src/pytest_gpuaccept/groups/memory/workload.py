@@ -8,7 +8,7 @@ import torch
 
 from pytest_gpuaccept.core import Level, missing_evidence, msg
 from pytest_gpuaccept.groups.memory.spec import FREE_MEMORY, Memory, MemoryTest
-from pytest_gpuaccept.workers.child import heartbeat
+from pytest_gpuaccept.workers.child import found_wrong, heartbeat
 from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, Sweeper
 from pytest_gpuaccept.workloads.timing import pause
@@ -46,8 +46,10 @@ def measure(settings: Memory, level: Level, name: str) -> MemoryTest:
         seconds_per_byte.append(seconds / size)
         moved, spent = moved + size, spent + seconds
         heartbeat()
+        # The pass has been waited for and timed, so this holds nothing up.
+        found = sweeper.mismatches()
+        found_wrong(found.count, found.detail)
 
-    found = sweeper.mismatches()
     return MemoryTest(
         method=sweeper.name,
         detail=msg("{size:.4g} GiB, {passes} passes", size=rows * ROW_BYTES / 2**30, passes=len(seconds_per_byte)),

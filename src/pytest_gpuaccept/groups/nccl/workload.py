@@ -11,6 +11,7 @@ import torch.distributed as dist
 from pytest_gpuaccept.core import MIB, Level, Unavailable, msg
 from pytest_gpuaccept.core.settings import Shape
 from pytest_gpuaccept.groups.nccl.spec import Collective, Collectives, CollectiveTimes, Overlap
+from pytest_gpuaccept.workers.child import found_wrong
 from pytest_gpuaccept.workloads.device import current, seconds_between
 from pytest_gpuaccept.workloads.gemm import Dimensions, format_of
 from pytest_gpuaccept.workloads.gemm_checking import Reference, Wrong
@@ -147,6 +148,7 @@ def measure(rank: Rank, settings: Collectives, level: Level, collective: Collect
             rank.milestone()
             exchange.call()
             wrong += exchange.check()
+            found_wrong(wrong.count, wrong.detail)
         sizes[size] = (exchange.bytes, seconds)
         del exchange
     return CollectiveTimes(method=_METHOD, ranks=rank.size, sizes=sizes, wrong=wrong.count, wrong_detail=wrong.detail)

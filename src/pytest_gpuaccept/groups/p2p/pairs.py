@@ -70,7 +70,7 @@ class PairJob(Generic[R]):
 
     def perform(self, load: Load[R | None], barrier: Barrier) -> R | None:
         barrier.wait(load.device.name)
-        run = self._runs[load.device]
+        run, load.shares_data = self._runs[load.device], True
         raise_if_absent(one for one in load.concurrent if one.device in run.devices)
         if load.device is run.devices[1]:
             run.done.wait()

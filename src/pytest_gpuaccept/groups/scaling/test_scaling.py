@@ -11,6 +11,7 @@ from pytest_gpuaccept.groups.scaling.hpcg import HpcgResult, hpcg_input, read_hp
 from pytest_gpuaccept.groups.scaling.spec import Scaling, rank_groups
 from pytest_gpuaccept.runtime.api import Device, Gpu, Judge, Node, Programs, Ranks, Reading, RemoteModule
 from pytest_gpuaccept.system.program import need_program
+from pytest_gpuaccept.workers.capture import MOST_BYTES
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.scaling import workload
@@ -83,7 +84,7 @@ def _run_hpcg(node: Node, programs: Programs, devices: list[Device]) -> HpcgResu
         env = programs.environment(devices, _FOR_MPI, mpirun, hpcg)
         output = programs.run("hpcg", command, devices, env, folder=folder, works_for=seconds)
         files = sorted(file for file in folder.iterdir() if file.name.upper().startswith("HPCG-") and file.is_file())
-        report = "".join(decode_text(file.read_bytes(), errors="replace") for file in files)
+        report = _read_at_most(MOST_BYTES, files)
     node.keep_evidence("hpcg.txt", report)
     result = read_hpcg(f"{output.stdout}\n{report}")
     if result.valid is False:
@@ -98,3 +99,11 @@ def _run_hpcg(node: Node, programs: Programs, devices: list[Device]) -> HpcgResu
         return result
     message = msg("{tool} gave no result: {reason}", tool="HPCG", reason=why)
     raise missing_evidence("no_result", message, advise(Action.INSPECT, "Read evidence/{file}.", file="hpcg.txt"))
+
+
+def _read_at_most(size: int, files: list[Path]) -> str:
+    kept = b""
+    for path in files:
+        with path.open("rb") as file:
+            kept += file.read(size - len(kept))
+    return decode_text(kept, errors="replace")

@@ -11,6 +11,7 @@ from torch import Tensor
 from pytest_gpuaccept.core import Level, msg
 from pytest_gpuaccept.groups.scaling.spec import Scaling, Solves, WeakScaling, rank_groups
 from pytest_gpuaccept.workers import clock
+from pytest_gpuaccept.workers.child import found_wrong
 from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton
 from pytest_gpuaccept.workloads.gemm_checking import Wrong
 from pytest_gpuaccept.workloads.ranks import Rank, subgroup
@@ -129,6 +130,7 @@ def measure(rank: Rank, scaling: Scaling, level: Level) -> WeakScaling:
             solver = Solver(rank, members, group, scaling.side, passes)
             by_count[len(members)], found = _repeat(rank, solver, group, scaling, level)
             wrong += Wrong(found.count, msg("on {count} cards, {detail}", count=len(members), detail=found.detail))
+            found_wrong(wrong.count, wrong.detail)
             del solver
         rank.barrier()
     return WeakScaling(

@@ -8,11 +8,13 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from pytest_gpuaccept.core import LEVELS, Action, Result, advise, msg
-from pytest_gpuaccept.core.group import Group
+from pytest_gpuaccept.core.group import Diagnosis, Group, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import CHECK_COOLING, CHECK_SPEED, SENSOR_NAMES, WRONG_RESULT
 from pytest_gpuaccept.core.metric import Metric, Noise
 from pytest_gpuaccept.core.settings import Durations, Seconds, Shape, Table, by_level, in_unit
 from pytest_gpuaccept.core.spread import absolute_spread
+
+_FREE_THE_HOST = advise(Action.RETEST, "Run again, with nothing else at work on the host.")
 
 
 class Stress(Table):
@@ -35,6 +37,8 @@ class Stress(Table):
 @dataclass(frozen=True, kw_only=True)
 class Burn(Result):
     products: int
+    # Before the pulsed part.
+    seconds_loaded: float
     multiprocessors: int | None
     digest: str
     # None if a wrong product ended the burn before its steady part.
@@ -53,6 +57,8 @@ def _metrics() -> Iterator[Metric]:
     wrong = partial(metric, symptom="wrong", built_in="always-zero", advice=WRONG_RESULT)
     yield wrong("stress.wrong", "", msg("64-bit words of any product that differ from the confirmed reference"))
     yield minor("stress.products", "", msg("Products made and checked"), better="higher")
+    yield minor("stress.seconds", "s", msg("Time really spent under the steady load; at least 95% of the duration"), better="higher",
+                kind="evidence", symptom="short_burn", built_in="reference", advice=_FREE_THE_HOST)
     speed = partial(metric, symptom="speed", better="higher")
     yield speed("stress.throughput", "TFLOPS", msg("Steady throughput, checking included"), advice=CHECK_SPEED, margin=0.1)
     yield speed("stress.jitter", "%", msg("Standard deviation of each second's throughput, over the mean"), better="lower")
@@ -81,15 +87,23 @@ def _metrics() -> Iterator[Metric]:
 # fmt: on
 
 
+def _short_burn(seen: Symptoms) -> Diagnosis | None:
+    if not seen.failing("short_burn"):
+        return None
+    params = {"card": seen.card.name, "seconds": seen.shown("stress.seconds")}
+    return Diagnosis(msg("{card} was under load for only {seconds} of its burn", **params), _FREE_THE_HOST)
+
+
 GROUP = Group(
     "stress",
     list(_metrics()),
     settings={"stress": Stress},
+    rules=[Rule(105, "short_burn", _short_burn, {"short_burn", "speed", "per_clock"}, "evidence")],
     noise={
         # A count of work done, and the shape of a power curve, say more of the moment than of the machine.
         "stress.products stress.*_time stress.overshoot stress.ripple stress.pulse_swing stress.cooling stress.idle_*": None,
         "stress.throughput": Noise(0.03),
-        "stress.per_clock stress.power_mean stress.power_of_limit": Noise(0.05),
+        "stress.seconds stress.per_clock stress.power_mean stress.power_of_limit": Noise(0.05),
         "stress.jitter stress.droop": Noise(amount=3),
         "stress.power_spread": Noise(0.4, 20),
         "stress.clock_lowest": Noise(0.15),

@@ -1,12 +1,13 @@
 """Do all the cards at once withstand a long burn, and then a pulsed one?"""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pytest_gpuaccept.core.device import SENSORS
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
-from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
+from pytest_gpuaccept.runtime.api import Device, Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
 from pytest_gpuaccept.runtime.readings import work_per_clock
-from pytest_gpuaccept.runtime.series import summarise
+from pytest_gpuaccept.runtime.series import Summary, summarise
 from pytest_gpuaccept.workers.clock import Span
 
 if TYPE_CHECKING:
@@ -14,30 +15,31 @@ if TYPE_CHECKING:
 else:
     workload = RemoteModule("pytest_gpuaccept.groups.stress.workload")
 
+_LEAST_OF_DURATION = 0.95
+
 
 def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
     """Each card stays correct, fast, steady and cool at full power."""
-    run = loads.run(workload.measure, Stress).of(gpu)
+    run = loads.run(workload.measure, Stress, peaks=_hottest).of(gpu)
     judge.wrong_results("stress.wrong", run)
     judge("stress.products", run.result.products, on=gpu)
     if run.result.wrong:
         return
+    least = _LEAST_OF_DURATION * gpu.device.profile.workload.of(Stress).duration.at(loads.node.level)
+    judge.readings([Reading("stress.seconds", gpu.name, run.result.seconds_loaded, reference=least)])
     judge.figure("stress.throughput", run)
     judge.figure("stress.jitter", run, lambda run: run.result.jitter)
     judge.figure("stress.droop", run, lambda run: run.result.droop)
     if not gpu.card.is_gpu:
         return
-    health = gpu.device.health()
-    power_limit = health.numbers.get("setting.power_limit")
+    power_limit = gpu.device.health().numbers.get("setting.power_limit")
     power = _steady_power(run)
     judge.figure("stress.power_mean", run, _steady_power)
     judge("stress.power_of_limit", 100 * power / power_limit if power and power_limit else None, on=gpu)
     judge.figure("stress.per_clock", run, work_per_clock)
     judge.figure("stress.clock_lowest", run, lambda run: run.steady.lowest("clock") if run.watched("clock") else None)
-    for sensor in SENSORS:
-        metric, reading = f"stress.temp_{sensor}", f"temp_{sensor}"
-        hottest = run.whole.highest(reading) if run.watched(reading) else None
-        judge.readings([Reading(metric, gpu.name, hottest, reference=health.defaults.get(metric))])
+    for peak in _hottest(gpu.device, run.whole):
+        judge.readings([peak if run.watched(peak.metric.removeprefix("stress.")) else peak._replace(value=None)])
     for metric, value in _power_curve(run).items():
         judge(metric, value, on=gpu)
 
@@ -45,13 +47,20 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
 def test_stress_balance(gpus: list[Gpu], loads: Loads, judge: Judge) -> None:
     """Like cards make the same product, and run about as hot on about as much power."""
     need_several(gpus)
-    for model, runs in loads.run(workload.measure, Stress).like_cards().items():
+    for model, runs in loads.run(workload.measure, Stress, peaks=_hottest).like_cards().items():
         judge.agreement("stress.disagreement", {name: run.result.digest for name, run in runs.items()}, model=model)
         temperature = next(iter(runs.values())).whole.temperature
         for metric, reading in (("stress.temp_spread", temperature), ("stress.power_spread", "power")):
             means = {name: run.steady.mean(reading) for name, run in runs.items() if not run.result.wrong}
             if len(known := {name: mean for name, mean in means.items() if mean is not None}) > 1:
                 judge.spread(metric, known, model=model)
+
+
+def _hottest(device: Device, seen: Summary) -> Iterator[Reading]:
+    thresholds = device.sensors.health.defaults if device.sensors.health else {}
+    for sensor in SENSORS:
+        metric = f"stress.temp_{sensor}"
+        yield Reading(metric, device.name, seen.highest(f"temp_{sensor}"), reference=thresholds.get(metric))
 
 
 def _steady_power(run: Load[Burn]) -> float | None:

@@ -14,7 +14,7 @@ import torch
 from pytest_gpuaccept.core import Action, Level, Message, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
 from pytest_gpuaccept.workers import clock
-from pytest_gpuaccept.workers.child import heartbeat, rendezvous
+from pytest_gpuaccept.workers.child import found_wrong, heartbeat, rendezvous
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm import Dimensions, Format, candidate_shapes, format_of
 from pytest_gpuaccept.workloads.gemm_checking import Reference, Wrong
@@ -26,6 +26,8 @@ _IN_FLIGHT = 3
 _FEWEST_BATCHES = _IN_FLIGHT + 2
 _SETTLING_SHARE, _LONGEST_SETTLING = 0.2, 60
 _MOST_TIMINGS = 400
+# The card idles while the host is away, as when it swaps. A shorter absence passes for the card's own jitter.
+_LONGEST_ABSENCE = 0.5
 
 
 class _Job(NamedTuple):
@@ -40,6 +42,7 @@ class _Burner:
 
     def __init__(self, form: Format, size: Dimensions, memory_share: float) -> None:
         self.wrong, self.products = Wrong(), 0
+        self.seconds_loaded = 0.0
         # Two jobs take turns by lap, so that a product which was never written cannot pass as the last lap's.
         self.jobs = [self._confirmed_job(form, size, seed) for seed in (1, 2)]
         job, trial = self.jobs[0], form.poisoned_product(size)
@@ -60,19 +63,33 @@ class _Burner:
 
     def burn(self, until: float) -> Iterator[float]:
         """Yields the seconds that each batch took. Stops at the first wrong product, which settles the verdict."""
-        before = current().mark()
+        before, looked, untimed = current().mark(), clock.now(), 0
         while self._pending or (clock.now() < until and not self.wrong.count):
             while len(self._pending) < _IN_FLIGHT and clock.now() < until and not self.wrong.count:
                 self._queue_batch()
             if self._pending:
                 done = self._finish_batch()
-                yield seconds_between(before, done)
-                before = done
+                seconds, now = seconds_between(before, done), clock.now()
+                # A card that stalls makes its own batch long. One that waited for us finished this one in time,
+                # and its wait falls in one of the next.
+                if now - looked > _IN_FLIGHT * seconds + _LONGEST_ABSENCE:
+                    untimed = _IN_FLIGHT + 1
+                else:
+                    self.seconds_loaded += now - looked
+                if untimed:
+                    untimed -= 1
+                else:
+                    yield seconds
+                before, looked = done, now
+
+    def _count(self, wrong: Wrong) -> None:
+        self.wrong += wrong
+        found_wrong(self.wrong.count, self.wrong.detail)
 
     def _confirmed_job(self, form: Format, size: Dimensions, seed: int) -> _Job:
         a, b = form.random_operands(size, seed)
         product = torch.mm(a, b, out=form.poisoned_product(size))
-        self.wrong += Reference(form, a, b).check(product)
+        self._count(Reference(form, a, b).check(product))
         return _Job(a, b, product.flatten().view(torch.int64))
 
     def _words(self, place: int) -> torch.Tensor:
@@ -93,7 +110,7 @@ class _Burner:
         done.synchronize()
         heartbeat()
         if self._batch_differs[place]:
-            self.wrong += self._locate(place, job)
+            self._count(self._locate(place, job))
         self.products += self.batch
         return done
 
@@ -126,9 +143,10 @@ def measure(stress: Stress, level: Level) -> Burn:
         began = ready + rest
         settled, ended = began + min(_SETTLING_SHARE * duration, _LONGEST_SETTLING), began + duration
         pause(began - clock.now())
-        timings = _window_timings(burner, settled, ended, stress.window)
+        timings = _window_timings(burner, settled, clock.now() + duration, stress.window)
+        seconds_loaded = burner.seconds_loaded
         steady = (settled, clock.now()) if timings else None
-        # All cards switch by the wall clock, and so together: the hardest case for a power supply.
+        # All cards switch by one clock, and so together: the hardest case for a power supply.
         for pulse in range(max(1, round(stress.pulsed.at(level) / period))):
             if not burner.wrong.count:
                 pause(ended + (pulse + 0.5) * period - clock.now())
@@ -142,6 +160,7 @@ def measure(stress: Stress, level: Level) -> Burn:
         method="torch.mm",
         detail=Message(f"{form.name} {size.detail}"),
         products=burner.products,
+        seconds_loaded=seconds_loaded,
         multiprocessors=current().multiprocessors,
         digest=_digest(burner.jobs),
         rate=statistics.harmonic_mean(rates) if rates else None,
