@@ -2,7 +2,8 @@ from collections import Counter
 
 import pytest
 
-from pytest_gpuaccept.runtime.events import log_parser, parse_kernel_log
+from pytest_gpuaccept.cli.parse import parse_kernel_log
+from pytest_gpuaccept.runtime.events import log_parser
 from pytest_gpuaccept.vendors.nvidia.log_rules import xid_event
 
 SAMPLES = {

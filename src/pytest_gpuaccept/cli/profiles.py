@@ -6,6 +6,7 @@ import sys
 from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
+from pytest_gpuaccept.reports.text import print_data
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +17,10 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.profile is not None:
-        # TOML is UTF-8, whatever the locale.
-        sys.stdout.buffer.write(as_toml(load_profile(arguments.profile, arguments.hw_set)).encode())
+        profile = load_profile(arguments.profile, arguments.hw_set)
+        print_data(as_toml(profile))
+        for warning in profile.warnings:
+            print(f"gpuaccept: {warning}", file=sys.stderr)
         return 0
     width = max(map(len, shipped_names()))
     for name in shipped_names():

@@ -5,10 +5,15 @@ from difflib import get_close_matches
 
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import NO_REMEDY, Action, Message, Remedy, advise, msg
+from pytest_gpuaccept.core.text import printable
 
 
 class BadInput(Exception):
     """An option or a file is wrong, so nothing can be run."""
+
+    def __str__(self) -> str:
+        # It quotes the input, and pytest prints it after every plugin has gone.
+        return printable(super().__str__())
 
 
 class Skip(Exception):

@@ -15,6 +15,7 @@ from pytest_gpuaccept.core.units import format_number, format_quantity
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::([\w.]+))?\}")
 # Not any format, since a template can come from a saved record.
 _NUMBER_FORMAT = re.compile(r"(\.\d\d?)?[fg]")
+_DIGITS, _LONGEST_UNIT = range(1, 100), 200
 
 
 def N_(template: str) -> str:
@@ -103,6 +104,10 @@ def with_asides(text: str, *asides: str) -> Message:
     return msg("{text} ({asides})", text=text, asides=joined) if (joined := join(asides, "clauses")) else join([text])
 
 
+def placeholders(template: str) -> list[str]:
+    return [name for name, _ in _PLACEHOLDER.findall(template)]
+
+
 def _plain(value: object) -> Any:
     """Only what JSON can hold, so that a message crosses from a worker and into the record."""
     if value is None or isinstance(value, Message | int | float):
@@ -111,12 +116,15 @@ def _plain(value: object) -> Any:
 
 
 def _render(template: str, params: Mapping[str, Any], gettext: Callable[[str], str]) -> str:
+    unit = str(params.get("unit", ""))[:_LONGEST_UNIT]
+
     def word(value: Any, style: str) -> str:
         if isinstance(value, list):
             return gettext(SEPARATORS.get(style, " ")).join(word(part, "") for part in value)
         if isinstance(value, int | float):
             if style == "unit":
-                return format_quantity(value, str(params.get("unit", "")), int(params.get("digits", 4)))
+                digits = params.get("digits", 4)
+                return format_quantity(value, unit, int(digits) if digits in _DIGITS else 4)
             return format(value, style) if _NUMBER_FORMAT.fullmatch(style) else format_number(value)
         text = value.translated(gettext) if isinstance(value, Message) else str(value)
         return text.partition("\n")[0].rstrip(".。") if style == "line" else text

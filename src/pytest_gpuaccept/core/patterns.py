@@ -8,6 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, BeforeValidator
 
 from pytest_gpuaccept.core.errors import nearest_hint
+from pytest_gpuaccept.core.input_limits import LONGEST_PATTERN
 from pytest_gpuaccept.core.subjects import Subject
 
 _VERSION_OPERATORS = ("<", ">", "=", "!", "~")
@@ -24,7 +25,7 @@ def memory_range(gibibytes: float) -> tuple[float, float]:
 
 def _matches(value: str, pattern: str) -> bool:
     if pattern.startswith(_VERSION_OPERATORS):
-        release = re.match(r"\d+(\.\d+)*", value)
+        release = re.match(r"\d{1,20}(\.\d{1,20})*", value)
         return release is not None and SpecifierSet(pattern).contains(release[0])
     value, pattern = value.lower(), pattern.lower()
     # "580" stands for the branch 580.x.
@@ -43,6 +44,8 @@ def _as_patterns(typed: Any) -> Any:
         # As a TOML float, 2.10 has already become 2.1.
         if isinstance(pattern, bool) or not isinstance(pattern, str | int):
             raise ValueError(f"{pattern!r} must be written in quotes")
+        if len(str(pattern)) > LONGEST_PATTERN:
+            raise ValueError(f"this is over the limit of {LONGEST_PATTERN:,} characters")
         if str(pattern).startswith(_VERSION_OPERATORS):
             try:
                 SpecifierSet(str(pattern))

@@ -1,6 +1,7 @@
 """Write a record as JSON, and open a saved one."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path
@@ -10,7 +11,16 @@ import msgspec
 from pydantic import ValidationError
 
 from pytest_gpuaccept.core.errors import BadInput
-from pytest_gpuaccept.core.messages import Action, Message, Remedy, as_remedy, msg
+from pytest_gpuaccept.core.input_limits import (
+    MOST_DEVICES,
+    MOST_REPEATS,
+    RECORD,
+    TOO_DEEP,
+    Unreadable,
+    check_values,
+    read_json,
+)
+from pytest_gpuaccept.core.messages import Action, Message, Remedy, as_remedy, msg, placeholders
 from pytest_gpuaccept.core.profile import Extensible, complete
 from pytest_gpuaccept.core.record import RECORD_FORMAT, Run
 from pytest_gpuaccept.core.registry import registry
@@ -52,6 +62,7 @@ def decode_run(text: bytes | str) -> Run:
     run = msgspec.json.decode(text, type=Run, dec_hook=decode)
     if flaw := next(_flaws(run), None):
         raise ValueError(flaw)
+    check_values(run.messages)
     for english, data in (run.messages or {}).items():
         for kind in (Message, Remedy):
             vars(word(kind, english)).update(vars(message_from_data(data)))
@@ -64,9 +75,9 @@ def decode_run(text: bytes | str) -> Run:
 def load_run(given: Path) -> Run:
     path = record_path(given)
     try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}; give a run folder, such as gpuaccept-reports/latest") from None
+        raw = read_json(path, RECORD)
+    except Unreadable as error:
+        raise BadInput(f"{error}; give a run folder, such as gpuaccept-reports/latest") from None
     # Our own files, which are UTF-8 and can be large, are not searched for their encoding.
     text = raw if raw.startswith(b'{"') else decode_text(raw, errors="replace")
     try:
@@ -78,7 +89,9 @@ def load_run(given: Path) -> Run:
 def _why_unreadable(text: bytes | str) -> str | None:
     try:
         table = json.loads(text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        return TOO_DEEP
+    except ValueError as error:
         return f"this is cut off, or is not JSON ({error})"
     if not (isinstance(table, dict) and table.keys() >= {"format", "verdict", "measurements"}):
         return "this is not the record of an acceptance"
@@ -96,8 +109,9 @@ def _text(kind: Any, value: object) -> Any:
 @lru_cache(maxsize=4096)
 def _table(kind: type[Table], text: bytes) -> Table:
     """Cached, since a record repeats each limit for every card, and a fleet repeats each profile."""
+    check_values(table := json.loads(text))
     try:
-        return (complete(kind) if issubclass(kind, Extensible) else kind).model_validate(json.loads(text))
+        return (complete(kind) if issubclass(kind, Extensible) else kind).model_validate(table)
     except ValidationError as invalid:
         first = invalid.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
@@ -113,15 +127,22 @@ def message_to_data(value: Any) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
-def message_from_data(data: Any) -> Any:
+def message_from_data(data: Any, repeats: int = 1) -> Any:
+    """Templates that each name the next twice would make gigabytes of a few lines, so `repeats` counts them."""
+    if repeats > MOST_REPEATS:
+        raise ValueError(f"a message repeats a part of itself, over the limit of {MOST_REPEATS} times")
     if not isinstance(data, dict):
-        return list(map(message_from_data, data)) if isinstance(data, list) else data
-    message = msg(data["template"], **{name: message_from_data(one) for name, one in data["params"].items()})
+        return [message_from_data(one, repeats) for one in data] if isinstance(data, list) else data
+    uses = Counter(placeholders(data["template"]))
+    params = {name: message_from_data(one, repeats * (uses[name] or 1)) for name, one in data["params"].items()}
+    message = msg(data["template"], **params)
     return as_remedy(data["action"] and Action(data["action"]), message) if "action" in data else message
 
 
 def _flaws(run: Run) -> Iterator[str]:
     """What the schema cannot see, and evaluation would stumble over or pass in silence."""
+    if max(len(run.cards), len(run.card_profiles), len(run.ports)) > MOST_DEVICES:
+        yield f"it is over the limit of {MOST_DEVICES:,} cards or ports"
     cases, known = {case.id for case in run.cases}, registry()
     for measured in run.measurements:
         if measured.metric not in known.metrics and measured.metric not in run.profile_of(measured.card).metrics:

@@ -24,7 +24,7 @@ _SCALES: dict[str, dict[str, float]] = {
 }
 _UNITS = {name.lower(): (kind, s) for kind, names in _SCALES.items() for name, s in names.items() if "/" not in name}
 _RATES = {name: (kind, s) for kind, names in _SCALES.items() for name, s in names.items() if "/" in name}
-_QUANTITY = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([^\d\s,.].*)?", re.IGNORECASE)
+_QUANTITY = re.compile(r"([+-]?(?:\d[\d_]*(?![\d_])(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s*([^\d\s,.].*)?", re.IGNORECASE)
 
 
 def split_quantity(typed: object) -> tuple[float, str]:

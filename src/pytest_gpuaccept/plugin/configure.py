@@ -16,7 +16,7 @@ from pytest_gpuaccept.core import BadInput, Message, msg
 from pytest_gpuaccept.core.profile import Profile, override_key
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.installed import GROUPS
-from pytest_gpuaccept.plugin import fixtures, hookspecs
+from pytest_gpuaccept.plugin import fixtures, hookspecs, printable_terminal
 from pytest_gpuaccept.plugin.collection import Collection, group_plugins
 from pytest_gpuaccept.plugin.outcomes import CaseRecorder
 from pytest_gpuaccept.plugin.reporting import Reporter
@@ -37,7 +37,7 @@ def configure_acceptance(config: pytest.Config) -> None:
     for name, meaning in markers.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
     config.pluginmanager.add_hookspecs(hookspecs)
-    for plugin in (fixtures, *group_plugins()):
+    for plugin in (fixtures, printable_terminal, *group_plugins()):
         config.pluginmanager.register(plugin)
     try:
         _configure(config)

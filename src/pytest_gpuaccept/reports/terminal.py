@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.reports import overview, tables
-from pytest_gpuaccept.reports.text import printable
+from pytest_gpuaccept.reports.text import one_line, printable
 
 Line = tuple[str, dict[str, bool]]
 _RED, _YELLOW = {"red": True}, {"yellow": True}
@@ -31,19 +31,25 @@ def summary_lines(run: Run) -> Iterator[Line]:
     yield from _marked("Not covered", run.not_covered, {})
     beside = "".join(f" ({term})" for term in overview.beside_the_verdict(run))
     verdict = f"{run.verdict}: {run.host}, profile {run.profile.name}, level {run.level}{beside}"
-    yield printable(verdict), _MARKUP[run.verdict] | {"bold": True}
+    yield one_line(verdict), _MARKUP[run.verdict] | {"bold": True}
     if run.causes and len(rows) > 10:
         more = f" (and {len(run.causes) - 1} more above)" if len(run.causes) > 1 else ""
-        yield printable(f"  {run.causes[0].text}{more}"), {}
+        yield _indented(f"{run.causes[0].text}{more}"), {}
 
 
 def listed(title: str, items: Sequence[str]) -> list[str]:
-    return [f"{title}:", *(printable(f"  {item}") for item in items), ""] if items else []
+    return [f"{title}:", *map(_indented, items), ""] if items else []
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    rows = [list(map(one_line, cells)) for cells in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [printable("  ".join(map(str.ljust, cells, widths)).rstrip()) for cells in rows]
+    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows]
+
+
+def _indented(text: str) -> str:
+    """Every line of it, so that none can pass for the verdict."""
+    return printable(f"\n{text}").replace("\n", "\n  ")[1:]
 
 
 def _marked(title: str, items: Sequence[str], markup: dict[str, bool]) -> Iterator[Line]:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.device import Card, normal_bus_id
+from pytest_gpuaccept.core.input_limits import TOOL_OUTPUT, too_large
 from pytest_gpuaccept.system.pci import PciBus, read_text
 
 # Each is the last segment of a metric's name.
@@ -25,9 +26,24 @@ ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?"
 # The colours of dmesg, and the NULs that a crash leaves in a syslog file.
 _NOISE = re.compile(r"\x1b\[[\d;]*m|\x00")
 _AER = re.compile(rf"({ADDRESS}):\s+(?:AER:\s+)?PCIe Bus Error: severity=(\w+)")
-_AER_RECEIVED = re.compile(rf"({ADDRESS}):\s+AER: (?:Multiple )?(\w+).* error (?:message )?received(?:.*?({ADDRESS}))?")
-_UPTIME = re.compile(r"^\d+,\d+,(\d+),[^;]*;|\[\s*(\d+\.\d+)\]")
+_AER_RECEIVED = re.compile(
+    rf"({ADDRESS}):\s+AER: (?:Multiple )?(\w+)\b.{{0,80}} error (?:message )?received(?:.*?({ADDRESS}))?"
+)
+_UPTIME = re.compile(r"^\d+,\d+,(\d{1,16}),[^;]*;|\[\s*(\d{1,10}\.\d+)\]")
 _DATE = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+|^\[(\w{3} \w{3} +\d+ [\d:]+ \d{4})\]|^\w{3} +\d+ [\d:]{8}")
+_OF_THE_KERNEL = re.compile(
+    r"""
+    \b\d{1,4},\d+,\d+,[-c+][^;]{0,80};                                    # /dev/kmsg
+    | \[\ *\+?\d+\.\d+\ *(?:<[\d. ]+>)?\] | \[\w{3}\ \w{3}\ +\d+\ [\d:]+\ \d{4}\]  # dmesg, with -d, -H or -T
+    | \d-\d\dT\d\d:\d\d:\d\d,\d{6}[-+] | ^kern\ *: | ^<[0-7]>               # with --time-format iso, -x or -r
+    | \bkernel: | _TRANSPORT"?\ ?[:=]\ ?"?kernel                          # syslog and the journal
+    | ^Linux\ version\ \d | \bNVRM: | \[drm\] | \b(?:amdgpu|hycu|hydcu):  # no prefix at all, as from dmesg -t
+    | ^[a-z][\w-]{1,30}\ [0-9a-f]{1,8}[-:][0-9a-f.:-]{1,20}:\             # a driver and its device
+    """,
+    re.VERBOSE,
+)
+# These are no log, even where a job's console has put a time before them.
+_REFUSAL = re.compile(r"\b(?:dmesg|journalctl): |-- No entries --|No journal files")
 
 
 class Event(NamedTuple):
@@ -114,23 +130,28 @@ class KernelLog:
         except OSError as error:
             reason = error.strerror
             self.closed_because = msg("the kernel log cannot be read ({path}: {error})", path=path, error=reason)
-        text = self._read()
-        if not text and not self.closed_because:
+        if len(raw := self._read()) > TOOL_OUTPUT.size:
+            self.close()
+            raise too_large(path, TOOL_OUTPUT)
+        text = raw.decode(errors="replace")
+        if not raw and not self.closed_because:
             # Containers put /dev/null there; no real log is empty.
             self.closed_because = msg("the kernel log cannot be read ({path} is empty)", path=path)
+        elif raw and not is_kernel_log(text):
+            self.closed_because = msg("the kernel log cannot be read ({path} holds no line of one)", path=path)
         self.history = self._events(text)
 
     def new_events(self) -> list[Event]:
-        return self._events(self._read())
+        return self._events(self._read().decode(errors="replace"))
 
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _read(self) -> str:
-        records = []
-        while self._descriptor is not None:
+    def _read(self) -> bytearray:
+        records = bytearray()
+        while self._descriptor is not None and len(records) <= TOOL_OUTPUT.size:
             try:
                 record = os.read(self._descriptor, 2**16)
             except BrokenPipeError:
@@ -140,8 +161,8 @@ class KernelLog:
                 break
             if not record:
                 break
-            records.append(record)
-        return b"".join(records).decode(errors="replace")
+            records += record
+        return records
 
     def _events(self, text: str) -> list[Event]:
         patterns = [rules.driver_lines for rules in self._parser.rules if rules.driver_lines]
@@ -153,6 +174,12 @@ class KernelLog:
             return event
         when = datetime.fromtimestamp(self._booted + event.seconds_since_boot)
         return event._replace(date=f"{when:%Y-%m-%d %H:%M:%S}")
+
+
+def is_kernel_log(text: str) -> bool:
+    """Whether any line is the kernel's. A log without faults is evidence; other text without faults is none."""
+    lines = map(str.strip, _NOISE.sub("", text).splitlines())
+    return any(_OF_THE_KERNEL.search(line) and not _REFUSAL.search(line) for line in lines)
 
 
 def _aer_event(line: str, reported: bool) -> Event | None:
