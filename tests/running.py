@@ -18,6 +18,7 @@ import pytest
 TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
 HAS_TORCH = find_spec("torch") is not None
+GREEN_JUNIT = '<testsuites><testsuite name="earlier"><testcase name="test_passed"/></testsuite></testsuites>'
 needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="torch is not installed")
 
 
@@ -44,7 +45,7 @@ def fork_server():
 
 
 class Acceptance:
-    def __init__(self, folder, *options, standin=None, env=None, python=sys.executable, before_exec=None):
+    def __init__(self, folder, *options, standin=None, env=None, python=sys.executable, before_exec=None, output=None):
         environment = user_environment()
         if standin:
             environment["GPUACCEPT_STANDIN"] = str(standin)
@@ -55,12 +56,12 @@ class Acceptance:
         self.process = subprocess.Popen(
             [python, "-m", "pytest", *map(str, options)],
             cwd=folder, env=environment | (env or {}), preexec_fn=before_exec,
-            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+            stdout=output or subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
         )  # fmt: skip
 
     def wait(self):
         try:
-            self.output = self.process.communicate(timeout=400)[0]
+            self.output = self.process.communicate(timeout=400)[0] or ""
         finally:
             self.process.kill()
         self.exit_code = self.process.returncode
@@ -75,7 +76,12 @@ class Acceptance:
 
     @property
     def verdict(self):
-        """Having checked that the exit code and every report agree with it."""
+        """Having checked that the terminal, the exit code and every report agree with it."""
+        assert f"\n{self.verdict_on_disk}: " in self.output
+        return self.record["verdict"]
+
+    @property
+    def verdict_on_disk(self):
         verdict = self.record["verdict"]
         failed = {case["id"].rpartition("::")[2] for case in self.record["cases"] if case["outcome"] == "failed"}
         assert set(self.failures()) == failed
@@ -85,7 +91,6 @@ class Acceptance:
         )
         assert verdict in (self.latest / "report.html").read_text().partition('id="verdict"')[2][:40]
         assert verdict in (self.latest / "report.md").read_text().splitlines()[0]
-        assert f"\n{verdict}: " in self.output
         return verdict
 
     def junit_cases(self, path=None):
@@ -117,11 +122,11 @@ def english_left(text):
     return re.findall(r"(?<![\w./-])[a-z']+(?:[,;:]? [a-z']+\b){2,}", re.sub(r"`[^`]*`", "``", text))
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def processes_naming(text):

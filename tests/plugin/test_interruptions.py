@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -9,10 +10,13 @@ import sys
 
 import pytest
 
+from fault_table import xid
+from pytest_gpuaccept.cli.main import main
 from running import Acceptance, is_alive, needs_torch, wait_until
 from standins.server import PROFILE
 
 LONG_BURN = ("--hw-gpus=2,3", "-k", "test_idle or test_stress", "--hw-set=workload.stress.duration=600")
+MILESTONES = ("-p", "standins.milestones")
 
 
 def restore_ctrl_c():
@@ -60,6 +64,97 @@ def test_a_wrong_product_found_before_ctrl_c_still_rejects(server, start):
 
     assert run.wait().verdict == "REJECTED"
     assert "wrong results in test_stress" in run.failures()["test_whole_run"]
+
+
+def verdict_so_far(run):
+    return json.loads((run.latest / "run.json").read_text())["verdict"] if run.latest.exists() else None
+
+
+def kill(run, dock, number=signal.SIGKILL):
+    """pytest itself, and not the proxy of its fork."""
+    os.kill(int((dock / "pid").read_text()), number)
+    return run.wait()
+
+
+def rebuilt(run, dock):
+    assert main(["judge", str(run.latest), f"--hw-report-dir={dock / 'again'}"]) == 1
+    assert main(["judge", str(dock / "again/latest"), f"--hw-report-dir={dock / 'twice'}"]) == 1
+    return (dock / "again/latest/report.md").read_text()
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=lambda number: number.name)
+@needs_torch
+def test_a_kernel_event_in_mid_burn_is_saved_at_once(server, start, dock, number):
+    run = start(server, *LONG_BURN, *MILESTONES)
+    wait_until(lambda: run.latest.exists() and "test_stress" in (run.latest / "telemetry.csv").read_text())
+    # Card 5 is not under test.
+    server.log(xid(79, 5), xid(62, 3))
+    wait_until(lambda: verdict_so_far(run) == "REJECTED")
+    kill(run, dock, number)
+
+    assert [(m["subject"], m["value"]) for m in run.measured("growth.xid_hardware")] == [("gpu3", 1)]
+    assert (run.latest / "evidence/kernel-events.log").read_text().count(xid(62, 3)) == 1
+    assert number == signal.SIGKILL or run.verdict == "REJECTED"
+    report = rebuilt(run, dock)
+    assert ("REJECTED" in report.splitlines()[0], "Xid 62" in report) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def test_it(judge):\n    judge('gemm_wrong.fp32', 1, on='cpu0')\n    DIE",
+        "def test_it():\n    assert False\ndef test_next():\n    DIE",
+    ],
+    ids=["within the check", "in the next"],
+)
+def test_a_fault_survives_a_kill_in_the_next_instant(bare_server, accept, site, dock, source):
+    source = "import os\n" + source.replace("DIE", "os.kill(os.getpid(), 9)")
+    run = accept(bare_server, site(source), "-k", "test_site", profile="cpu")
+
+    assert (run.exit_code, run.record["verdict"]) == (-9, "REJECTED")
+    assert "REJECTED" in rebuilt(run, dock).splitlines()[0]
+
+
+def stopped_in(hook, number, dock):
+    """The options for a plugin that sends the signal."""
+    source = f"@pytest.hookimpl(optionalhook=True)\ndef {hook}():\n    signal.raise_signal({number:d})\n"
+    (dock / "stops.py").write_text(f"import pytest, signal\n{source}")
+    return "-p", "stops", "-k", "test_software", "--hw-gpus=3"
+
+
+def test_a_run_that_is_killed_while_it_looks_for_cards_still_opens(server, accept, dock):
+    run = accept(server, *stopped_in("pytest_gpuaccept_discover", signal.SIGKILL, dock))
+    assert "the run ended before its checks began" in rebuilt(run, dock)
+
+
+@pytest.mark.parametrize("hook", ["pytest_gpuaccept_discover", "pytest_collection_modifyitems"])
+def test_a_signal_before_the_first_check(server, accept, dock, hook):
+    run = accept(server, *stopped_in(hook, signal.SIGTERM, dock))
+
+    assert (run.verdict, run.exit_code, len(run.record["cards"])) == ("INCOMPLETE", 2, 8)
+    assert [cause["cause"] for cause in run.record["causes"]] == ["unfinished"]
+
+
+def test_a_check_cannot_swallow_a_signal(bare_server, accept, site):
+    source = "import signal\ndef test_it():\n    try: signal.raise_signal(15)\n    except BaseException: pass\n"
+    run = accept(bare_server, site(source), "-k", "test_site", profile="cpu")
+
+    assert (run.verdict, run.exit_code) == ("INCOMPLETE", 2)
+    assert "interrupted (SIGTERM)" in run.failures()["test_it"]
+
+
+@pytest.mark.parametrize(
+    ("hook", "does", "verdict"),
+    [
+        ("pytest_sessionfinish", "signal.raise_signal(2)", "PARTIAL"),
+        ("pytest_terminal_summary", "signal.raise_signal(15)", "PARTIAL"),
+        ("pytest_sessionfinish", "1 / 0", "INCOMPLETE"),
+    ],
+)
+def test_nothing_at_the_very_end_costs_the_reports(bare_server, accept, dock, hook, does, verdict):
+    (dock / "late.py").write_text(f"import signal\ndef {hook}():\n    {does}\n")
+    run = accept(bare_server, "-p", "late", "-k", "test_processors", profile="cpu")
+    assert run.verdict_on_disk == verdict
 
 
 FILLS_THE_DISK = """

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from fault_table import HEALTH
-from running import ROOT, Acceptance
+from pytest_gpuaccept.profiles.loading import load_profile
+from running import ROOT, Acceptance, needs_torch
 from standins.server import bus_id, uuid
 
 ONE_CHECK = ("-k", "test_idle")
@@ -114,6 +115,7 @@ def test_a_projects_own_configuration_cannot_hide_checks_unnoticed(server, accep
     ("option", "says"),
     [
         ("-n2", "All cards are already tested at once"),
+        ("--forked", "--forked cannot be used in an acceptance"),
         ("--hw-gpus=9", "no GPU is '9'"),
         ("--hw-set=limits.gemm.bf61=3", "did you mean 'gemm.bf16'"),
         ("--hw-report-dir=/proc/none", "--hw-report-dir: cannot write to /proc/none"),
@@ -166,6 +168,64 @@ def test_last_failed_runs_only_the_case_that_failed(server, accept, dock):
     accept(server, *HEALTH, profile=None)
     run = accept(server, *HEALTH, "--lf", profile=None)
     assert [case.get("name") for case in run.junit_cases()] == ["test_idle[gpu3]"]
+
+
+def listed(run):
+    return [line.rpartition("::")[2] for line in run.output.splitlines() if "::" in line]
+
+
+def remember_failure(dock, case):
+    (dock / ".pytest_cache/v/cache").mkdir(parents=True)
+    (dock / ".pytest_cache/v/cache/lastfailed").write_text(json.dumps({case: True}))
+
+
+@needs_torch
+def test_last_failed_burns_all_the_cards_again(server, accept, dock):
+    remember_failure(dock, "gpuaccept/test_stress.py::test_stress[gpu3]")
+    run = accept(server, "--lf", "--hw-gpus=2,3")
+
+    assert [case.get("name") for case in run.junit_cases()] == ["test_stress[gpu2]", "test_stress[gpu3]"]
+    assert [m["detail"] for m in run.measured("load.total_power_mean")] == ["2 cards"]
+    assert "/ 2 selected" in run.output
+
+
+@pytest.mark.parametrize(
+    ("selection", "check"),
+    [
+        (("gpuaccept/test_stress.py::test_stress[gpu3]",), "test_stress[{}]"),
+        (("-k", "test_stress and gpu3"), "test_stress[{}]"),
+        (("gpuaccept/test_bandwidth.py::test_host_copy_together[gpu3-h2d]",), "test_host_copy_together[{}-h2d]"),
+    ],
+)
+def test_so_does_any_selection_but_that_of_cards(server, accept, selection, check):
+    run = accept(server, *selection, "--hw-gpus=1,3,5", "--co", "-q")
+    assert listed(run) == [check.format(f"gpu{index}") for index in (1, 3, 5)]
+
+
+def test_stepwise_goes_on_in_running_order_and_on_all_cards(server, accept, site):
+    source = "import pytest\n@pytest.mark.health\n@pytest.mark.all_cards\ndef test_mine(gpu): assert gpu.index != 3\n"
+    options = (site(source), "--sw", "--hw-gpus=2,3", "-k", "test_mine or test_chassis or test_launch_latency")
+    assert list(accept(server, *options).failures()) == ["test_mine[gpu3]", "test_whole_run"]
+
+    still_due = [f"{check}[gpu{index}]" for check in ("test_mine", "test_launch_latency") for index in (2, 3)]
+    assert listed(accept(server, *options, "--co", "-q")) == still_due
+
+
+def test_the_header_warns_of_what_the_profile_may_not_mean(server, accept, dock):
+    (dock / "ours.toml").write_text('extends = "h100-sxm"\nlimits."gemm.int8" = { min = 900 }\n')
+    header = accept(server, "-k", "test_chassis", profile="ours.toml").output.partition("collected")[0]
+    (warning,) = load_profile(str(dock / "ours.toml"), []).warnings
+    assert header.count(f"warning: {warning}") == 1
+
+
+@needs_torch
+def test_the_report_lists_only_the_loads_that_ran(server, accept):
+    server.card(3)["plant"] = "int_mm_crashes"
+    run = accept(server, "--hw-gpus=3", "-k", "test_gemm and (bf16 or int8)")
+
+    assert {m["check"].rpartition("-")[2] for m in run.measured("load.power_mean")} == {"bf16]", "int8]"}
+    table = (run.latest / "report.md").read_text().partition("## Power, temperature")[2]
+    assert ("bf16" in table, "int8" in table) == (True, False)
 
 
 def test_the_checkout_collects_the_checks_and_listing_writes_nothing(bare_server, tmp_path, preloaded):

@@ -1,3 +1,5 @@
+import pytest
+
 from running import documented_example
 
 MANY_ENDINGS = """
@@ -114,3 +116,177 @@ def test_a_check_that_cannot_be_imported_is_missing_evidence(server, accept, sit
     run = accept(server, site("import no_such_module"), "-m", "health")
     assert (run.verdict, run.exit_code) == ("INCOMPLETE", 1)
     assert "No module named 'no_such_module'" in run.failures()["test_whole_run"]
+
+
+# Each body, with the marks above it, and how it ends.
+BODIES = {
+    "passes": ("", "pass", "passed"),
+    "asserts": ("", "assert 1 == 2", "hardware"),
+    "raises": ("", "{}['key']", "evidence"),
+    "skips": ("", "raise unittest.SkipTest('no rack')", "skipped"),
+    "skips_by_pytest": ("", "pytest.skip('no rack')", "skipped"),
+    "is_marked_skip": ("@unittest.skip('no rack')", "assert False", "skipped"),
+    "xfails": ("@pytest.mark.xfail", "assert False", "hardware"),
+    "xfails_at_once": ("", "pytest.xfail('known')", "hardware"),
+    "is_expected_to_fail": ("@EXPECTED", "assert False", "hardware"),
+    "is_expected_to_raise": ("@EXPECTED", "{}['key']", "evidence"),
+    "passes_unexpectedly": ("@EXPECTED", "pass", "passed"),
+    "breaks_a_limit_and_skips": ("", "self.judge('gemm.bf16', 0, on='gpu0'); raise unittest.SkipTest", "hardware"),
+}
+CLASS = """
+import unittest
+import pytest
+EXPECTED = {expected}
+
+class TestIt({base}):
+    @pytest.fixture(autouse=True)
+    def fixtures(self, judge):
+        self.judge = judge
+"""
+AROUND_AND_WITHIN = """
+import unittest
+
+class Subtests(unittest.TestCase):
+    def test_some_fail(self):
+        for lane in range(4):
+            with self.subTest(lane=lane):
+                self.assertLess(lane % 2, 1)
+
+    def test_one_raises(self):
+        with self.subTest():
+            {}["key"]
+
+    def test_one_skips(self):
+        for lane in range(2):
+            with self.subTest(lane=lane):
+                if lane:
+                    self.skipTest("no such lane")
+
+    def test_all_skip(self):
+        with self.subTest():
+            self.skipTest("no such lane")
+
+    def test_a_skip_hides_nothing(self):
+        with self.subTest():
+            self.fail("wrong")
+        self.skipTest("never mind")
+
+    def test_left_out(self):
+        pass
+
+class SetUp(unittest.TestCase):
+    def setUp(self):
+        assert False
+
+    def test_set_up(self):
+        pass
+
+class TearDown(unittest.TestCase):
+    def tearDown(self):
+        raise OSError("gone")
+
+    def test_tear_down(self):
+        self.skipTest("never mind")
+
+class NoRack(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        raise unittest.SkipTest("no rack")
+
+    def test_class_skips(self):
+        pass
+"""
+SUBTESTS = """
+import pytest
+
+def test_some_fail(subtests):
+    for lane in range(3):
+        with subtests.test(lane=lane):
+            assert lane != 1
+
+@pytest.mark.xfail
+def test_xfail(subtests):
+    with subtests.test():
+        assert False
+
+def test_one_raises(subtests):
+    with subtests.test():
+        {}["key"]
+
+def test_one_skips(subtests):
+    with subtests.test():
+        pytest.skip("no such lane")
+    with subtests.test():
+        pass
+
+def test_all_skip(subtests):
+    with subtests.test():
+        pytest.skip("no such lane")
+"""
+
+
+def endings(run, module="test_site"):
+    cases = (case for case in run.record["cases"] if case["id"].startswith(f"site/{module}.py"))
+    return {case["check"].removeprefix("test_"): case["kind"] or case["outcome"] for case in cases}
+
+
+def test_a_unittest_case_ends_as_the_plain_form_does(server, accept, site):
+    methods = "".join(f"    {marks}\n    def test_{name}(self): {body}\n" for name, (marks, body, _) in BODIES.items())
+    site(CLASS.format(expected="pytest.mark.xfail", base="") + methods, "test_site_plain.py")
+    checks = site(CLASS.format(expected="unittest.expectedFailure", base="unittest.TestCase") + methods)
+    run = accept(server, checks, "-k", "test_site", "--hw-gpus=0")
+
+    assert run.verdict == "REJECTED"
+    assert endings(run) == endings(run, "test_site_plain") == {name: one[-1] for name, one in BODIES.items()}
+    assert ("14 failed" in run.output, "6 skipped" in run.output, "xfailed" in run.output) == (True, True, False)
+
+
+def test_subtests_and_fixtures_of_unittest(bare_server, accept, site):
+    run = accept(bare_server, site(AROUND_AND_WITHIN), "-k", "test_site and not left_out", profile="cpu")
+
+    assert run.verdict == "REJECTED"
+    assert endings(run) == {
+        "some_fail": "hardware",
+        "one_raises": "evidence",
+        "one_skips": "passed",
+        "all_skip": "skipped",
+        "a_skip_hides_nothing": "hardware",
+        "left_out": "deselected",
+        "set_up": "evidence",
+        "tear_down": "evidence",
+        "class_skips": "skipped",
+    }
+    assert run.failures()["test_some_fail"] == "host: 1 not less than 1 (lane=1)\nhost: 1 not less than 1 (lane=3)"
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="this pytest has no subtests")
+def test_pytests_own_subtests(bare_server, accept, site):
+    run = accept(bare_server, site(SUBTESTS), "-k", "test_site", profile="cpu")
+
+    assert run.verdict == "REJECTED"
+    assert endings(run) == {
+        "some_fail": "hardware",
+        "xfail": "hardware",
+        "one_raises": "evidence",
+        "one_skips": "passed",
+        "all_skip": "skipped",
+    }
+
+
+def test_a_module_that_skips_at_import_is_recorded_and_excuses_no_limit(bare_server, accept, site, dock):
+    source, profile = documented_example()
+    (dock / "ours.toml").write_text(profile.replace("h100-sxm", "cpu"))
+    checks = site(f"import pytest\npytest.importorskip('no_such_module')\n{source}")
+    run = accept(bare_server, checks, "-k", "test_processors or fft", profile="ours.toml")
+
+    (module,) = (case for case in run.record["cases"] if case["site"])
+    assert (module["id"], module["selected"]) == ("site/test_site.py::all", False)
+    assert module["not_applicable"].startswith("could not import 'no_such_module'")
+    assert run.verdict == "INCOMPLETE"
+    assert "custom.fft_error" in run.failures()["test_whole_run"]
+
+
+def test_a_forked_check_is_refused(bare_server, accept, site):
+    run = accept(bare_server, site("import pytest\n@pytest.mark.forked\ndef test_it(): pass"), profile="cpu")
+    assert (run.exit_code, "site/test_site.py::test_it: the marker `forked`" in run.output) == (4, True)
+    assert run.record["verdict"] == "INCOMPLETE"

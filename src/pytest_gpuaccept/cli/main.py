@@ -8,6 +8,10 @@ from typing import NoReturn
 from pytest_gpuaccept import __version__
 from pytest_gpuaccept.cli import calibrate, compare, fleet, judge, parse, profiles, serve_rdma
 from pytest_gpuaccept.core import BadInput
+from pytest_gpuaccept.reports.folder import Copies
+from pytest_gpuaccept.reports.named_copies import earlier_copies
+from pytest_gpuaccept.reports.text import printable_output
+from pytest_gpuaccept.system.streams import outlive_the_reader
 
 _BAD_INPUT = 4
 
@@ -19,6 +23,19 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    junit, page = earlier_copies(argv)
+    # A fleet's --html names a file on each host.
+    Copies(junit, None if "fleet" in argv[:1] else page).void()
+    with outlive_the_reader(), printable_output():
+        try:
+            return _run(argv)
+        finally:
+            # While a closed pipe is still harmless.
+            print(end="", flush=True)
+
+
+def _run(argv: Sequence[str]) -> int:
     parser = _Parser(prog="gpuaccept", description="Tools around a GPU server acceptance, which pytest itself runs.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

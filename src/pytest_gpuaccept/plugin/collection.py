@@ -18,7 +18,9 @@ from pytest_gpuaccept.workers.membership import HostPlacement
 
 _GROUPS_FOLDER = Path(__file__).resolve().parents[1] / "groups"
 _SHIPPED_PREFIX, _SITE_PREFIX = "gpuaccept/", "site/"
+_ORDER = (*GROUPS, SITE_GROUP)
 _CARD_FIXTURES = {"gpu", "gpus", "gpu_pair"}
+NO_FORKING = "cannot be used in an acceptance: a forked check can reach neither the cards' workers nor the record."
 
 
 def _import(file: Path) -> ModuleType:
@@ -62,6 +64,8 @@ class Collection:
         }
         for folder in config.option.hw_checks:
             self._add_site_checks(Path(folder).expanduser())
+        # pytest also ends a collection that was cut short, with items that no option has filtered.
+        self.is_complete = False
         self._planned: dict[str, Case] = {}
         self._rank: dict[tuple[str, ...], int] = {}
         given = config.args if config.args_source == pytest.Config.ArgsSource.ARGS else []
@@ -107,26 +111,37 @@ class Collection:
         made = yield
         if not isinstance(made, list):
             return made
-        made = list(filter(self._has_its_hardware, made))
-        for item in made:
-            if isinstance(item, pytest.Item):
-                self._rank.setdefault(_load_of(self.case_of(item)), len(self._rank))
-        return made
+        return list(filter(self._has_its_hardware, made))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """Whatever kind of test it is, and before anything can deselect it."""
+        self._rank.setdefault(self.load_of(item), len(self._rank))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
+        # Before as well, since --stepwise takes all that stands before the last failure to have passed.
+        items.sort(key=self._place)
         yield
-        usable, order = set(self._selected_cards()), (*GROUPS, SITE_GROUP)
-        kept = {item for item in items if usable.issuperset(self.case_of(item).cards) and self._is_wanted(item)}
+        kept = {item for item in items if self.has_its_cards(item) and self._is_wanted(item)}
         if dropped := [item for item in items if item not in kept]:
             config.hook.pytest_deselected(items=dropped)
+        items[:] = sorted(kept, key=self._place)
+        if forked := next((item for item in items if item.get_closest_marker("forked")), None):
+            raise pytest.UsageError(f"{forked.nodeid}: the marker `forked` {NO_FORKING}")
+        self.is_complete = True
 
-        def place(item: pytest.Item) -> tuple[int, int, int, str]:
-            case = self.case_of(item)
-            # The length puts gpu10 after gpu9.
-            return order.index(case.group), self._rank.get(_load_of(case), 0), len(case.id), case.id
+    def has_its_cards(self, item: pytest.Item) -> bool:
+        return set(self._selected_cards()).issuperset(self.case_of(item).cards)
 
-        items[:] = sorted(kept, key=place)
+    def load_of(self, item: pytest.Item) -> tuple[str, ...]:
+        """Cases that share a load run next to each other, so that all are judged as soon as it ends."""
+        case = self.case_of(item)
+        return case.id.partition("[")[0], case.variant
+
+    def _place(self, item: pytest.Item) -> tuple[int, int, int, str]:
+        case = self.case_of(item)
+        # The length puts gpu10 after gpu9.
+        return _ORDER.index(case.group), self._rank.get(self.load_of(item), 0), len(case.id), case.id
 
     def _selected_cards(self) -> list[str]:
         return [card.name for card in self._machine.cards if card.selection == "selected"]
@@ -181,8 +196,3 @@ class Collection:
             site=not item.nodeid.startswith(_SHIPPED_PREFIX),
         )
         return self._planned[item.nodeid]
-
-
-def _load_of(case: Case) -> tuple[str, ...]:
-    """Cases that share a load run next to each other, so that all are judged as soon as it ends."""
-    return case.id.partition("[")[0], case.variant

@@ -2,6 +2,10 @@
 
 import os
 import re
+import shlex
+import sys
+from collections.abc import Generator
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -9,9 +13,16 @@ import pytest
 
 from pytest_gpuaccept.installed import GROUPS
 from pytest_gpuaccept.names import LANGUAGES, LEVELS, REPORT_DIR
+from pytest_gpuaccept.reports.named_copies import earlier_copies
+
+# A failure from the moment that a verdict is owed, until there is one.
+EXIT_CODE = pytest.StashKey[int]()
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # The first hook that a plugin gets, and the only one before a bad option ends pytest.
+    if config := pluginmanager.get_plugin("pytestconfig"):
+        _void_earlier_copies(config)
     add = parser.getgroup("gpuaccept", "GPU server acceptance").addoption
     add("--hw-profile", metavar="NAME|PATH|auto", help="The limits to judge by (default: auto, to match each card).")
     add("--hw-level", choices=LEVELS, type=str.lower, help="Length of run (default: the profile's; quick under auto).")
@@ -25,19 +36,42 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("hw_profile", "The default for --hw-profile; a path is taken from this file's folder.")
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    """Only a verdict can make an acceptance exit 0, whatever a check or another plugin does to pytest."""
+    if status := (yield):
+        return status
+    if status := config.stash.get(EXIT_CODE, status):
+        print(f"gpuaccept: no verdict lets this run pass, so its exit code is {status:d}", file=sys.stderr)
+    return status
+
+
 # First, because pytest-html, pytest-benchmark and junitxml read the options that an acceptance sets.
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     typed = [str(arg) for arg in config.invocation_params.args if str(arg).startswith("--hw-")]
-    if config.option.help:
-        return
-    if _is_acceptance(config, bool(typed)):
+    is_acceptance = not config.option.help and _is_acceptance(config, bool(typed))
+    if "--hw-strict" in typed or (is_acceptance and config.option.hw_strict):
+        config.stash[EXIT_CODE] = pytest.ExitCode.TESTS_FAILED
+    if is_acceptance:
         from pytest_gpuaccept.plugin.configure import configure_acceptance
 
         configure_acceptance(config)
-    elif typed:
+    elif typed and not config.option.help:
         # Ignoring --hw-strict in silence would turn a build green.
         raise pytest.UsageError(f"{typed[0]} has no effect here: give --hw-profile (auto will do) to run an acceptance")
+
+
+def _void_earlier_copies(config: pytest.Config) -> None:
+    """So that no ending, however early, leaves the last build's results to be read as this one's."""
+    with suppress(ValueError, OSError):
+        added = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
+        arguments = [*added, *map(str, config.invocation_params.args)]
+        copies = earlier_copies(arguments)
+        if any(copies) and (any(one.startswith("--hw-") for one in arguments) or copies.are_of_an_acceptance()):
+            from pytest_gpuaccept.reports.folder import Copies
+
+            Copies(*copies).void()
 
 
 def _is_acceptance(config: pytest.Config, has_hw_option: bool) -> bool:

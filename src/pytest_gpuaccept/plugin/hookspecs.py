@@ -18,6 +18,7 @@ from pytest_gpuaccept.runtime.vendor import Machine
 
 MARKERS = {
     "needs_cards": "not collected on a machine with no card, as is implied by gpu, gpus and gpu_pair",
+    "all_cards": "on fewer cards it would be another test, so selecting one card's case selects every card's",
     "starts_torch(starts=True)": "its cards' workers import torch early, as is implied by loads and ranks",
     "between_hosts": "in pytestmark: the module is collected only in a fleet's step between hosts",
 }

@@ -2,30 +2,56 @@
 
 import time
 import traceback
+import unittest
 from collections.abc import Generator
+from dataclasses import dataclass
 
 import pytest
 
 from pytest_gpuaccept.core import SITE_GROUP, Fault, Message, NotApplicable, Problem, Unavailable, join, msg
+from pytest_gpuaccept.core.messages import with_asides
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.plugin.collection import Collection
+from pytest_gpuaccept.plugin.interruptions import Interruptions
+from pytest_gpuaccept.plugin.unittest_results import is_in_the_test, listen_to_unittest
 from pytest_gpuaccept.reports.folder import RunFolder
 from pytest_gpuaccept.runtime.session import Session
 
+_SKIPS = (pytest.skip.Exception, unittest.SkipTest)
+_ENDS_THE_RUN = (KeyboardInterrupt, pytest.exit.Exception)
+
+
+@dataclass
+class _Endings:
+    """Of the test function that is running, which has many if it has subtests."""
+
+    # The first exception that is not one of the ways in which a check is meant to end.
+    unexpected: BaseException | None = None
+    skipped_subtest: BaseException | None = None
+    ran_a_subtest: bool = False
+
 
 class CaseRecorder:
-    def __init__(self, session: Session, folder: RunFolder, collection: Collection) -> None:
+    def __init__(
+        self, session: Session, folder: RunFolder, collection: Collection, interruptions: Interruptions
+    ) -> None:
         self._session, self._recorder, self._folder, self._collection = session, session.recorder, folder, collection
+        self._interruptions = interruptions
+        self._endings: _Endings | None = None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             last_line = report.longreprtext.strip().splitlines()[-1].removeprefix("E").strip()
             self._add_error(msg("{module} could not be collected: {error}", module=report.nodeid, error=last_line))
         elif report.skipped:
+            said = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
             skipped = Case(id=f"{report.nodeid}::all", group=SITE_GROUP, site=True, selected=False)
+            skipped.not_applicable = Message(said.removeprefix("Skipped").removeprefix(": ")) or msg("skipped")
             self._recorder.run.cases.append(skipped)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if not self._collection.is_complete:
+            return
         node, selected = self._session.node, list(map(self._collection.case_of, session.items))
         self._recorder.run.cases += self._collection.plan(selected)
         for item, case in zip(session.items, selected, strict=True):
@@ -36,6 +62,7 @@ class CaseRecorder:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._interruptions.raise_if_asked()
         case = self._recorder.case = self._collection.case_of(item)
         began = time.monotonic()
         # On an interruption the case stays current, and is failed when the session finishes.
@@ -47,18 +74,23 @@ class CaseRecorder:
         return result
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
-        unexpected = None
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        endings = self._endings = _Endings()
+        listen_to_unittest(item, self._test_ended, self._subtest_ended)
         try:
             yield
-        except (KeyboardInterrupt, pytest.exit.Exception):
-            raise
         except BaseException as error:
-            unexpected = None if self._record(error) else error
-        case = self._session.finish_case()
+            self._test_ended(error)
+        finally:
+            self._endings = None
+        # The check may have caught the KeyboardInterrupt, and then has not run as it was written.
+        self._interruptions.raise_if_asked()
+        if endings.skipped_subtest and not endings.ran_a_subtest:
+            self._record(endings.skipped_subtest)
+        case = self._finish_case()
         # A plain assert, or a bug, keeps pytest's own traceback.
-        if unexpected and len(case.findings) == 1 and not case.waived:
-            raise unexpected
+        if endings.unexpected and len(case.findings) == 1 and not case.waived:
+            raise endings.unexpected
         if case.outcome == "failed":
             pytest.fail(str(case.message), pytrace=False)
         if case.outcome == "skipped":
@@ -73,16 +105,20 @@ class CaseRecorder:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         case = self._recorder.case
+        if self._endings:
+            # While the test function is still running, only a subtest is reported.
+            self._subtest_ended(call.excinfo.value if call.excinfo else None)
+            return report
         if call.when != "call" and call.excinfo:
             if report.skipped and not case.site:
                 # Another plugin's skip, which is a deselection by other means.
                 case.selected = False
             else:
                 self._record(call.excinfo.value, in_the_test=False)
-            self._session.finish_case()
+            self._finish_case()
         elif report.failed and case.outcome != "failed":
             self._add_error(Message(report.longreprtext))
-            self._session.finish_case()
+            self._finish_case()
         if case.outcome == "failed" and (call.when == "call" or call.excinfo) and not report.failed:
             report.outcome, report.longrepr = "failed", str(case.message)
             vars(report).pop("wasxfail", None)
@@ -92,24 +128,47 @@ class CaseRecorder:
             report.outcome, report.longrepr = "skipped", (*place, str(case.message))
         return report
 
-    def _record(self, error: BaseException, *, in_the_test: bool = True) -> bool:
+    def _finish_case(self) -> Case:
+        with self._interruptions.deferred():
+            return self._session.finish_case()
+
+    def _test_ended(self, error: BaseException, subtest: str = "") -> None:
+        if isinstance(error, _ENDS_THE_RUN):
+            raise error
+        # What a check makes of an interruption, such as an assertion in its clean-up, is no evidence.
+        self._interruptions.raise_if_asked()
+        assert self._endings
+        if not self._record(error, subtest, in_the_test=is_in_the_test(error)):
+            self._endings.unexpected = self._endings.unexpected or error
+
+    def _subtest_ended(self, error: BaseException | None, subtest: str = "") -> None:
+        assert self._endings
+        if isinstance(error, _SKIPS):
+            self._endings.skipped_subtest = error
+            return
+        self._endings.ran_a_subtest = True
+        if error:
+            self._test_ended(error, subtest)
+
+    def _record(self, error: BaseException, subtest: str = "", *, in_the_test: bool = True) -> bool:
         """Whether the exception is one of the ways in which a check is meant to end."""
         case = self._recorder.case
         if isinstance(error, Fault):
             self._recorder.add_problem(error.problem)
         elif isinstance(error, NotApplicable):
             case.not_applicable = error.reason
-        elif isinstance(error, pytest.skip.Exception):
+        elif isinstance(error, _SKIPS):
             case.not_applicable = Message(error) or msg("skipped")
         elif isinstance(error, Unavailable):
             case.unavailable = error.reason
         elif in_the_test and case.site and isinstance(error, AssertionError | pytest.fail.Exception):
-            self._recorder.add_problem(Problem("hardware", "assertion", Message(error) or msg("an assertion failed")))
+            message = with_asides(Message(error) or msg("an assertion failed"), subtest)
+            self._recorder.add_problem(Problem("hardware", "assertion", message))
             return False
         else:
             raised = msg("the check raised {type}: {error}", type=type(error).__name__, error=error)
             trace = "".join(traceback.format_tb(error.__traceback__, limit=-3)).rstrip()
-            self._add_error(join([raised, trace], "lines"))
+            self._add_error(join([with_asides(raised, subtest), trace], "lines"))
             return False
         return True
 

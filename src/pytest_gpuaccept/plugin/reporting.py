@@ -1,31 +1,39 @@
 """Show the run in the terminal, write the reports at its end, and make the exit code the verdict's."""
 
-import signal
+import os
+import threading
 from collections import Counter
 from collections.abc import Generator
 from contextlib import nullcontext
-from datetime import datetime
 from functools import partial
 from html import escape
 from typing import Any
 
 import pytest
 
-from pytest_gpuaccept.core import Problem, msg
-from pytest_gpuaccept.core.record import Case
-from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
+from pytest_gpuaccept.core import Problem, msg, with_asides
+from pytest_gpuaccept.core.record import WHOLE_RUN, Case
+from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code, with_problem
+from pytest_gpuaccept.plugin.entry import EXIT_CODE
+from pytest_gpuaccept.plugin.interruptions import Interruptions
 from pytest_gpuaccept.reports.folder import RunFolder
 from pytest_gpuaccept.reports.terminal import summary_lines
 from pytest_gpuaccept.runtime.session import Session
-from pytest_gpuaccept.system.signals import handle_signals
+from pytest_gpuaccept.workers import clock
 
 _PYTEST_FAILED = (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
+_PYTEST_ERROR = Problem("evidence", "error", msg("pytest stopped with an error of its own"))
 
 
 class Reporter:
-    def __init__(self, config: pytest.Config, session: Session, folder: RunFolder) -> None:
+    def __init__(
+        self, config: pytest.Config, session: Session, folder: RunFolder, interruptions: Interruptions
+    ) -> None:
         self._config, self._session, self._recorder, self._folder = config, session, session.recorder, folder
-        self._run = session.recorder.run
+        self._run, self._interruptions = session.recorder.run, interruptions
+        # Taken for good by the thread that ends the run.
+        self._ending = threading.Lock()
+        interruptions.abandon = self._abandon
         session.loads.runner.on_progress = self._show_progress
         # pytest-html writes its page here, and the report then takes that page in.
         self._html_page = self._folder.page if hasattr(config.option, "htmlpath") else None
@@ -35,11 +43,15 @@ class Reporter:
     def pytest_report_header(self) -> list[str]:
         models = Counter(card.model or card.pci_id or "unknown card" for card in self._run.cards)
         cards = ", ".join(f"{count} x {model}" for model, count in models.items()) or "no GPU found"
-        return [f"gpuaccept: profile {self._run.profile.name}, level {self._run.level}; {cards}", *self._run.notes]
+        profiles = (self._run.profile, *self._run.card_profiles.values())
+        warnings = dict.fromkeys(f"warning: {warning}" for profile in profiles for warning in profile.warnings)
+        heading = f"gpuaccept: profile {self._run.profile.name}, level {self._run.level}; {cards}"
+        return [heading, *self._run.notes, *warnings]
 
     # First, so that the cards do not burn on while pytest formats its traceback.
     @pytest.hookimpl(tryfirst=True)
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interruptions.ignore_from_now()
         self._session.node.stop()
         # pytest also ends this way after a collection error, or for --stepwise.
         self._recorder.run.interrupted = not isinstance(excinfo.value, pytest.Session.Interrupted)
@@ -47,19 +59,29 @@ class Reporter:
     # Innermost: the verdict is known before pytest-html writes, and final before the terminal prints.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None, None, None]:
-        # An impatient second Ctrl-C must not cost the reports. Every wait in here is bounded.
-        with handle_signals(signal.SIG_IGN):
-            cut_short = self._close_record(exitstatus)
-            self._run = evaluate(self._recorder.run)
+        self._interruptions.ignore_from_now()
+        self._ending.acquire()
+        if str(session.shouldfail).startswith("session-timeout"):
+            self._recorder.run.interrupted = any(case.selected and not case.finished for case in self._run.cases)
+        # A KeyboardInterrupt can reach pytest as some other exception.
+        pytest_failed = exitstatus in _PYTEST_FAILED and not self._interruptions.reason
+        cut_short = self._close_record(pytest_failed)
+        self._run = evaluate(self._recorder.run)
+        html = ""
+        try:
             for case in self._run.cases:
-                if case.outcome == "failed" and case.id in (cut_short, self._recorder.whole.id):
+                if case.outcome == "failed" and (not case.finished or case.id in (cut_short, WHOLE_RUN)):
                     _report_failure(session, case)
-            html = ""
             with self._folder.writing(self._folder.page):
                 yield
                 html = self._html_page.read_text(encoding="utf-8") if self._html_page else ""
+        except BaseException:
+            self._run = evaluate(with_problem(self._run, _PYTEST_ERROR))
+            raise
+        finally:
             self._run = self._folder.finish(self._run, self._config.option.hw_lang, html)
-            if exitstatus not in _PYTEST_FAILED:
+            self._config.stash[EXIT_CODE] = exit_code(self._run)
+            if not pytest_failed:
                 session.exitstatus = exit_code(self._run)
 
     @pytest.hookimpl(optionalhook=True)
@@ -88,21 +110,37 @@ class Reporter:
             with capture.global_and_fixture_disabled() if capture else nullcontext():
                 terminal.write(f"\n  {text} ", flush=True)
 
-    def _close_record(self, exitstatus: int) -> str:
+    def _abandon(self) -> None:
+        """pytest cannot end while a check holds its thread."""
+        self._ending.acquire()
+        status: int = pytest.ExitCode.INTERRUPTED
+        try:
+            self._close_record(pytest_failed=False)
+            self._run = self._folder.finish(evaluate(self._recorder.run), self._config.option.hw_lang)
+            status = exit_code(self._run)
+            self._show_progress(f"{self._run.verdict}: {self._interruptions.reason}. Report: {self._folder.page}\n")
+        finally:
+            os._exit(status)
+
+    def _close_record(self, pytest_failed: bool) -> str:
         """Returns the id of the case that was cut short, if any."""
-        recorder, running = self._recorder, self._recorder.case
+        recorder, running, reason = self._recorder, self._recorder.case, self._interruptions.reason
+        recorder.run.interrupted |= bool(reason)
         if running is not recorder.whole:
-            recorder.add_problem(Problem("evidence", "unfinished", msg("the check was interrupted")))
+            message = with_asides(msg("the check was interrupted"), reason)
+            recorder.add_problem(Problem("evidence", "unfinished", message))
         recorder.case = recorder.whole
         self._session.node.stop()
         self._folder.free_reserve()
         self._config.hook.pytest_gpuaccept_finish(config=self._config, node=self._session.node, recorder=recorder)
         self._session.finish()
-        if exitstatus in _PYTEST_FAILED:
-            recorder.add_problem(Problem("evidence", "error", msg("pytest stopped with an error of its own")))
+        if pytest_failed:
+            recorder.add_problem(_PYTEST_ERROR)
         if self._folder.trouble:
             recorder.add_problem(self._folder.trouble)
-        recorder.run.ended = datetime.now().astimezone()
+        # While it is still unfinished, since other plugins have yet to end, and may hang.
+        recorder.save()
+        recorder.run.ended = clock.date()
         return running.id
 
 
@@ -111,6 +149,9 @@ def _report_failure(session: pytest.Session, case: Case) -> None:
     path, _, name = case.id.partition("::")
     session.testscollected += all(item.nodeid != case.id for item in session.items)
     report = partial(pytest.TestReport, case.id, (path, None, name), {}, extras=[])
-    session.config.hook.pytest_runtest_logreport(report=report("passed", None, "setup"))
-    session.config.hook.pytest_runtest_logreport(report=report("failed", str(case.message), "call"))
-    session.config.hook.pytest_runtest_logreport(report=report("passed", None, "teardown"))
+    # --stepwise would go on from here, and not from the check that stopped the run.
+    plugins = session.config.pluginmanager
+    log = plugins.subset_hook_caller("pytest_runtest_logreport", [plugins.get_plugin("stepwiseplugin")])
+    log(report=report("passed", None, "setup"))
+    log(report=report("failed", str(case.message), "call"))
+    log(report=report("passed", None, "teardown"))

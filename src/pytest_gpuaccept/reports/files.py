@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
@@ -36,14 +37,33 @@ def replace_file(path: Path, text: str) -> None:
         file.write(text)
 
 
-def new_folder(parent: Path, owner: str, time: datetime) -> Path:
-    parent.mkdir(parents=True, exist_ok=True)
+def new_folder(parent: Path, owner: str, time: datetime, files: Mapping[str, str] | None = None) -> Path:
+    """It appears with all of `files` in it, so that no kill leaves it without them."""
     name = f"{re.sub(r'[^A-Za-z0-9_.-]', '_', owner)}-{time:%Y%m%d-%H%M%S}"
+    parent.mkdir(parents=True, exist_ok=True)
+    if not files:
+        return _take_free_name(parent, name, Path.mkdir)
+    draft = _take_free_name(parent, f".{name}", Path.mkdir)
+    try:
+        for file, text in files.items():
+            replace_file(draft / file, text)
+        return _take_free_name(parent, name, draft.rename)
+    except OSError:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
+
+
+def _take_free_name(parent: Path, name: str, take: Callable[[Path], object]) -> Path:
     for number in count(1):
         path = parent / (name if number == 1 else f"{name}-{number}")
-        with suppress(FileExistsError):
-            path.mkdir()
-            break
+        try:
+            if not os.path.lexists(path):
+                take(path)
+                break
+        except OSError:
+            # Another run may have taken it just now.
+            if not os.path.lexists(path):
+                raise
     return path
 
 

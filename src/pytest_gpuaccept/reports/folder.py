@@ -7,12 +7,12 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from pytest_gpuaccept.core import MIB, Problem, Result, cannot_write
+from pytest_gpuaccept.core import MIB, BadInput, Problem, Result, cannot_write
 from pytest_gpuaccept.core.device import Card, Sample
 from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.core.record_file import encode_run
@@ -44,20 +44,31 @@ class Copies:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     replace_file(path, text)
 
+    def void(self) -> None:
+        """Before the options are checked, when it is too soon to complain of them."""
+        for one in (Copies(junit=self.junit), Copies(page=self.page)):
+            with suppress(BadInput):
+                one.claim()
+
 
 class RunFolder:
-    def __init__(self, parent: Path, host: str, started: datetime, copies: Copies) -> None:
+    def __init__(self, parent: Path, host: str, started: datetime, copies: Copies, first: Run | None = None) -> None:
+        """`first` is the record that stands until one is saved."""
         # The first write that failed. Later ones are still tried.
         self.trouble: Problem | None = None
         self._appending, self._finished, self._copies = threading.Lock(), False, copies
+        files = {
+            "junit.xml": unfinished_junit(),
+            "report.html": _UNFINISHED,
+            "measurements.csv": csv_lines(csv_files.MEASUREMENT_COLUMNS),
+            "telemetry.csv": csv_lines(csv_files.TELEMETRY_COLUMNS),
+        }
+        if first:
+            files["run.json"] = encode_run(first).decode()
         with as_bad_input("--hw-report-dir", parent):
-            self.path = new_folder(parent, host, started)
+            self.path = new_folder(parent, host, started, files)
             self.evidence, self.page = self.path / "evidence", self.path / "report.html"
             self.evidence.mkdir()
-            replace_file(self.path / "junit.xml", unfinished_junit())
-            replace_file(self.page, _UNFINISHED)
-            replace_file(self.path / "measurements.csv", csv_lines(csv_files.MEASUREMENT_COLUMNS))
-            replace_file(self.path / "telemetry.csv", csv_lines(csv_files.TELEMETRY_COLUMNS))
             self._reserve = tempfile.TemporaryFile(dir=self.path, buffering=0)  # noqa: SIM115
             # A Mac, on which a saved run may be judged, has no such call.
             if hasattr(os, "posix_fallocate"):

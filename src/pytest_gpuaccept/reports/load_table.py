@@ -3,7 +3,8 @@
 from statistics import fmean
 
 from pytest_gpuaccept.core import N_, msg, registry
-from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.core.metric import EVERY_LOAD
+from pytest_gpuaccept.core.record import Case, Run
 
 LEGEND = N_("Means over the cards; in brackets, the highest that any card reached.")
 _SENSORS = {
@@ -23,7 +24,8 @@ Values = dict[str, list[float]]
 
 def rows(run: Run) -> list[list[str]]:
     light = {name for name, check in registry().checks.items() if check.light_load}
-    left_out = {case.id for case in run.cases if case.check in light}
+    with_results = {measured.check for measured in run.measurements if run.metric_of(measured).check != EVERY_LOAD}
+    left_out = {case.id for case in run.cases if case.check in light or not (case.id in with_results or _ran(case))}
     phases: dict[str, Values] = {}
     for measured in run.measurements:
         kind, _, reading = measured.metric.partition(".")
@@ -33,6 +35,11 @@ def rows(run: Run) -> list[list[str]]:
         phases.setdefault(phase, {}).setdefault(name, []).append(measured.value)
     table = ([phase, *_cells(values)] for phase, values in phases.items())
     return [cells for cells in table if set(cells[1:]) != {"-"}]
+
+
+def _ran(case: Case) -> bool:
+    """Of a case with no result. The sensors are also read around a load that is refused, or fails to start."""
+    return case.outcome == "passed" or any(problem.kind == "hardware" for problem in case.problems)
 
 
 def _cells(values: Values) -> list[str]:

@@ -1,64 +1,86 @@
 """Charge each kernel log event to its card, or to the host."""
 
 import threading
-from collections import deque
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 from pytest_gpuaccept.core import HOST
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.runtime.vendor import vendors
-from pytest_gpuaccept.system.kernel_log import AER, FAULTS, MOST_LINES_KEPT, Event, KernelLog, LogParser
+from pytest_gpuaccept.system.kernel_log import AER, MOST_LINES_KEPT, Event, KernelLog, LogParser
 from pytest_gpuaccept.system.pci import PciBus
-
-_NOT_PRINTED = ("component", "label")
 
 
 def log_parser() -> LogParser:
     return LogParser(vendor.log_rules for vendor in vendors())
 
 
-def parse_kernel_log(text: str) -> tuple[dict[str, Any], bool]:
-    """For `gpuaccept parse`."""
-    events = log_parser().feed(text)
-    faults = sum(event.severity in FAULTS for event in events)
-    lines = sum(bool(line.strip()) for line in text.splitlines())
-    printed = [{key: value for key, value in event._asdict().items() if key not in _NOT_PRINTED} for event in events]
-    return {"lines": lines, "faults": faults, "events": printed}, lines > 0 and not faults
-
-
 class Events:
-    def __init__(self, bus: PciBus, cards: Sequence[Card]) -> None:
+    def __init__(
+        self, bus: PciBus, cards: Sequence[Card], keep: Callable[[str, str], None] = lambda file, text: None
+    ) -> None:
+        """`keep` appends the log's own lines to a file of evidence, as they are read."""
         parser = log_parser()
         self._log, self._bus, self._cards = KernelLog(bus.sysroot, parser), bus, cards
         self._rules = {source: rules for rules in parser.rules for source in rules.sources}
         self._paths = {card.name: bus.path_to_root(card.bus_id) for card in cards if card.bus_id}
         self._lock = threading.Lock()
-        self._waiting: dict[str, list[Event]] = {}
-        self.closed_because, self.driver_lines = self._log.closed_because, self._log.driver_lines
+        # By subject and severity, so that a flood of corrected errors cannot push a fault out.
+        self._waiting: dict[tuple[str, str], list[Event]] = {}
+        self._keep, self._lines_kept = keep, Counter[str]()
+        self.closed_because = self._log.closed_because
         self.of_removed_cards: list[Event] = []
-        self.lines: deque[str] = deque(maxlen=MOST_LINES_KEPT)
         self.history: dict[str, list[Event]] = {}
-        self._assign(self._log.history, self.history)
+        self._keep_lines(self._log.history)
+        for event in self._log.history:
+            for subject in self._subjects(event):
+                self.history.setdefault(subject, []).append(event)
+
+    def waiting(self) -> dict[str, list[Event]]:
+        """By subject, what `take` would give from the log now."""
+        by_subject: dict[str, list[Event]] = {}
+        with self._lock:
+            self._read()
+            for (subject, _), events in self._waiting.items():
+                by_subject.setdefault(subject, []).extend(events)
+        return by_subject
 
     def take(self, subject: str, from_driver: list[Event] | None = None) -> list[Event] | None:
         """What is new since the last call; None if neither the log nor the driver reports events."""
         with self._lock:
-            self._assign(self._log.new_events(), self._waiting)
-            events = self._waiting.pop(subject, [])
+            self._read()
+            own = [key for key in self._waiting if key[0] == subject]
+            events = [event for key in own for event in self._waiting.pop(key)]
         if self.closed_because and from_driver is None:
             return None
         logged = {event.code for event in events}
         return events + [event for event in from_driver or () if event.code not in logged]
 
     def close(self) -> None:
-        self._log.close()
+        with self._lock:
+            self._log.close()
 
-    def _assign(self, events: Iterable[Event], into: dict[str, list[Event]]) -> None:
+    def _read(self) -> None:
+        events = self._log.new_events()
+        self._keep_lines(events)
         for event in events:
-            self.lines.append(event.line)
             for subject in self._subjects(event):
-                into.setdefault(subject, []).append(event)
+                if len(alike := self._waiting.setdefault((subject, event.severity), [])) < MOST_LINES_KEPT:
+                    alike.append(event)
+
+    def _keep_lines(self, events: Iterable[Event]) -> None:
+        self._append("kernel-events.log", ((event.severity, event.line) for event in events))
+        self._append("kernel-driver.log", (("driver", line) for line in self._log.driver_lines))
+        self._log.driver_lines.clear()
+
+    def _append(self, file: str, lines: Iterable[tuple[str, str]]) -> None:
+        kept = []
+        for kind, line in lines:
+            self._lines_kept[kind] += 1
+            if self._lines_kept[kind] <= MOST_LINES_KEPT:
+                kept.append(f"{line}\n")
+        if kept:
+            self._keep(file, "".join(kept))
 
     def _subjects(self, event: Event) -> list[str]:
         if event.source == AER:

@@ -23,7 +23,7 @@ class Node:
         self.cards, self.ports, self.profile, self.level = machine.cards, machine.ports, profiles.host, level
         self.host, self.bus, self.processors = Host(sysroot), PciBus(sysroot), Processors(sysroot)
         self.evidence, self.keep_evidence, self.log = log.evidence, log.keep_evidence, log
-        self.events = Events(self.bus, machine.cards)
+        self.events = Events(self.bus, machine.cards, log.keep_evidence)
         # The selected cards only.
         self.devices = {
             card.name: Device(card, profiles.of(card.name), machine.monitors.get(card.name), self.bus, log.evidence)

@@ -1,11 +1,12 @@
 """Write observations into the record as the run goes, and keep the copy on disk current."""
 
 import math
+import threading
 import time
-from collections.abc import Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from numbers import Real
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pytest_gpuaccept.core import Message, Problem, Subject, msg, nearest_hint, registry
 from pytest_gpuaccept.core.device import Card, Sample
@@ -16,7 +17,7 @@ from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.runtime.readings import Reading
 
-# measurements.csv takes each value at once; run.json, which is rewritten whole, waits this long or for the next load.
+# measurements.csv takes each value at once; run.json, which is rewritten whole, waits this long unless it is urgent.
 _SAVE_SECONDS = 1.0
 # A large record waits longer, so that saving it takes no more than this share of the time.
 _SAVE_SHARE = 0.05
@@ -35,6 +36,14 @@ class EvidenceLog(Protocol):
     def save_record(self, run: Run) -> None: ...
 
 
+class Unrecorded(NamedTuple):
+    """What has been seen, and no case has recorded yet. It is in the copy on disk, in case none ever does."""
+
+    measurements: Sequence[Measurement] = ()
+    # These go to the whole run.
+    problems: Sequence[Problem] = ()
+
+
 class Recorder:
     def __init__(self, run: Run, log: EvidenceLog) -> None:
         self.run, self._log = run, log
@@ -43,7 +52,8 @@ class Recorder:
         self.case = self.whole
         self._taken: set[tuple[str, ...]] = set()
         self._saved: tuple[object, ...] = ()
-        self._due = 0.0
+        self._due, self._saving, self._saved_as_rejected = 0.0, threading.Lock(), False
+        self.unrecorded: Callable[[], Unrecorded] = Unrecorded
         run.cases.append(self.whole)
         self.save()
 
@@ -55,6 +65,9 @@ class Recorder:
         self._taken.add(identity)
         self.run.measurements.append(measured)
         self._log.keep_measurement(measured)
+        # A shipped check ends as soon as it has judged, but a site's can go on for any time.
+        if measured.outcome == "failed" and self.case.site:
+            self._save_if_it_rejects()
 
     def evaluated(
         self, metric: str, value: object, subject: str, *, card: str | None = None, detail: str = "", **fields: Any
@@ -94,25 +107,49 @@ class Recorder:
     def add_problem(self, problem: Problem) -> None:
         if problem not in self.case.problems:
             self.case.problems.append(problem)
+            if problem.kind == "hardware" and self.case.site:
+                self._save_if_it_rejects()
 
     def evaluate_case(self) -> Case:
         """Brings the running case's outcome up to date, for pytest to report."""
         evaluated = evaluate_case(self.run, self.case).case
         for field in ("outcome", "kind", "findings", "waived", "message"):
             setattr(self.case, field, getattr(evaluated, field))
+        if self.case.kind == "hardware" and not self._saved_as_rejected:
+            self.save()
         return self.case
 
     def save(self) -> None:
-        """Unless nothing was recorded since, as between the rounds of one check's loads."""
-        run, began = self.run, time.monotonic()
-        recorded: list[Sized] = [run.cases, run.measurements, run.observations, run.notes, self.case.problems]
-        if (state := (*map(len, recorded), sum(case.finished for case in run.cases))) != self._saved:
-            self._log.save_record(evaluate(run))
-            self._saved, self._due = state, began + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVE_SHARE)
+        """Unless nothing is new, as between the rounds of one check's loads. Safe from any thread."""
+        with self._saving:
+            # First, so that what a case records meanwhile is saved twice rather than not at all.
+            began, unrecorded, run = time.monotonic(), self.unrecorded(), self.run
+            recorded: list[Sized] = [run.cases, run.measurements, run.observations, run.notes]
+            progress = sum(case.finished + len(case.problems) for case in run.cases)
+            if (state := (*map(len, recorded), progress, unrecorded)) == self._saved:
+                return
+            evaluated = evaluate(self._copy_with(unrecorded))
+            self._log.save_record(evaluated)
+            self._saved, self._saved_as_rejected = state, evaluated.verdict == "REJECTED"
+            self._due = began + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVE_SHARE)
 
     def save_if_due(self) -> None:
         if time.monotonic() >= self._due:
             self.save()
+
+    def _save_if_it_rejects(self) -> None:
+        if not self._saved_as_rejected and evaluate_case(self.run, self.case).case.kind == "hardware":
+            self.save()
+
+    def _copy_with(self, unrecorded: Unrecorded) -> Run:
+        """One that stays still while it is evaluated."""
+        run = self.run
+        cases = [
+            case.replace(problems=[*case.problems, *(unrecorded.problems if case is self.whole else ())])
+            for case in run.cases
+        ]
+        measurements = [*run.measurements, *unrecorded.measurements]
+        return run.replace(cases=cases, measurements=measurements, observations=[*run.observations], notes=[*run.notes])
 
 
 def _as_message(text: str) -> Message:

@@ -12,6 +12,7 @@ from pytest_gpuaccept.runtime.programs import Programs
 from pytest_gpuaccept.runtime.ranks import Ranks
 from pytest_gpuaccept.runtime.recorder import EvidenceLog, Recorder
 from pytest_gpuaccept.runtime.vendor import Machine
+from pytest_gpuaccept.runtime.watcher import Watcher
 
 
 class Session:
@@ -21,6 +22,7 @@ class Session:
         self.loads = Loads(self.node, self.recorder)
         self.ranks = Ranks(self.loads)
         self.programs = Programs(self.loads, self.ranks)
+        self._watcher = Watcher(self.loads, self.recorder)
 
     def gpu(self, name: str) -> Gpu:
         return Gpu(self.node.devices[name], self.loads)
@@ -32,11 +34,8 @@ class Session:
 
     def finish(self) -> None:
         """After `node.stop`: records what belongs to no case, and closes."""
+        self._watcher.close()
         self.loads.record_leftovers()
-        events = self.node.events
-        for file, lines in (("kernel-events.log", events.lines), ("kernel-driver.log", events.driver_lines)):
-            if lines:
-                self.node.keep_evidence(file, "".join(f"{line}\n" for line in lines))
         sensor_warnings: dict[Message, list[str]] = {}
         for device in self.node.devices.values():
             for warning in device.sensors.read(lambda monitor: monitor.warnings()) or ():
@@ -47,5 +46,6 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        self._watcher.close()
         self.node.close()
         self.ranks.reset()

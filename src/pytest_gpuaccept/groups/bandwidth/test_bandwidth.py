@@ -28,6 +28,7 @@ def test_host_copy(gpu: Gpu, copy: str, loads: Loads, judge: Judge) -> None:
         judge.note(msg("{card} copied from another NUMA node: this process may use no CPU of node {node}.", **params))
 
 
+@pytest.mark.all_cards
 @pytest.mark.parametrize("copy", PINNED_COPIES)
 def test_host_copy_together(gpu: Gpu, gpus: list[Gpu], copy: str, loads: Loads, judge: Judge) -> None:
     """And still does while all the others copy, which shows what they share."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import pytest
+
 from pytest_gpuaccept.core.device import SENSORS
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
 from pytest_gpuaccept.runtime.api import Device, Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
@@ -18,6 +20,7 @@ else:
 _LEAST_OF_DURATION = 0.95
 
 
+@pytest.mark.all_cards
 def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
     """Each card stays correct, fast, steady and cool at full power."""
     run = loads.run(workload.measure, Stress, peaks=_hottest).of(gpu)
