@@ -158,13 +158,6 @@ def test_a_link_that_was_read_only_at_rest_is_not_rejected(judge):
     assert judge('limits."pcie.generation" = 5', run=run)[1].verdict == "INCOMPLETE"
 
 
-def test_an_edited_original_is_reported(tmp_path, capsys):
-    original = save(accepted_run(), tmp_path)
-    (original / "run.json").write_text((original / "run.json").read_text() + " ")
-    main(["judge", str(original), f"--hw-report-dir={tmp_path}"])
-    assert "changed after its run, as its SHA256SUMS shows: run.json" in capsys.readouterr().out
-
-
 def test_bad_input_is_refused(judge, tmp_path):
     assert "ran on GPUs, which is no evidence" in judge('device = "cpu"')[1]
     assert "never changed" in judge("", f"--junitxml={tmp_path}/runs/latest/junit.xml")[1]

@@ -1,7 +1,10 @@
 import csv
+import html
 import json
+import os
 import random
 import re
+import shutil
 import tarfile
 from datetime import datetime
 from xml.etree import ElementTree
@@ -11,12 +14,13 @@ import pytest
 from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.core.messages import msg, with_asides
 from pytest_gpuaccept.core.record_file import encode_run, load_run
+from pytest_gpuaccept.evaluation.reevaluate import reevaluate
 from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.fleet.distributions import distributions
 from pytest_gpuaccept.fleet.manifest import HostState, Manifest
 from pytest_gpuaccept.fleet.summary import PeerGroup, Value, compared_metrics
 from pytest_gpuaccept.profiles.loading import load_profile
-from records import accepted_run, set_value, validate_junit
+from records import accepted_run, profile_like, set_value, validate_junit
 from running import TESTS, english_left
 
 
@@ -171,8 +175,11 @@ def test_where_all_agree_exactly_only_a_real_shortfall_stands_out(odd, flagged):
 
 
 def fleet_folder(rack, folder, **more):
-    (folder / "hosts").symlink_to(rack)
-    hosts = {f"node{n + 1:02}": HostState(run=f"hosts/{n}", finished=True, trouble="") for n in range(6)}
+    hosts = {}
+    for number in range(6):
+        name = f"node{number + 1:02}"
+        shutil.copytree(rack / str(number), folder / "hosts" / name / "run")
+        hosts[name] = HostState(run=f"hosts/{name}/run", finished=True, trouble="")
     Manifest(
         started=datetime.now(), profile=None, arguments=[], level="quick", hosts=hosts | {"dead": HostState()}, **more
     ).save(folder)
@@ -227,3 +234,91 @@ def test_a_fleet_folder_of_version_0_2_gives_the_same_result(report, tmp_path):
     assert (status, cases(folder)) == (1, cases(saved))
     for name in ("send-back.txt", "measurements.csv"):
         assert (folder / name).read_text() == (saved / name).read_text()
+
+
+def verdicts(folder):
+    suites = ElementTree.parse(folder / "junit.xml").iter("testsuite")
+    return {suite.get("hostname"): suite.find("properties/property").get("value") for suite in suites}
+
+
+def test_an_empty_a_deep_and_an_unreadable_host_are_in_every_report(report, tmp_path):
+    keep(tmp_path / "runs/a/b/c/d/e/f", set_value(host_run("deep"), "gemm.bf16", 1))
+    keep(tmp_path / "runs", host_run("good"))
+    for name in ("empty", "piped-20260101-080000"):
+        (tmp_path / "runs" / name).mkdir()
+    os.mkfifo(tmp_path / "runs/piped-20260101-080000/run.json")
+    status, printed, folder = report(tmp_path / "runs")
+
+    expected = {"deep": "REJECTED", "good": "ACCEPTED", "empty": "INCOMPLETE", "piped": "INCOMPLETE"}
+    assert (status, verdicts(folder), "Test again: empty,piped" in printed) == (1, expected, True)
+    with (folder / "measurements.csv").open() as file:
+        assert {row["host"]: row["verdict"] for row in csv.DictReader(file)} == expected
+    assert f"there is no run.json in {tmp_path}/runs/empty" in (folder / "report.html").read_text()
+
+
+def judge_again(run_folder, more, runs):
+    option = profile_like(accepted_run(), runs.parent, more)
+    main(["judge", str(run_folder), option, f"--hw-report-dir={runs}"])
+    return (runs / "latest").resolve()
+
+
+def test_a_host_that_was_judged_again_is_shown_with_all_that_changed_since_it_ran(report, tmp_path, capsys):
+    runs = keep(tmp_path / "runs", set_value(host_run("a"), "gemm.bf16", 300), host_run("b"))
+    more = 'limits."gemm.bf16" = 250\nlimits."gemm.fp16" = false\nexpect.driver = "*"\n'
+    more += '[[waivers]]\ncheck = "test_memory"\nreason = "<agreed>"\nexpires = 2099-01-01'
+    # The second time changes nothing, and must not hide the first.
+    judge_again(judge_again(runs / "0", more, runs), more, runs)
+    capsys.readouterr()
+    status, printed, folder = report(runs)
+
+    assert (status, verdicts(folder)) == (0, {"a": "ACCEPTED", "b": "ACCEPTED"})
+    page = html.unescape((folder / "report.html").read_text())
+    floor = accepted_run().profile.limits["gemm.bf16"][0].min
+    for text in (
+        f"was REJECTED under '{accepted_run().profile.name}', and is ACCEPTED under 'other'",
+        f"limits.gemm.bf16 was >= {floor:g} TFLOPS, and is >= 250 TFLOPS",
+        "limits.gemm.fp16 was >= 575 TFLOPS, and is false",
+        "expect.driver was unset, and is *",
+        "waivers.test_memory was unset, and is 2099-01-01 (<agreed>)",
+    ):
+        assert (text in printed, text in page) == (True, True), text
+    assert printed.count(", and is ") == 5
+    (terms,) = ElementTree.parse(folder / "junit.xml").findall(".//property[@name='terms']")
+    assert terms.get("value") == "a re-judgement"
+
+
+def test_a_copy_from_before_its_first_limits_were_kept_says_so(report, tmp_path):
+    run = host_run("a")
+    run = reevaluate(run, "first", run.profile, run.card_profiles, [])
+    run.rejudged.profiles = {}
+    assert "the record does not hold its first limits" in report(keep(tmp_path / "runs", run))[1]
+
+
+def test_other_limits_under_one_name_are_noted(report, tmp_path):
+    lax = host_run("lax")
+    lax.profile.limits["gemm.bf16"] = []
+    assert "differ between a and lax" in report(keep(tmp_path / "runs", host_run("a"), lax))[1]
+
+
+def test_a_copy_cannot_hide_what_it_lacks(report, tmp_path):
+    run = host_run("a")
+    again = reevaluate(run, "first", run.profile, run.card_profiles, [])
+    amended = set_value(host_run("a"), "gemm.bf16", 1).replace(amended=datetime(2020, 1, 1))
+    assert "Send back: a" in report(keep(tmp_path / "amended", run, amended, again))[1]
+
+    runs = keep(tmp_path / "altered", run, again)
+    (runs / "0/SHA256SUMS").write_text("")
+    assert "(1 ACCEPTED; 1 INCOMPLETE)" in report(runs)[1]
+
+    keep(tmp_path / "fleet/hosts/a", run)
+    hosts = {"a": HostState(run="hosts/a/0", finished=True, trouble="")}
+    Manifest(started=datetime.now(), profile=None, arguments=[], level="quick", hosts=hosts).save(tmp_path / "fleet")
+    assert "the tests between hosts did not finish" in report(tmp_path / "fleet", runs / "1")[1]
+
+
+def test_an_altered_record_hides_no_fault_and_is_no_ones_peer(report, tmp_path):
+    forged = set_value(host_run("a"), "gemm.fp16", 600).replace(amended=datetime.now())
+    runs = keep(tmp_path / "runs", forged, set_value(host_run("a"), "gemm.bf16", 1), *map(host_run, "bcd"))
+    (runs / "0/SHA256SUMS").write_text("")
+    printed = report(runs)[1]
+    assert ("Send back: a" in printed, "far from their peers" in printed) == (True, False)

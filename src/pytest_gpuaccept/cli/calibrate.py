@@ -10,15 +10,14 @@ from pytest_gpuaccept.core import GIB, BadInput
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.record_file import load_run
-from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.fleet.locate import find_runs
 from pytest_gpuaccept.profiles.calibration import calibrate
 from pytest_gpuaccept.profiles.files import shipped_names
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import profile_name
 from pytest_gpuaccept.profiles.writing import calibrated_toml
-from pytest_gpuaccept.reports.text import printable
+from pytest_gpuaccept.reports.saved_run import doubts, open_run
+from pytest_gpuaccept.reports.text import print_data, printable
 from pytest_gpuaccept.runtime.vendor import vendor_of
 
 # These name one machine, and the profile is for the next.
@@ -45,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         "Each limit lies a margin from the median, and further where the values scatter.",
         f"All else is as in '{profile.name}', the profile of the newest run.",
     ]
-    _write(calibrated_toml(profile, parent, found, heading).encode(), arguments.output)
+    _write(calibrated_toml(profile, parent, found, heading), arguments.output)
     for outlier in (outlier for one in found for outlier in one.outliers):
         print(f"gpuaccept: left out as an outlier: {outlier}", file=sys.stderr)
     return 0
@@ -55,7 +54,7 @@ def _known_good(paths: Sequence[Path]) -> dict[str, Run]:
     """A run that is named must be good. Of a fleet, the hosts that are not are left out."""
     runs: dict[str, Run] = {}
     origins = set()
-    for found in find_runs(paths):
+    for found in dict.fromkeys(one for path in paths for one in find_runs([path])):
         name = found.name or str(found.record).removesuffix("/run.json").removeprefix(f"{Path.cwd()}/")
         try:
             if found.trouble or not found.record:
@@ -69,6 +68,8 @@ def _known_good(paths: Sequence[Path]) -> dict[str, Run]:
         if (saved.host, saved.started) not in origins:
             origins.add((saved.host, saved.started))
             runs[name if name not in runs else str(found.record)] = saved
+            for note in doubts(saved):
+                print(printable(f"gpuaccept: {name}: {note}"), file=sys.stderr)
     if not runs:
         raise BadInput("no host has a good run to calibrate from")
     cards = [(name, one, card) for name, one in runs.items() for card in one.tested_cards]
@@ -82,11 +83,11 @@ def _known_good(paths: Sequence[Path]) -> dict[str, Run]:
 
 def _good_run(name: str, record: Path) -> Run:
     """With only what calibration reads, since a fleet's records do not fit in memory."""
-    saved = load_run(record)
-    for judged in (saved, evaluate(saved)):
-        if judged.verdict not in ("ACCEPTED", "PARTIAL"):
-            cause = f" ({judged.causes[0].text})" if judged.causes else ""
-            raise BadInput(f"{name}: this run is {judged.verdict}{cause}; calibrate from good runs only")
+    saved, stored_verdict = open_run(record)
+    for verdict, causes in ((saved.verdict, saved.causes), (stored_verdict, [])):
+        if verdict not in ("ACCEPTED", "PARTIAL"):
+            cause = f" ({causes[0].text})" if causes else ""
+            raise BadInput(f"{name}: this run is {verdict}{cause}; calibrate from good runs only")
     if not saved.tested_cards:
         raise BadInput(f"{name}: this run tested no card")
     speeds = [measured for measured in saved.measurements if saved.metric_of(measured).margin]
@@ -115,13 +116,13 @@ def _generalised(profile: Profile, card: Card, runs: Sequence[Run]) -> Profile:
     return profile.model_copy(update=update)
 
 
-def _write(text: bytes, path: Path | None) -> None:
+def _write(text: str, path: Path | None) -> None:
     if path is None:
-        sys.stdout.buffer.write(text)
+        print_data(text)
         return
     try:
         with path.open("xb") as file:
-            file.write(text)
+            file.write(text.encode())
     except FileExistsError:
         raise BadInput(f"{path} exists already; name a new file") from None
     except OSError as error:

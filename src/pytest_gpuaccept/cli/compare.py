@@ -8,8 +8,9 @@ from pytest_gpuaccept.core import format_quantity
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record import Measurement, Run
-from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.evaluation.causes import ALTERED
 from pytest_gpuaccept.evaluation.comparison import Change, Comparison, Matched, compare
+from pytest_gpuaccept.reports.saved_run import doubts, open_run
 from pytest_gpuaccept.reports.terminal import aligned, listed
 from pytest_gpuaccept.reports.text import printable
 
@@ -24,7 +25,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    before, after = load_run(arguments.before), load_run(arguments.after)
+    before, after = open_run(arguments.before).run, open_run(arguments.after).run
     for line in _lines(before, after, compare(before, after)):
         print(printable(line))
     return 0
@@ -32,8 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _lines(before: Run, after: Run, found: Comparison) -> Iterator[str]:
     for title, one in (("Before:", before), ("After: ", after)):
-        terms = f"profile {one.profile.name}, level {one.level}"
+        terms = f"profile {one.profile.name}, level {one.level}" + " (a re-judgement)" * bool(one.rejudged)
         yield f"{title} {one.verdict}, {one.host}, {one.started:%Y-%m-%d %H:%M}, {terms}"
+        altered = [cause.text for cause in one.causes if cause.code == ALTERED]
+        yield from (f"  {text}" for text in (*altered, *doubts(one)))
     yield ""
     yield from listed("Warning: the runs differ in more than the hardware", found.warnings)
     yield from listed("Cards", list(map(_matched, found.cards)))

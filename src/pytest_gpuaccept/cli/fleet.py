@@ -10,12 +10,13 @@ from pathlib import Path
 
 from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.core import LEVELS, BadInput, Level, parse_quantity
-from pytest_gpuaccept.core.text import decode_text
+from pytest_gpuaccept.core.input_limits import MOST_HOSTS, check_count
 from pytest_gpuaccept.fleet.dispatcher import Dispatcher, Executor, print_line
 from pytest_gpuaccept.fleet.executors.slurm import SlurmExecutor
 from pytest_gpuaccept.fleet.fleet_run import FleetRun
+from pytest_gpuaccept.fleet.host_lists import expand, plain_name, read_hosts_file
 from pytest_gpuaccept.fleet.locate import find_runs
-from pytest_gpuaccept.fleet.manifest import MANIFEST, HostState, Manifest, load_manifest, plain_name
+from pytest_gpuaccept.fleet.manifest import MANIFEST, HostState, Manifest, load_manifest
 from pytest_gpuaccept.fleet.reporting import report_fleet
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 from pytest_gpuaccept.profiles.matching import is_auto
@@ -25,6 +26,8 @@ from pytest_gpuaccept.system.signals import handle_signals
 
 _HOURS: dict[Level, int] = {"quick": 1, "standard": 6, "burn-in": 48}
 _INTERRUPTED = 2
+# Each host takes a thread, a process and some descriptors.
+_MOST_AT_ONCE, _FILES_FOR_A_HOST = 4096, 10
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +52,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--ssh-config", metavar="FILE", type=options.path, help="as ssh -F")
     add("--python", metavar="PATH", help="on the hosts (default: this one's path if they have it, else python3)")
     add("--timeout", metavar="TIME", type=_seconds, help="for each host, as 90min (default by level: 1h, 6h, 48h)")
-    add("--fanout", metavar="N", type=_at_least(1), help="hosts, or pairs, at once (default: all)")
+    add("--fanout", metavar="N", type=_at_least(1), help="hosts, or pairs, at once (default: up to 4,096)")
     pairs = parser.add_mutually_exclusive_group().add_argument
     pairs("--rounds", metavar="N", type=_at_least(0), default=3, help="of pairs of hosts (%(default)s); 0 tests none")
     pairs("--all-pairs", dest="rounds", action="store_const", const=None, help="test every pair of hosts")
@@ -80,6 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
     manifest = _resumed(load_manifest(folder), requested) if folder else requested
     if not manifest.hosts:
         raise BadInput("no host is named; give --hosts, --hosts-file or --slurm")
+    check_count("the fleet", len(manifest.hosts), MOST_HOSTS, "hosts")
     with as_bad_input("--hw-report-dir", arguments.hw_report_dir):
         folder = folder or new_folder(arguments.hw_report_dir, "fleet", manifest.started)
         manifest.save(folder)
@@ -88,13 +92,10 @@ def run(arguments: argparse.Namespace) -> int:
     # From the manifest, since --resume need not repeat them.
     strict, language = "--hw-strict" in manifest.arguments, "zh" if "--hw-lang=zh" in manifest.arguments else "en"
 
+    most_at_once = _most_at_once()
     pythons = (arguments.python, arguments.python) if arguments.python else (sys.executable, "python3")
-    dispatcher = Dispatcher(executor, pythons, arguments.fanout)
+    dispatcher = Dispatcher(executor, pythons, arguments.fanout or most_at_once)
     fleet = FleetRun(dispatcher, manifest, folder, arguments.timeout or 3600 * _HOURS[manifest.level], arguments.rounds)
-    # Each host takes some ten descriptors.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # On a signal the hosts' jobs are cancelled, and their partial runs are still collected.
     with handle_signals(lambda *_: dispatcher.stop()), closing(executor), as_bad_input("--hw-report-dir", folder):
         fleet.run_each_host()
@@ -104,8 +105,16 @@ def run(arguments: argparse.Namespace) -> int:
     return _INTERRUPTED if dispatcher.stopped.is_set() and status else status
 
 
+def _most_at_once() -> int:
+    """As many as there are descriptors for, once their limit is raised."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    return max(1, min(_MOST_AT_ONCE, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _FILES_FOR_A_HOST))
+
+
 def _executor(arguments: argparse.Namespace) -> tuple[Executor, list[str]]:
-    nodes = arguments.hosts if arguments.hosts_file is None else _read_hosts(arguments.hosts_file)
+    nodes = arguments.hosts if arguments.hosts_file is None else read_hosts_file(arguments.hosts_file)
     if arguments.slurm or arguments.partition:
         slurm = SlurmExecutor(arguments.partition, arguments.slurm_option)
         return slurm, [] if arguments.resume and nodes is None else slurm.hosts(nodes)
@@ -115,15 +124,7 @@ def _executor(arguments: argparse.Namespace) -> tuple[Executor, list[str]]:
         raise BadInput("running over SSH needs ClusterShell: install this package's extra, as '.[fleet]'") from None
     if arguments.ssh_config and not arguments.ssh_config.is_file():
         raise BadInput(f"--ssh-config: there is no file {arguments.ssh_config}")
-    return ssh.SshExecutor(arguments.ssh_config), [] if nodes is None else ssh.expand(nodes)
-
-
-def _read_hosts(path: Path) -> str:
-    try:
-        lines = decode_text(path.read_bytes()).splitlines()
-    except (OSError, UnicodeError) as error:
-        raise BadInput(f"--hosts-file: {path}: {getattr(error, 'strerror', 'this is not text')}") from None
-    return ",".join(word.strip(",") for line in lines for word in line.partition("#")[0].split() if word.strip(","))
+    return ssh.SshExecutor(arguments.ssh_config), [] if nodes is None else expand(nodes)
 
 
 def _requested(arguments: argparse.Namespace, hosts: list[str]) -> Manifest:
@@ -137,8 +138,10 @@ def _requested(arguments: argparse.Namespace, hosts: list[str]) -> Manifest:
     profile, level = None, "quick"
     if arguments.hw_profile is not None and not is_auto(arguments.hw_profile):
         # The overrides are sent separately, so that each host's record lists them.
-        named, level = load_profile(arguments.hw_profile), load_profile(arguments.hw_profile, arguments.hw_set).level
-        profile = (named.name, as_toml(named))
+        named, in_force = load_profile(arguments.hw_profile), load_profile(arguments.hw_profile, arguments.hw_set)
+        profile, level = (named.name, as_toml(named)), in_force.level
+        for warning in in_force.warnings:
+            print_line(warning)
     passed_on = [f"--hw-set={override}" for override in arguments.hw_set] + ["--hw-strict"] * arguments.hw_strict
     given = {"level": arguments.hw_level, "gpus": arguments.hw_gpus, "sysroot": arguments.hw_sysroot}
     passed_on += [f"--hw-{name}={value}" for name, value in given.items() if value is not None]

@@ -7,13 +7,13 @@ from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.core import BadInput, msg
 from pytest_gpuaccept.core.profile import override_key
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.record_file import load_run, record_path
+from pytest_gpuaccept.core.record_file import record_path
 from pytest_gpuaccept.evaluation.reevaluate import reevaluate
 from pytest_gpuaccept.evaluation.verdict import exit_code
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.profiles.matching import Profiles, is_auto, profiles_for
-from pytest_gpuaccept.reports.checksums import SUMS, changed_files
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
+from pytest_gpuaccept.reports.saved_run import open_run
 from pytest_gpuaccept.reports.terminal import summary_lines
 
 
@@ -28,7 +28,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     # Resolved first, since `latest` is about to point elsewhere.
-    saved, record = load_run(arguments.run), record_path(arguments.run).resolve()
+    saved, record = open_run(arguments.run).run, record_path(arguments.run).resolve()
     original = record.parent if (record.parent / "evidence").is_dir() or arguments.run.is_dir() else record
     for path in filter(None, (arguments.hw_report_dir, arguments.junitxml, arguments.html)):
         if path.resolve().is_relative_to(original):
@@ -37,9 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
     profiles, overrides = _profiles(saved, arguments.hw_profile, arguments.hw_set)
     if dropped := [one for one in saved.overrides if one not in overrides and override_key(one)[0] != "workload"]:
         saved.notes.append(msg("The original's overrides no longer apply: {overrides}.", overrides=dropped))
-    if original.is_dir() and (changed := changed_files(original)):
-        note = msg("The original was changed after its run, as its {sums} shows: {files}.", sums=SUMS, files=changed)
-        saved.notes.append(note)
     judged = reevaluate(saved, original.name, profiles.host, profiles.cards, overrides)
 
     assert judged.rejudged

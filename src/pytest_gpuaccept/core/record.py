@@ -141,7 +141,7 @@ class Case(Entry, kw_only=True):
 
 
 class Rejudged(Entry, kw_only=True):
-    """Where a record came from that was re-evaluated after its run."""
+    """The run that a re-evaluated record came from, however often it was judged in between."""
 
     at: datetime
     original: str
@@ -150,6 +150,8 @@ class Rejudged(Entry, kw_only=True):
     # What really ran, for the host and for each card, and where.
     workloads: dict[str, Workload]
     site: Site | None = None
+    # Those under which it ran: the host's, and each card's that differs. Empty in an older record.
+    profiles: dict[str, Profile] = {}
 
 
 class Run(Entry, kw_only=True):

@@ -18,18 +18,28 @@ def reevaluate(saved: Run, original: str, host: Profile, cards: Mapping[str, Pro
         profile=_with_site_metrics(host, saved),
         card_profiles={name: _with_site_metrics(profile, saved) for name, profile in cards.items()},
         overrides=overrides,
-        rejudged=Rejudged(
-            at=datetime.now().astimezone(),
-            original=original,
-            profile=saved.profile.name,
-            verdict=saved.verdict,
-            workloads={name: saved.workload_of(name) for name in (str(HOST), *saved.card_profiles)},
-            site=saved.rejudged.site if saved.rejudged else saved.profile.site,
-        ),
+        rejudged=_origin(saved, original),
     )
     outdated = _notes_of_profiles(saved)
     run.notes = list(dict.fromkeys([*_notes_of_profiles(run), *(note for note in saved.notes if note not in outdated)]))
     return evaluate(run)
+
+
+def _origin(saved: Run, original: str) -> Rejudged:
+    """Always the run itself, so that judging twice hides nothing."""
+    now = datetime.now().astimezone()
+    if saved.rejudged:
+        return saved.rejudged.replace(at=now)
+    own = {name: profile for name, profile in saved.card_profiles.items() if profile != saved.profile}
+    return Rejudged(
+        at=now,
+        original=original,
+        profile=saved.profile.name,
+        verdict=saved.verdict,
+        workloads={name: saved.workload_of(name) for name in (str(HOST), *saved.card_profiles)},
+        site=saved.profile.site,
+        profiles={str(HOST): saved.profile} | own,
+    )
 
 
 def _notes_of_profiles(run: Run) -> list[Message]:

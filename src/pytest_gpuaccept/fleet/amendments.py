@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from pytest_gpuaccept.core import HOST, Action, Message, Problem, Remedy, advise, grouped, join, msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
-from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.fleet.cross_host import HostResult, root_failure
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.pairing import Assessment, PairResult
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
+from pytest_gpuaccept.reports.saved_run import open_run
 
 _CHECK_THE_FABRIC = advise(Action.INSPECT, "Look at the switches and cables between them.")
 _CHECK_THIS_HOST = advise(Action.INSPECT, "Look at this host's adapters, cables and firewall.")
@@ -58,7 +58,7 @@ def from_all_hosts(host: str, results: dict[str, HostResult], case: Case) -> Ame
 
 def write_amended(original: Path, name: str, amendments: list[Amendment], language: str) -> Path:
     """A copy of the run folder, beside the original."""
-    run = _amend(load_run(original), amendments)
+    run = _amend(open_run(original).run, amendments)
     folder = RunFolder(original.parent, name, datetime.now(), Copies())
     for number, (partner, result) in enumerate((entry for one in amendments for entry in one.results), 1):
         if result.run_folder:
@@ -71,13 +71,13 @@ def write_amended(original: Path, name: str, amendments: list[Amendment], langua
 def _amend(run: Run, amendments: Sequence[Amendment]) -> Run:
     cases, measurements = {case.id: case for case in run.cases}, list(run.measurements)
     for one in amendments:
-        runs = [(partner, load_run(result.run_folder)) for partner, result in one.results if result.run_folder]
+        runs = [(partner, open_run(result.run_folder).run) for partner, result in one.results if result.run_folder]
         for case in one.cases:
             ran = [seen for _, other in runs for seen in other.cases if seen.id == case.id]
             cases[case.id] = _merged(case, ran, one.problems)
         taken = [_naming(partner, m) for partner, other in runs for m in other.measurements]
         for folder in filter(None, (result.run_folder for result in one.discarded)):
-            taken += [m for m in load_run(folder).measurements if m.metric.startswith("growth.") and m.value]
+            taken += [m for m in open_run(folder).run.measurements if m.metric.startswith("growth.") and m.value]
         measurements += _worst(run, (m for m in taken if m.metric != "inventory.gpu_count"))
     notes = [*run.notes, msg("This copy of the host's record has the evidence from between hosts added.")]
     ordered, now = sorted(cases.values(), key=lambda case: case.id == WHOLE_RUN), datetime.now().astimezone()

@@ -2,12 +2,12 @@
 
 import random
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
+from pytest_gpuaccept.core import NO_MESSAGE, Finding, Message, msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.fleet.dispatcher import Dispatcher
 from pytest_gpuaccept.fleet.protocol import JobSpec
@@ -20,6 +20,8 @@ _STORE_PORTS = range(20000, 30000)
 # Once one host has failed, the others would only wait for it.
 _SECONDS_AFTER_A_FAILURE = 15
 _SERVER_OPTIONS = ("--hw-set=", "--hw-sysroot=")
+# Of a whole run. Each stage measures only a part of the profile, and the host's amended record owes all of it.
+_OWED_AT_THE_END = ("not_measured", "no_fleet")
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,8 @@ class Participant:
 
 def participant(name: str, address: str, run: Run, folder: Path) -> Participant | None:
     """None for a host that has failed at anything but the lack of a partner."""
-    for case in run.cases:
-        excused = ("unsupported", "no_fleet") if case.check == CROSS_NODE_CHECK or case.id == WHOLE_RUN else ()
-        if any(finding.symptom not in excused for finding in case.findings):
+    for case, finding in _findings(run):
+        if not (finding.symptom == "unsupported" and (case.check == CROSS_NODE_CHECK or case.id == WHOLE_RUN)):
             return None
     # What cannot run on one port alone cannot run with a peer, which matters only if the profile requires it.
     skipped = {(c.port, c.variant) for c in run.cases if c.check == "test_loopback" and c.outcome == "skipped"}
@@ -52,6 +53,13 @@ def participant(name: str, address: str, run: Run, folder: Path) -> Participant 
     ]  # fmt: skip
     collectives = bool(run.cards) and any(case.group == "nccl" and case.selected for case in run.cases)
     return Participant(name, address, [card.name for card in run.tested_cards], folder / "between", rdma, collectives)
+
+
+def _findings(run: Run) -> Iterator[tuple[Case, Finding]]:
+    """Those that no other stage can put right."""
+    for case in run.cases:
+        excused = _OWED_AT_THE_END if case.id == WHOLE_RUN else ()
+        yield from ((case, finding) for finding in case.findings if finding.symptom not in excused)
 
 
 @dataclass(frozen=True)
@@ -125,7 +133,7 @@ class CrossHostTests:
         run = self.dispatcher.run(job).load_record()
         if run is None or job.trouble:
             return HostResult(None, job.trouble)
-        findings = (f for case in run.cases for f in case.findings if f.symptom != "nothing_judged")
+        findings = (f for _, f in _findings(run) if f.symptom != "nothing_judged")
         first = min(findings, key=lambda finding: not finding.metric, default=None)
         failure, measured = (first.text, bool(first.metric)) if first else (NO_MESSAGE, False)
         judged = any(case.was_judged for case in run.cases if case.id != WHOLE_RUN)

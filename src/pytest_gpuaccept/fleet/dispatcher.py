@@ -39,7 +39,7 @@ class Executor(Protocol):
 
 
 class Dispatcher:
-    def __init__(self, executor: Executor, pythons: tuple[str, str], fanout: int | None) -> None:
+    def __init__(self, executor: Executor, pythons: tuple[str, str], fanout: int) -> None:
         """`pythons` are the interpreter to use on the hosts, and the fallback for a host that lacks it."""
         self.executor, self._pythons, self._fanout = executor, pythons, fanout
         self._running: set[RemoteJob] = set()
@@ -64,15 +64,15 @@ class Dispatcher:
         for job in list(self._running):
             job.fail(_INTERRUPTED)
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
-        """In order of completion."""
-        with ThreadPoolExecutor(self._fanout or len(items) or 1) as pool:
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[list[tuple[Item, Result]]]:
+        """Each time, all that have finished since the last, so that a slow caller never falls behind."""
+        with ThreadPoolExecutor(self._fanout) as pool:
             pending = {pool.submit(work, item): item for item in items}
             due = time.monotonic() + _PROGRESS_SECONDS
             try:
                 while pending:
-                    for future in wait(pending, max(0, due - time.monotonic()), "FIRST_COMPLETED").done:
-                        yield pending.pop(future), future.result()
+                    if done := wait(pending, max(0, due - time.monotonic()), "FIRST_COMPLETED").done:
+                        yield [(pending.pop(future), future.result()) for future in done]
                     if time.monotonic() >= due:
                         due = time.monotonic() + _PROGRESS_SECONDS
                         self._show_progress(len(items) - len(pending), len(items))

@@ -1,11 +1,12 @@
 """A whole fleet run: each host alone, then between hosts. `fleet.json` is saved after each, for --resume."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
-from pytest_gpuaccept.core import NO_MESSAGE, msg
-from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.core import NO_MESSAGE, BadInput, msg
 from pytest_gpuaccept.fleet.amendments import Amendment, from_all_hosts, from_pairs, write_amended
 from pytest_gpuaccept.fleet.cross_host import CrossHostTests, HostResult, Participant, participant, root_failure
 from pytest_gpuaccept.fleet.dispatcher import Dispatcher, print_line
@@ -16,6 +17,7 @@ from pytest_gpuaccept.fleet.protocol import JobSpec
 from pytest_gpuaccept.fleet.remote_job import RemoteJob
 from pytest_gpuaccept.fleet.summary import evaluate_host
 from pytest_gpuaccept.groups.nccl.spec import ALL_HOSTS, HOST_PAIR
+from pytest_gpuaccept.reports.saved_run import open_run
 
 # Of the user's arguments, these describe the host and the loads, and so hold between hosts too.
 _FOR_ANY_CHECK = ("--hw-set=", "--hw-level=", "--hw-gpus=", "--hw-sysroot=")
@@ -34,23 +36,21 @@ class FleetRun:
     def run_each_host(self) -> None:
         if waiting := [name for name, state in self.manifest.hosts.items() if not state.finished]:
             print_line(f"Running on {fold(waiting)}")
-        for done, (name, (state, outcome)) in enumerate(self.dispatcher.map(self._run_on, waiting), 1):
-            self.manifest.hosts[name] = state
-            self.manifest.tested_between &= not state.finished
+        done = count(1)
+        for finished in self.dispatcher.map(self._run_on, waiting):
+            for name, (state, _) in finished:
+                self.manifest.hosts[name] = state
+                self.manifest.tested_between &= not state.finished
             self.manifest.save(self.folder)
-            print_line(f"[{done}/{len(waiting)}] {name}: {outcome}")
+            for name, (_, outcome) in finished:
+                print_line(f"[{next(done)}/{len(waiting)}] {name}: {outcome}")
 
     def run_between_hosts(self, language: str) -> None:
         if self.manifest.tested_between or self.dispatcher.stopped.is_set():
             return
         arguments = [word for word in self.manifest.arguments if word.startswith(_FOR_ANY_CHECK)]
         tests = CrossHostTests(self.dispatcher, JobSpec("pytest", arguments, self.timeout, self.manifest.profile))
-        hosts = (
-            participant(name, state.address, load_run(self.folder / state.run), self.folder / "hosts" / name)
-            for name, state in self.manifest.hosts.items()
-            if state.finished and state.run and self.rounds != 0
-        )
-        found = self._test_between(tests, list(filter(None, hosts)))
+        found = self._test_between(tests, [] if self.rounds == 0 else list(self._participants()))
         if self.dispatcher.stopped.is_set():
             return
         for name, amendments in found.items():
@@ -59,6 +59,14 @@ class FleetRun:
             state.amended = path.relative_to(self.folder).as_posix()
         self.manifest.tested_between = True
         self.manifest.save(self.folder)
+
+    def _participants(self) -> Iterator[Participant]:
+        for name, state in self.manifest.hosts.items():
+            # The report names a host whose record was lost before --resume.
+            with suppress(BadInput):
+                run = open_run(self.folder / state.run).run if state.finished and state.run else None
+                if run and (host := participant(name, state.address, run, self.folder / "hosts" / name)):
+                    yield host
 
     def _run_on(self, name: str) -> tuple[HostState, str]:
         spec = JobSpec("pytest", self.manifest.arguments, self.timeout, self.manifest.profile)
@@ -99,7 +107,7 @@ class FleetRun:
             which = f"{len(pairs)} at once" if len(pairs) > 1 else " and ".join(pairs[0])
             print_line(f"Between hosts, {title}: {which}")
             finished = self.dispatcher.map(lambda pair: test([hosts[name] for name in pair]), pairs)
-            results = [PairResult(pair, by_host) for pair, by_host in finished]
+            results = [PairResult(pair, by_host) for some in finished for pair, by_host in some]
             for result in (result for result in results if result.failed):
                 print_line(f"  {' with '.join(result.pair)} failed: {root_failure(result.by_host)}")
             return results

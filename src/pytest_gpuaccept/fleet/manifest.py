@@ -7,18 +7,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, PlainValidator, ValidationError, computed_field, model_validator
 
-from pytest_gpuaccept.core import PLAIN_NAME, BadInput, Level, Message, join, msg
+from pytest_gpuaccept.core import BadInput, Level, Message, join, msg
+from pytest_gpuaccept.core.input_limits import MANIFEST as MANIFEST_LIMIT
+from pytest_gpuaccept.core.input_limits import MOST_HOSTS, TOO_DEEP, check_count, check_values, read_json
 from pytest_gpuaccept.core.record_file import message_from_data, message_to_data
+from pytest_gpuaccept.fleet.host_lists import plain_name
 from pytest_gpuaccept.reports.files import replace_file
 
 MANIFEST = "fleet.json"
-
-
-def plain_name(name: str) -> str:
-    """It becomes a folder's name, and an argument of ssh."""
-    if not PLAIN_NAME.fullmatch(name) or len(name) > 200:
-        raise ValueError(f"{name!r} is not a host's name or IPv4 address")
-    return name
 
 
 def _within(path: str) -> str:
@@ -66,8 +62,13 @@ class Manifest(BaseModel):
 
 
 def load_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
     try:
-        return Manifest.model_validate(json.loads((folder / MANIFEST).read_bytes()))
-    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+        check_values(saved := json.loads(read_json(path, MANIFEST_LIMIT)))
+        check_count(path, len(saved["hosts"]), MOST_HOSTS, "hosts")
+        return Manifest.model_validate(saved)
+    except RecursionError:
+        raise BadInput(f"{path}: {TOO_DEEP}") from None
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
         why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-        raise BadInput(f"{folder / MANIFEST}: this is damaged, or from a newer version: {why}") from None
+        raise BadInput(f"{path}: this is damaged, or from a newer version: {why}") from None

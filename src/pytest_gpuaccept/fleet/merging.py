@@ -2,20 +2,21 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
 from pytest_gpuaccept.core import Kind, Message, Verdict, grouped, join, msg
 from pytest_gpuaccept.fleet.distributions import Distribution, Outlier, distributions
 from pytest_gpuaccept.fleet.locate import FoundRun
 from pytest_gpuaccept.fleet.node_sets import fold
-from pytest_gpuaccept.fleet.summary import HostSummary, summarise
+from pytest_gpuaccept.fleet.summary import HostSummary, Rejudgement, summarise
 
+Item = TypeVar("Item")
 # The worst first.
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 _RUNS_PER_PROCESS, _MAX_PROCESSES = 16, 8
@@ -75,9 +76,14 @@ class Fleet:
             if len(hosts := grouped(entries)) > 1
         }
 
+    def rejudgements(self) -> dict[Rejudgement, str]:
+        return self._shared(lambda host: filter(None, [host.rejudgement]))
+
     def not_covered(self) -> dict[Message, str]:
-        gaps = grouped((gap, host.name) for host in self.hosts.values() for gap in host.not_covered)
-        return {gap: fold(hosts) for gap, hosts in gaps.items()}
+        return self._shared(lambda host: host.not_covered)
+
+    def not_applied(self) -> dict[Message, str]:
+        return self._shared(lambda host: host.not_applied)
 
     def notes(self) -> Iterator[Message]:
         hosts = self.hosts.values()
@@ -90,8 +96,19 @@ class Fleet:
             )
         if len(profiles := sorted({host.profile for host in hosts if host.profile})) > 1:
             yield msg("The hosts were judged by different profiles or levels: {profiles:clauses}.", profiles=profiles)
+        for profile, alike in grouped((host.profile, (host.limits, host.name)) for host in hosts).items():
+            if len(by_limits := grouped(alike)) > 1:
+                sets = list(map(fold, by_limits.values()))
+                yield msg("The limits of {profile} differ between {hosts:and}.", profile=profile, hosts=sets)
         if names := fold(host.name for host in hosts if host.waived):
             yield msg("Failures were waived on {hosts}.", hosts=names)
+        for note, names in self._shared(lambda host: host.notes).items():
+            yield msg("{subject}: {text}", subject=names, text=note)
+
+    def _shared(self, items_of: Callable[[HostSummary], Iterable[Item]]) -> dict[Item, str]:
+        """Each item with the hosts that have it."""
+        hosts = grouped((item, host.name) for host in self.hosts.values() for item in items_of(host))
+        return {item: fold(names) for item, names in hosts.items()}
 
 
 def merge(found: Sequence[FoundRun], spool: Path) -> Fleet:
@@ -102,8 +119,8 @@ def merge(found: Sequence[FoundRun], spool: Path) -> Fleet:
     else:
         with ProcessPoolExecutor(processes) as pool:
             summaries = list(pool.map(read, found, chunksize=4))
-    revisions = grouped((host.origin, host.revised) for host in summaries)
-    current = (host for host in summaries if host.revised == max(revisions[host.origin]))
+    copies = grouped((host.origin, host.revision) for host in summaries if host.origin)
+    current = (one for one in summaries if not (one.origin and any(map(one.revision.yields_to, copies[one.origin]))))
     hosts: dict[str, HostSummary] = {}
     for host in sorted(current, key=lambda host: (len(host.name), host.name)):
         labels = (host.name if number == 1 else f"{host.name}#{number}" for number in count(1))

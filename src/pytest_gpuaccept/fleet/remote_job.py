@@ -7,7 +7,6 @@ import shutil
 import tarfile
 import tempfile
 import threading
-import time
 import zlib
 from contextlib import suppress
 from dataclasses import asdict
@@ -17,10 +16,11 @@ from typing import IO, Any
 
 from pytest_gpuaccept.core import GIB, MIB, NO_MESSAGE, BadInput, Message, msg, with_asides
 from pytest_gpuaccept.core.record import Run
-from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.fleet.protocol import DELIVERY_SECONDS, JobSpec, decode
 from pytest_gpuaccept.reports.checksums import changed_files
 from pytest_gpuaccept.reports.files import new_folder
+from pytest_gpuaccept.reports.saved_run import open_run
+from pytest_gpuaccept.workers import clock
 
 POLL_SECONDS = 0.1
 # A host sends a heartbeat every second, whatever its cards do.
@@ -56,7 +56,7 @@ class RemoteJob:
         if not kind:
             self.on_stderr(line)
             return
-        self._last_heartbeat = time.monotonic()
+        self._last_heartbeat = clock.running()
         try:
             self._handle(kind, content)
         except (ValueError, TypeError, LookupError, OSError) as error:
@@ -74,10 +74,10 @@ class RemoteJob:
         self.cancelled.set()
 
     def restart_clock(self) -> None:
-        self._started = self._last_heartbeat = time.monotonic()
+        self._started = self._last_heartbeat = clock.running()
 
     def timed_out(self) -> bool:
-        now, silence = time.monotonic(), min(_MAX_SILENCE, self.spec.timeout)
+        now, silence = clock.running(), min(_MAX_SILENCE, self.spec.timeout)
         if now - self._last_heartbeat > silence:
             self.fail(msg("the host hung: no response for {seconds:g} s", seconds=silence))
         elif now - self._started > self.spec.timeout + DELIVERY_SECONDS:
@@ -108,7 +108,7 @@ class RemoteJob:
     def load_record(self) -> Run | None:
         """A record that cannot be read becomes the job's trouble."""
         try:
-            return load_run(self.run_folder) if self.run_folder else None
+            return open_run(self.run_folder).run if self.run_folder else None
         except BadInput as error:
             self.fail(Message(error))
             return None
@@ -145,7 +145,7 @@ def _unpack(archive: IO[bytes], folder: Path) -> None:
     try:
         _extract(archive, folder)
         if changed := changed_files(folder):
-            raise ValueError(f"{changed[0]} does not match its checksum")
+            raise ValueError(f"it does not match its checksums: {changed[0]}")
     except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
         shutil.rmtree(folder, ignore_errors=True)
         raise ValueError(str(error)) from None

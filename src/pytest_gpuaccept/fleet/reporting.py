@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_gpuaccept.core import msg
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case
 from pytest_gpuaccept.fleet.dispatcher import print_line
-from pytest_gpuaccept.fleet.locate import FoundRun
+from pytest_gpuaccept.fleet.locate import SEND_BACK, FoundRun
 from pytest_gpuaccept.fleet.merging import Fleet, merge
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.summary import CSV_COLUMNS
@@ -23,12 +23,14 @@ from pytest_gpuaccept.reports.states import running_order
 from pytest_gpuaccept.reports.terminal import listed
 from pytest_gpuaccept.reports.text import printable
 
+_MOST_CHANGES = 10
+
 
 def report_fleet(found: Sequence[FoundRun], folder: Path, language: str, junit_copy: Path | None, strict: bool) -> int:
     """Writes the files and prints the summary. Returns the exit code."""
     with as_bad_input("--hw-report-dir", folder), tempfile.TemporaryDirectory(prefix=".parts-", dir=folder) as spool:
         fleet = merge(found, Path(spool))
-        replace_file(folder / "send-back.txt", printable(fold(fleet.hosts_with("REJECTED"))) + "\n")
+        replace_file(folder / SEND_BACK, printable(fold(fleet.hosts_with("REJECTED"))) + "\n")
         replace_file(folder / "report.html", _page(fleet, folder, language))
         with replacing(folder / "measurements.csv") as file:
             file.write(csv_lines(CSV_COLUMNS))
@@ -47,6 +49,7 @@ def report_fleet(found: Sequence[FoundRun], folder: Path, language: str, junit_c
 def _summary_lines(fleet: Fleet) -> Iterator[str]:
     causes = [f"{fold(hosts)}: {text}" for cause in fleet.causes() for text, hosts in cause.texts.items()]
     yield from listed("Causes", causes)
+    yield from listed("Judged again", list(_rejudgement_lines(fleet)))
     outliers = [f"{one.host} {one.subject}: {one.text}" for one in fleet.outliers()]
     yield from listed("Within their limits, but far from their peers", outliers)
     differing = fleet.differing_versions().items()
@@ -58,6 +61,14 @@ def _summary_lines(fleet: Fleet) -> Iterator[str]:
     for title, hosts in (("Send back", fleet.hosts_with("REJECTED")), ("Test again", fleet.hosts_with("INCOMPLETE"))):
         if hosts:
             yield f"{title}: {fold(hosts)}"
+
+
+def _rejudgement_lines(fleet: Fleet) -> Iterator[str]:
+    for (text, changes), hosts in fleet.rejudgements().items():
+        yield f"{hosts}: {text}"
+        yield from (f"  {change}" for change in changes[:_MOST_CHANGES])
+        if len(changes) > _MOST_CHANGES:
+            yield f"  and {len(changes) - _MOST_CHANGES} more, which the page lists"
 
 
 def _junit(fleet: Fleet, spool: Path, strict: bool) -> Iterator[str]:

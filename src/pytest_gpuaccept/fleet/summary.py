@@ -13,11 +13,14 @@ from pytest_gpuaccept.core import BadInput, Cause, Message, Problem, Verdict, ms
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import NO_RUN, Run
-from pytest_gpuaccept.core.record_file import load_run
+from pytest_gpuaccept.evaluation.causes import ALTERED
+from pytest_gpuaccept.evaluation.terms import changed_terms, limits_of
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code, with_problem
-from pytest_gpuaccept.fleet.locate import FoundRun
+from pytest_gpuaccept.fleet.locate import FoundRun, host_of
 from pytest_gpuaccept.reports.csv_files import csv_lines
 from pytest_gpuaccept.reports.junit import is_shown, suite
+from pytest_gpuaccept.reports.overview import beside_the_verdict
+from pytest_gpuaccept.reports.saved_run import doubts, open_run
 from pytest_gpuaccept.reports.states import case_state, gravest_by_group
 from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT
 
@@ -42,18 +45,39 @@ class Value(NamedTuple):
     within_limits: bool
 
 
+class Rejudgement(NamedTuple):
+    text: Message
+    changes: tuple[Message, ...]
+
+
+class Revision(NamedTuple):
+    """When a record was last amended, and last judged again; zero for never."""
+
+    amended: float
+    rejudged: float
+
+    def yields_to(self, other: "Revision") -> bool:
+        """Not to one that lacks its evidence from between hosts, however late that was judged."""
+        return self != other and self.amended <= other.amended and self.rejudged <= other.rejudged
+
+
 @dataclass
 class HostSummary:
     name: str
     verdict: Verdict
     page: Path | None
-    # The same for a run and its copies, of which the one revised last counts.
-    origin: tuple[str, str] | None
-    revised: float
+    # The same for a run and its copies. None where it can neither replace another nor be replaced.
+    origin: tuple[object, ...] | None
+    revision: Revision
+    rejudgement: Rejudgement | None
     profile: str
+    # A hash of the limits, which can differ under one name.
+    limits: int
     groups: dict[str, str]
     causes: list[Cause]
     not_covered: list[Message]
+    not_applied: list[Message]
+    notes: list[Message]
     waived: bool
     fails_the_build: bool
     # Serial numbers, by card.
@@ -73,41 +97,55 @@ def compared_metrics() -> frozenset[str]:
 
 
 def evaluate_host(name: str, record: Run | None, trouble: Message) -> Run:
-    """A host that gave no record is a run in which nothing but its trouble was observed."""
+    """`record` is evaluated. A host that gave none is a run in which nothing but its trouble was observed."""
+    if record and not trouble:
+        return record
     run = record or Run(host=name, started=datetime.now().astimezone(), level="quick", profile=Profile())
-    return evaluate(with_problem(run, Problem("evidence", NO_RUN, trouble)) if trouble else run)
+    return evaluate(with_problem(run, Problem("evidence", NO_RUN, trouble)))
 
 
 def summarise(found: FoundRun, spool: Path) -> HostSummary:
     record, trouble = None, found.trouble
     try:
-        record = load_run(found.record) if found.record else None
+        record = open_run(found.record).run if found.record else None
     except BadInput as error:
         trouble = Message(error)
-    name = found.name or (record.host if record else found.record.parent.name if found.record else "")
+    name = found.name or (record.host if record else host_of(found.record) if found.record else "")
     run = evaluate_host(name, record, trouble)
     pages = (record and found.record and found.record.with_name("report.html"), found.console)
-    revisions = (run.amended, run.rejudged and run.rejudged.at)
+    altered = any(cause.code == ALTERED for cause in run.causes)
     warned = {m.check for m in run.measurements if m.outcome == "warned"}
     host = HostSummary(
         name=name,
         verdict=run.verdict,
         page=next((page for page in pages if page and page.is_file()), None),
-        origin=(run.host, run.started.isoformat()) if record else None,
-        revised=max((time.timestamp() for time in revisions if time), default=0.0),
+        origin=(run.host, run.started.isoformat(), altered) if record and not trouble else None,
+        revision=Revision(*(at.timestamp() if at else 0 for at in (run.amended, run.rejudged and run.rejudged.at))),
+        rejudgement=_rejudgement(run),
         profile=f"{run.profile.name}, {run.level}" if record else "",
+        limits=crc32(repr(limits_of(run.profile)).encode()),
         groups=gravest_by_group((c.group, case_state(c.outcome, c.kind, c.id in warned)) for c in run.cases),
         causes=run.causes,
         not_covered=run.not_covered,
+        not_applied=run.not_applied,
+        notes=[*doubts(run), *map(Message, run.profile.warnings)],
         waived=any(case.outcome == "waived" for case in run.cases),
         fails_the_build=exit_code(run) != 0,
         cards={card.name: card.serial or card.uuid or "" for card in run.cards},
         versions=_versions(run),
-        values=list(_values(run)),
+        values=[] if altered else list(_values(run)),
         token=uuid.uuid4().hex,
     )
     _spool(host, run, spool)
     return host
+
+
+def _rejudgement(run: Run) -> Rejudgement | None:
+    if not (was := run.rejudged):
+        return None
+    verdicts = {"was": was.verdict, "first": was.profile, "now": run.verdict, "profile": run.profile.name}
+    text = msg("was {was} under '{first}', and is {now} under '{profile}'", **verdicts)
+    return Rejudgement(text, tuple(changed_terms(run)) or (msg("no limit changed"),))
 
 
 def _versions(run: Run) -> list[tuple[str, str]]:
@@ -134,7 +172,10 @@ def _values(run: Run) -> Iterator[Value]:
 
 def _spool(host: HostSummary, run: Run, spool: Path) -> None:
     token, cases = host.token, list(filter(is_shown, run.cases))
-    xml = suite(f"gpuaccept.{token}", cases, {"verdict": run.verdict}, {}, f"{token}.", hostname=token)
+    properties: dict[str, str] = {"verdict": run.verdict}
+    if beside := beside_the_verdict(run):
+        properties["terms"] = "; ".join(beside)
+    xml = suite(f"gpuaccept.{token}", cases, properties, {}, f"{token}.", hostname=token)
     (spool / f"{token}.xml").write_text(xml, encoding="utf-8")
     wanted = {*compared_metrics(), *run.profile.metrics}
     rows: list[list[object]] = []

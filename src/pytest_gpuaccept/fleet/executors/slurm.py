@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import IO
 
 from pytest_gpuaccept.core import BadInput, msg, with_asides
+from pytest_gpuaccept.fleet.host_lists import check_size, parts
 from pytest_gpuaccept.fleet.remote_job import POLL_SECONDS, RemoteJob
 
 # Without it, a request for a drained or busy node waits for ever.
@@ -33,7 +34,9 @@ class SlurmExecutor:
             node_list = ",".join(_query("sinfo", "--noheader", "--format=%N", f"--partition={self._partition}").split())
         elif node_list is None and not (node_list := self._current and os.environ.get("SLURM_JOB_NODELIST")):
             raise BadInput("--slurm: not in an allocation; use salloc or sbatch, or give --partition or --hosts")
-        return _query("scontrol", "show", "hostnames", "--", node_list).split() if node_list else []
+        check_size(node_list)
+        # In parts, since Linux takes no argument of over 128 KiB.
+        return "".join(_query("scontrol", "show", "hostnames", "--", part) for part in parts(node_list)).split()
 
     def execute(self, job: RemoteJob, command: str) -> None:
         if not (job_id := self._current or self._allocation(job)):

@@ -8,24 +8,12 @@ from typing import Any
 
 from ClusterShell.Defaults import config_paths
 from ClusterShell.Event import EventHandler
-from ClusterShell.NodeSet import NodeSet, NodeSetException
-from ClusterShell.NodeUtils import GroupResolverError
 from ClusterShell.Task import task_self, task_terminate
 
 from pytest_gpuaccept.core import BadInput
 from pytest_gpuaccept.fleet.remote_job import POLL_SECONDS, RemoteJob
 
 _CONNECT_SECONDS = 15
-_MAX_HOSTS = 100_000
-
-
-def expand(node_set: str) -> list[str]:
-    try:
-        if len(nodes := NodeSet(node_set)) > _MAX_HOSTS:
-            raise BadInput(f"'{node_set}' names {len(nodes)} hosts")
-    except (NodeSetException, GroupResolverError) as error:
-        raise BadInput(f"'{node_set}' is not a node set, such as node[001-128]: {error}") from None
-    return list(nodes)
 
 
 class SshExecutor:
