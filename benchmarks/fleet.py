@@ -1,18 +1,22 @@
-"""Merge generated fleets: the cost, and who is flagged. Needs 8 GB of disk, no GPU. See docs/design/benchmarks.md."""
+"""Merge generated fleets: the cost, and who is flagged. Needs 9 GB of disk, no GPU. See docs/design/benchmarks.md."""
 
 import argparse
 import json
+import os
 import random
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from pytest_gpuaccept.fleet.distributions import distributions
 from pytest_gpuaccept.fleet.summary import PeerGroup, Value, compared_metrics
+from pytest_gpuaccept.reports.checksums import SUMS, digest, listing
 from rows import Row, ceiling, floor, print_table
 from watching import watched
 
@@ -22,8 +26,10 @@ _SLOW_IN = "gemm.bf16"
 _ONE_SLOW_CARD_IN = 10
 
 
-def generate(record: dict, folder: Path, hosts: int, chance: random.Random) -> set[tuple[str, str]]:
-    """Whole records. Returns the slow cards."""
+def generate(run: Path, record: dict, folder: Path, hosts: int, chance: random.Random) -> set[tuple[str, str]]:
+    """Whole folders with their sums, in which all but the record are links to one copy. Returns the slow cards."""
+    shared = shutil.copytree(run, folder.with_name("shared"), ignore=shutil.ignore_patterns("run.json", SUMS))
+    sums = listing(shared)
     compared = [m for m in record["measurements"] if m["metric"] in compared_metrics() and m["value"]]
     usual, slow = {m["metric"]: m["value"] for m in compared}, set()
     for number in range(hosts):
@@ -35,15 +41,16 @@ def generate(record: dict, folder: Path, hosts: int, chance: random.Random) -> s
         for m in compared:
             planted = m["metric"] == _SLOW_IN and (host, m["subject"]) in slow
             m["value"] = usual[m["metric"]] * (_SLOW if planted else 1) * chance.gauss(1, _NOISE)
-        (folder / host).mkdir()
-        (folder / host / "run.json").write_bytes(msgspec.json.encode(record))
+        path = shutil.copytree(shared, folder / host, copy_function=os.link) / "run.json"
+        path.write_bytes(msgspec.json.encode(record))
+        path.with_name(SUMS).write_text(f"{sums}{digest(path)}  run.json\n")
     return slow
 
 
-def merged(record: dict, chance: random.Random) -> Iterator[Row]:
+def merged(run: Path, record: dict, chance: random.Random) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         (runs := Path(name, "runs")).mkdir()
-        slow, cards = generate(record, runs, 1000, chance), 1000 * len(record["cards"])
+        slow, cards = generate(run, record, runs, 1000, chance), 1000 * len(record["cards"])
         command = [sys.executable, "-m", "pytest_gpuaccept.cli", "fleet", "report"]
         few, all_of_them = (watched([*command, *sorted(runs.iterdir())[:count]], Path(name)) for count in (100, 1000))
     yield ceiling("1,000 hosts, s", all_of_them.seconds, 30)
@@ -83,7 +90,7 @@ def main() -> None:
     print(
         f"{len(record['cards'])} cards, {path.stat().st_size / 1e6:.1f} MB a record, {len(figures)} metrics compared\n"
     )
-    print_table(row for part in (merged, smaller_fleets) for row in part(record, chance))
+    print_table(chain(merged(path.parent, record, chance), smaller_fleets(record, chance)))
 
 
 if __name__ == "__main__":

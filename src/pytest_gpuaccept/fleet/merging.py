@@ -82,9 +82,6 @@ class Fleet:
     def not_covered(self) -> dict[Message, str]:
         return self._shared(lambda host: host.not_covered)
 
-    def not_applied(self) -> dict[Message, str]:
-        return self._shared(lambda host: host.not_applied)
-
     def notes(self) -> Iterator[Message]:
         hosts = self.hosts.values()
         if names := fold(host.name for label, host in self.hosts.items() if label != host.name):

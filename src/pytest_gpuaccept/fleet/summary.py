@@ -76,7 +76,6 @@ class HostSummary:
     groups: dict[str, str]
     causes: list[Cause]
     not_covered: list[Message]
-    not_applied: list[Message]
     notes: list[Message]
     waived: bool
     fails_the_build: bool
@@ -127,7 +126,6 @@ def summarise(found: FoundRun, spool: Path) -> HostSummary:
         groups=gravest_by_group((c.group, case_state(c.outcome, c.kind, c.id in warned)) for c in run.cases),
         causes=run.causes,
         not_covered=run.not_covered,
-        not_applied=run.not_applied,
         notes=[*doubts(run), *map(Message, run.profile.warnings)],
         waived=any(case.outcome == "waived" for case in run.cases),
         fails_the_build=exit_code(run) != 0,
