@@ -188,6 +188,33 @@ def test_rdma_between_hosts_is_the_evidence_that_a_profile_requires(fleet, clust
     assert list((ended.folder / ended.hosts["n1"]["amended"]).glob("evidence/between-1-n3/rdma-peer.txt"))
 
 
+@needs_torch
+@pytest.mark.skipif(not os.environ.get("GPUACCEPT_TEST_ALL"), reason="test_floors_between_hosts.py has a short form")
+@pytest.mark.parametrize(("hosts", "status", "verdict"), [("n[1-2]", 0, "PARTIAL"), ("n1", 1, "INCOMPLETE")])
+@pytest.mark.parametrize("floor", ["nccl_peer.all_reduce.64KiB", "rdma_peer.write_bw"])
+def test_a_floor_between_hosts_is_paid_only_with_a_partner(floor, hosts, status, verdict, fleet, cluster, dock):
+    profile = 'extends = "cpu"\nworkload.nccl = { sizes = ["64 KiB"], repeats = 1 }'
+    options = ("--hw-gpus=0", "-k", "all_reduce or test_card")
+    if floor.startswith("rdma"):
+        for host in HOSTS:
+            server = Server(dock / host, cards=1)
+            cluster.plant(host, GPUACCEPT_STANDIN=server.save(), **server.env)
+            (cluster.folder / "sysroots" / host / "own").unlink(missing_ok=True)
+            (cluster.folder / "sysroots" / host / "own").symlink_to(server.root)
+        profile = 'extends = "h100-sxm"'
+        options = (
+            "--hw-sysroot=/run/sysroot/own",
+            "-k",
+            "test_port_count or (test_cross_node and write_bw and not gpu_)",
+        )
+    (dock / "ours.toml").write_text(f'{profile}\nlimits."{floor}" = 1e-9')
+    ended = fleet("ssh", f"--hosts={hosts}", "--hw-profile=ours.toml", "--rounds=1", *options)
+
+    assert (ended.status, set(ended.verdicts.values())) == (status, {verdict})
+    assert (floor in ended.output) == bool(status)
+    assert status or ended.measured("n1", floor)["outcome"] == "passed"
+
+
 def test_arguments_are_data_and_host_keys_are_checked_and_versions_must_agree(fleet, cluster, dock):
     odd = f"a b'\"; touch {dock}/ran $(touch {dock}/ran) `touch {dock}/ran` %h\n"
     (dock / "other").mkdir()

@@ -78,6 +78,8 @@ class FleetRun:
             state.finished = record.ended is not None and not record.interrupted
         state.trouble = NO_MESSAGE if state.finished else job.trouble or msg("pytest was interrupted or killed")
         run = evaluate_host(name, record, state.trouble)
+        if run.causes and not state.trouble and self.rounds != 0 and participant(name, "", run, self.folder):
+            return state, f"{run.verdict} before the tests between hosts"
         why = state.trouble or (run.causes[0].text if run.causes else "")
         return state, run.verdict + f": {why}" * bool(why)
 

@@ -1,5 +1,6 @@
 """Many hosts' records as one fleet."""
 
+import gc
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -114,7 +115,8 @@ def merge(found: Sequence[FoundRun], spool: Path) -> Fleet:
     if (processes := min(os.cpu_count() or 1, len(found) // _RUNS_PER_PROCESS, _MAX_PROCESSES)) < 2:
         summaries = list(map(read, found))
     else:
-        with ProcessPoolExecutor(processes) as pool:
+        # Frozen, what was imported is not walked again for every record's garbage.
+        with ProcessPoolExecutor(processes, initializer=gc.freeze) as pool:
             summaries = list(pool.map(read, found, chunksize=4))
     copies = grouped((host.origin, host.revision) for host in summaries if host.origin)
     current = (one for one in summaries if not (one.origin and any(map(one.revision.yields_to, copies[one.origin]))))
