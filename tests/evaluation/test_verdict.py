@@ -11,17 +11,20 @@ from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
 from pytest_gpuaccept.core.record_file import decode_run
 from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
+from records import accepted_run
 from running import TESTS
 
 CASE = "gpuaccept/test_compute.py::test_gemm[gpu0-bf16]"
 GPU0 = Subject("gpu0")
 NOW = datetime(2026, 1, 1)
+SKIPPED = {"problems": [], "loaded": [], "not_applicable": msg("not here")}
+OTHERS = [case.replace(**SKIPPED) for case in accepted_run().cases if case.group == "compute" and case.id != CASE]
 
 
 def judged(value=700.0, limits=({"min": 600},), *, profile=None, case=None, more=(), **changes):
     """A whole acceptance of one card and one case, which passes unless something is changed."""
     settings = {"level": "quick", "require": ["compute"], "expect": {"gpu_count": 1}, "peak": {"gemm.bf16": 989}}
-    values = {"gemm.bf16": value, **dict(more)} if value != "absent" else {}
+    values = {"gemm.bf16": value, "gemm_wrong.bf16": 0, **dict(more)} if value != "absent" else {}
     planned = {
         "id": CASE,
         "group": "compute",
@@ -34,7 +37,7 @@ def judged(value=700.0, limits=({"min": 600},), *, profile=None, case=None, more
         "host": "node07", "started": NOW, "ended": NOW, "level": "quick",
         "profile": Profile.model_validate(settings | {"limits": {"gemm.bf16": list(limits)}} | (profile or {})),
         "cards": [Card("gpu0", 0, "nvidia", bus_id="0000:9d:00.0")],
-        "cases": [Case(**planned | (case or {}))],
+        "cases": [Case(**planned | (case or {})), *OTHERS],
         "measurements": [
             Measurement(metric=metric, subject=GPU0, card="gpu0", value=number, unit="TFLOPS", check=CASE, method="m")
             for metric, number in values.items()
@@ -54,8 +57,8 @@ NOT_REQUIRED = {"require": []}
         ({"strict": True}, "ACCEPTED", 0),
         ({"value": 600}, "ACCEPTED", 0),
         ({"value": 1, "limits": [{"min": 600, "severity": "warn"}]}, "ACCEPTED", 0),
-        ({"value": None, "limits": [{"min": 600, "optional": True}], "more": {"gemm_wrong.bf16": 0}}, "ACCEPTED", 0),
-        ({"value": None, "limits": [{"min": 600, "optional": True}]}, "INCOMPLETE", 1),
+        ({"value": None, "limits": [{"min": 600, "optional": True}]}, "ACCEPTED", 0),
+        ({"value": "absent", "limits": [{"min": 600, "optional": True}]}, "INCOMPLETE", 1),
         ({"overrides": ["site.rdma_peer=a"]}, "ACCEPTED", 0),
         ({"limits": [{"min": 900, "when": {"method": "other"}}, {"min": 600, "when": {"method": "m"}}]}, "ACCEPTED", 0),
         ({"value": 599.99}, "REJECTED", 1),
@@ -99,7 +102,10 @@ def test_only_a_check_that_is_not_required_may_skip_for_want_of_sensors():
 
 
 def test_a_case_that_learnt_nothing_is_skipped_not_passed():
-    assert judged(None, limits=()).cases[0].outcome == "skipped"
+    run = accepted_run()
+    (case,) = (case for case in evaluate(run).cases if case.check == "test_chassis")
+    assert [seen.value for seen in run.observations if seen.check == case.id] == [None]
+    assert case.outcome == "skipped"
 
 
 def test_no_limit_is_recorded_not_passed():

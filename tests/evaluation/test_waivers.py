@@ -54,6 +54,27 @@ def test_wrong_results_missing_cards_and_missing_evidence_are_never_waived(metri
     assert waived(run, check="test_gpu_count" if "count" in metric else "test_gemm").verdict == verdict
 
 
+@pytest.mark.parametrize("by", ["metric", "check"])
+@pytest.mark.parametrize(
+    ("metric", "check"),
+    [
+        ("stress.power_mean", "test_stress"),
+        ("stress.power_of_limit", "test_stress"),
+        ("memory.share_of_free", "test_memory"),
+    ],
+)
+def test_a_burn_with_no_load_and_untested_memory_are_never_waived(metric, check, by):
+    run = waived(set_value(accepted_run(), metric, 1), **{by: metric if by == "metric" else check})
+    assert run.verdict == "INCOMPLETE"
+    assert [row.state for row in overview.waivers(run)] == ["matched only what cannot be waived"]
+
+
+def test_a_waiver_of_evidence_alone_is_warned_of(tmp_path):
+    (tmp_path / "p.toml").write_text('[[waivers]]\nmetric = "stress.power_mean"\nreason = "x"\nexpires = 2030-01-01')
+    (warning,) = load_profile(str(tmp_path / "p.toml")).warnings
+    assert "the waiver of stress.power_mean has no effect" in warning
+
+
 def test_a_hang_is_never_waived():
     run = accepted_run()
     next(case for case in run.cases if case.check == "test_stress").problems.append(

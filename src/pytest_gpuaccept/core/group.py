@@ -90,6 +90,9 @@ class Check:
     required_by: tuple[str, ...] | None = None
     # Whatever depends on the profile is decided here, and never in the test function.
     review: Callable[[Evidence], None] | None = None
+    # What a case must record beyond the metrics that name its check: patterns of metrics, such as wrong.{variant},
+    # and facts, which it owes where the profile expects them.
+    also_records: tuple[str, ...] = ()
     # The causes of its problems that are measured shortfalls, which a waiver may cover.
     waivable: tuple[str, ...] = ()
     # Those that only follow from a failed measurement, and are dropped beside one.

@@ -68,6 +68,8 @@ class Metric:
     built_in: BuiltInLimit | None = None
     expect: Expected | None = None
     waivable: bool = True
+    # It compares like cards, so a machine with no two has none.
+    of_like_cards: bool = False
     # For a metric that is recorded only when it is not zero: another, whose value shows that it was watched.
     witness: str = ""
     # For a metric over like cards: works it out from each card's own figure.

@@ -220,5 +220,8 @@ class Profile(Table):
         return registry().metrics | {name: custom.as_metric(name) for name, custom in self.metrics.items()}
 
     @cached_property
-    def limited_by_check(self) -> dict[str, list[Metric]]:
-        return grouped((self.catalogue[name].check, self.catalogue[name]) for name in self.limits)
+    def judged_by_check(self) -> dict[str, list[Metric]]:
+        """The metrics that [limits] or [expect] can bind, and those that no profile lifts."""
+        metrics = self.catalogue.values()
+        judged = (one for one in metrics if one.name in self.limits or one.expect or one.built_in == "always-zero")
+        return grouped((metric.check, metric) for metric in judged)

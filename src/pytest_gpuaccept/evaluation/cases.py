@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pytest_gpuaccept.core import HOST, NO_MESSAGE, Action, Message, Subject, advise, join, msg, registry, with_asides
+from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, advise, join, msg, registry, with_asides
 from pytest_gpuaccept.core.findings import PAUSED, Finding, Problem
 from pytest_gpuaccept.core.group import Check, Evidence
 from pytest_gpuaccept.core.load_metrics import CHECK_COOLING
@@ -12,7 +12,8 @@ from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run, Waived
 from pytest_gpuaccept.evaluation.diagnosis import diagnose
 from pytest_gpuaccept.evaluation.expectations import evaluate_observation, without_expectation
-from pytest_gpuaccept.evaluation.limits import evaluate_measurement, is_required, without_limit
+from pytest_gpuaccept.evaluation.limits import evaluate_measurement, without_limit
+from pytest_gpuaccept.evaluation.owed import unmeasured
 from pytest_gpuaccept.evaluation.settings import other_settings
 from pytest_gpuaccept.evaluation.waivers import Waivers
 
@@ -58,7 +59,8 @@ def evaluate_case(
     ]
     # Unwaived, since a waived fault still explains what else it spoils.
     diagnosed = partial(diagnose, run, case, own=[m for m, _ in measured], recorded_by=recorded_by)
-    waivers = Waivers(run, case, diagnosed)
+    # What a gap in the evidence may explain is no measured shortfall, even where a fault explains it better.
+    waivers = Waivers(run, case, partial(diagnosed, only="evidence"))
     measurements = [waivers.mark(*one) for one in measured]
     observations = [
         without_expectation(seen)
@@ -79,7 +81,7 @@ def evaluate_case(
         waivers.sort(Finding(one.subject or case.subject, one.kind, one.message, one.cause, remedy=one.remedy))
     findings = waivers.standing
     if case.finished and required and not skip and not findings:
-        findings += _unmeasured(run, case, measurements)
+        findings += unmeasured(run, case, check, measurements, observations)
     if case.unavailable:
         skip = _cannot_run(case.unavailable)
     elif not skip and {one.outcome for some in (measurements, observations) for one in some} == {"unknown"}:
@@ -113,25 +115,6 @@ def _of_another_profile(evidence: Evidence, settings: list[Message]) -> Iterator
             if abort and abort != run.workload_of(m.card).abort_temperature and (m.value or 0) > abort:
                 message = msg("the card ran hotter than the abort temperature of {max} °C", max=abort)
                 yield Problem("hardware", "heat", message, CHECK_COOLING, m.subject)
-
-
-def _unmeasured(run: Run, case: Case, measurements: list[Measurement]) -> Iterator[Finding]:
-    """Limits that this case should have held a value against, and did not."""
-    subject, lacking = case.subject, {}
-    taken = {(m.metric, m.subject) for m in measurements}
-    metrics = {metric for metric, _ in taken}
-    for card in case.cards or [HOST]:
-        profile = run.profile_of(card)
-        own = profile.limited_by_check.get(case.check, []) if case.check and not case.site else []
-        due = [(metric, subject) for metric in own if metric.variant in ("", case.variant)]
-        if card in case.loaded:
-            due += [(metric, Subject(card)) for metric in profile.limited_by_check.get(EVERY_LOAD, [])]
-        for metric, on in due:
-            measured = metric.name in metrics if on == subject else (metric.name, on) in taken
-            if not measured and is_required(run, profile, metric, case.phase):
-                lacking[metric.name, on] = msg("{metric} has a limit, but was not measured", metric=metric.name)
-    for (_, on), text in lacking.items():
-        yield Finding(on, "evidence", with_asides(text, case.unavailable or ""), "not_measured")
 
 
 def _concluded(run: Run, case: Case, findings: list[Finding], waived: list[Waived], skip: Message | None) -> Case:

@@ -5,15 +5,22 @@ from dataclasses import replace
 
 from pytest_gpuaccept.core import Finding, advise, msg, registry
 from pytest_gpuaccept.core.device import Card
-from pytest_gpuaccept.core.group import SHARED_SPEED, Symptoms
+from pytest_gpuaccept.core.group import SHARED_SPEED, Rule, Symptoms
 from pytest_gpuaccept.core.record import Case, Measurement, Run
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
+from pytest_gpuaccept.names import Kind
 
 
 def diagnose(
-    run: Run, case: Case, finding: Finding, own: list[Measurement], recorded_by: Callable[[Case], list[Measurement]]
+    run: Run,
+    case: Case,
+    finding: Finding,
+    own: list[Measurement],
+    recorded_by: Callable[[Case], list[Measurement]],
+    only: Kind | None = None,
 ) -> Finding:
     """`own` are the case's evaluated measurements; `recorded_by` gives those of another case."""
+    rules = [rule for rule in registry().rules if only in (None, rule.kind)]
 
     def symptoms(card: Card, related: list[Case]) -> Symptoms:
         borrowed = (m for other in related for m in recorded_by(other) if m.card == card.name)
@@ -27,14 +34,14 @@ def diagnose(
             wanted = (case.group, case.variant, [card.name])
             alone = [c for c in run.cases if c.loaded and (c.group, c.variant, c.cards) == wanted][:1]
         seen = symptoms(card, alone)
-        if explained := _by_rules(finding, seen):
+        if explained := _by_rules(rules, finding, seen):
             return explained
         finding = _with_operating_point(finding, seen)
     elif finding.symptom in SHARED_SPEED:
         # One load serves a pair both ways, and is recorded with the first case.
         reverse = [c for c in run.cases if (c.check, c.cards) == (case.check, case.cards[::-1]) and c.id != case.id]
         for card in filter(None, map(run.card, case.cards)):
-            if explained := _by_rules(finding, symptoms(card, reverse)):
+            if explained := _by_rules(rules, finding, symptoms(card, reverse)):
                 text = msg("{subject}: {text}", subject=finding.subject, text=finding.text)
                 return replace(explained, subject=card.subject, text=text)
     for group in registry().groups.values():
@@ -48,8 +55,8 @@ def with_vendor_remedy(finding: Finding, card: Card | None) -> Finding:
     return replace(finding, remedy=better) if better else finding
 
 
-def _by_rules(finding: Finding, seen: Symptoms) -> Finding | None:
-    for rule in registry().rules:
+def _by_rules(rules: list[Rule], finding: Finding, seen: Symptoms) -> Finding | None:
+    for rule in rules:
         if finding.symptom in rule.explains and (found := rule.shows(seen)):
             explained = replace(finding, cause=rule.cause, kind=rule.kind or finding.kind, **found._asdict())
             return with_vendor_remedy(explained, seen.card)

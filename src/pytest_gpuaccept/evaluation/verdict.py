@@ -10,6 +10,7 @@ from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Run
 from pytest_gpuaccept.evaluation.cases import EvaluatedCase, evaluate_case
 from pytest_gpuaccept.evaluation.causes import ALTERED, gather_causes
 from pytest_gpuaccept.evaluation.ledger import Ledger, not_applied
+from pytest_gpuaccept.evaluation.owed import absent_cases
 
 
 def evaluate(run: Run) -> Run:
@@ -91,6 +92,8 @@ def not_covered(run: Run) -> Iterator[Message]:
     planned = {requirement for case in run.cases for requirement in case.requirements}
     if run.cards and (absent := [requirement for requirement in profile.require if requirement not in planned]):
         yield msg("required, but the run had no checks of: {groups}", groups=absent)
+    if _judged_anything(run) and (uncollected := list(dict.fromkeys(absent_cases(run)))):
+        yield msg("required, but the run had no checks of: {groups}", groups=uncollected)
     if LEVELS.index(run.level) < LEVELS.index(profile.level):
         yield msg("the level is {level}, below the profile's {wanted}", level=run.level, wanted=profile.level)
     if changed := [override for override in run.overrides if override_key(override)[0] != "site"]:

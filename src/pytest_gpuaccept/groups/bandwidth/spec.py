@@ -1,6 +1,7 @@
 """Bandwidth: copies between the host and a card, and within the card's own memory."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from pytest_gpuaccept.core import Action, advise, msg
@@ -59,7 +60,7 @@ GROUP = Group(
     list(_metrics()),
     checks={
         "test_host_copy": _HOST_COPY,
-        "test_host_copy_together": _HOST_COPY,
+        "test_host_copy_together": replace(_HOST_COPY, also_records=("bandwidth_wrong.{variant}",)),
         "test_device_bandwidth": Check(settings=("workload.bandwidth.device_*", "workload.bandwidth.duration")),
     },
     settings={"bandwidth": Bandwidth},

@@ -70,7 +70,11 @@ GROUP = Group(
     "health",
     list(_metrics()),
     _FACTS,
-    checks={"test_pcie_link": Check(review=review_resting_link, light_load=True)},
+    checks={
+        "test_memory_errors": Check(also_records=("ecc_mode", "recovery_action")),
+        "test_settings": Check(also_records=("mig_mode", "compute_mode", "persistence", "performance_level")),
+        "test_pcie_link": Check(review=review_resting_link, light_load=True),
+    },
     noise={"setting.*": Noise(), "idle_throttle.sw_power_cap": None, "idle.power": Noise(0.4, 20)},
     cannot_run=("no_sensors",),
     rules=RULES,

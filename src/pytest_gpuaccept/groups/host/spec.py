@@ -67,7 +67,10 @@ GROUP = Group(
     "host",
     list(_metrics()),
     facts=[Fact("cpu_model", msg("The processors' name"), per="host")],
-    checks={"test_processors": Check(settings=())},
+    checks={
+        "test_processors": Check(settings=(), also_records=("cpu_model",)),
+        "test_stream": Check(also_records=("stream_wrong",)),
+    },
     settings={"host": HostMemory},
     noise={"host.memory numa.memory*": Noise(0.01), "stream* numa.*": Noise(0.15)},
     attribute=lambda _, failures: by_most_basic(failures, ("slow_node",)),

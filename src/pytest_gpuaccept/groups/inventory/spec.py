@@ -3,7 +3,7 @@
 from functools import partial
 
 from pytest_gpuaccept.core import HOST, Action, Message, advise, msg, with_asides
-from pytest_gpuaccept.core.group import Evidence, Group
+from pytest_gpuaccept.core.group import Check, Evidence, Group
 from pytest_gpuaccept.core.metric import Expected, Fact, Metric, Noise
 from pytest_gpuaccept.core.patterns import memory_range
 from pytest_gpuaccept.core.record import Measurement
@@ -54,6 +54,16 @@ _FACTS = (
 )
 # fmt: on
 
+CARD_FACTS = ("model", "vbios", "serial", "uuid", "bus_id", "slot", "numa_node", "driver", "architecture")
 GROUP = Group(
-    "inventory", [_COUNT, _MEMORY], _FACTS, noise={_MEMORY.name: Noise(0.01)}, review_run=_count_cards_if_deselected
+    "inventory",
+    [_COUNT, _MEMORY],
+    _FACTS,
+    checks={
+        "test_chassis": Check(also_records=("chassis_serial",)),
+        "test_card": Check(also_records=CARD_FACTS),
+        "test_software": Check(also_records=("torch", "runtime")),
+    },
+    noise={_MEMORY.name: Noise(0.01)},
+    review_run=_count_cards_if_deselected,
 )

@@ -3,6 +3,7 @@
 import pytest
 
 from pytest_gpuaccept.core import GIB, HOST, Fault, NotApplicable, msg
+from pytest_gpuaccept.groups.inventory.spec import CARD_FACTS
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Node
 
 
@@ -25,7 +26,7 @@ def test_card(gpu: Gpu, judge: Judge) -> None:
     card = gpu.card
     if card.problem and card.model is None and card.memory_bytes is None:
         raise Fault(card.problem)
-    for fact in ("model", "vbios", "serial", "uuid", "bus_id", "slot", "numa_node", "driver", "architecture"):
+    for fact in CARD_FACTS:
         judge.fact(fact, getattr(card, fact), on=gpu)
     judge("inventory.memory", card.memory_bytes and card.memory_bytes / GIB, on=gpu)
 

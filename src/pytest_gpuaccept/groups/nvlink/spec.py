@@ -72,7 +72,7 @@ GROUP = Group(
     "nvlink",
     list(_metrics()),
     facts=[Fact("fabric", msg("The card's state in the NVLink fabric"), "evidence", _START_FABRIC, "completed")],
-    checks={"test_links": Check(review=_count_no_links)},
+    checks={"test_links": Check(review=_count_no_links, also_records=("fabric",))},
     noise={"nvlink.speed": Noise(0.01)},
     rules=[
         _rule(50, "link_down", lambda card: msg("{card} lacks a link to the other cards", card=card)),

@@ -87,10 +87,15 @@ GROUP = Group(
     list(_metrics()),
     facts=_FACTS,
     checks={
-        "test_peer_access": Check(review=causes.require_peer_access, waivable=("peer_access",), settings=()),
+        "test_peer_access": Check(
+            review=causes.require_peer_access,
+            waivable=("peer_access",),
+            settings=(),
+            also_records=("link_type", "peer_access"),
+        ),
         "test_peer_path": Check(settings=()),
-        "test_peer_copy": Check(light_load=True),
-        "test_peer_staged": Check(light_load=True),
+        "test_peer_copy": Check(light_load=True, also_records=("p2p.bandwidth.*",)),
+        "test_peer_staged": Check(light_load=True, also_records=("p2p_staged.bandwidth.*",)),
         "test_peer_atomics": Check(light_load=True, settings=()),
     },
     settings={"p2p": PeerCopies},

@@ -65,7 +65,7 @@ GROUP = Group(
     ],
     checks={
         "test_port_count": Check(settings=(), required_by=("rdma", "rdma_peer"), review=fabric.review_count),
-        "test_port": Check(settings=(), review=fabric.review_port),
+        "test_port": Check(settings=(), review=fabric.review_port, also_records=("rdma_link_layer", "rdma_firmware")),
         "test_loopback": Check(settings=_TRAFFIC_KEYS, review=fabric.review_port),
         CROSS_NODE_CHECK: Check(settings=_TRAFFIC_KEYS, required_by=("rdma_peer",), review=fabric.review_cross_node),
         "test_port_counters": Check(settings=(), review=fabric.review_port),

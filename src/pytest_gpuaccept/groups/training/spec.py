@@ -88,7 +88,7 @@ def _metrics() -> Iterator[Metric]:
     yield wrong("training.final_loss", "", msg("Mean loss of the cards in the last step"), built_in=None, headline=True)
     yield wrong("training.loss_fall", "%", msg("Fall of the loss from the first step to the median of the second half; at least 1%"), better="higher", built_in="reference")
     yield wrong("training.nonfinite", "", msg("Steps whose loss or gradient is NaN or infinite, on the cards that had one first"), symptom="wrong")
-    yield wrong("training.diverged", "", msg("Cards whose final weights differ from those of most like cards"))
+    yield wrong("training.diverged", "", msg("Cards whose final weights differ from those of most like cards"), of_like_cards=True)
 # fmt: on
 
 
