@@ -83,6 +83,11 @@ def test_a_bad_amendment_is_refused(text, says, load):
         load(text)
 
 
+def test_an_unknown_key_with_a_bracket_is_named(load):
+    with pytest.raises(BadInput, match=r"a\[: unknown key"):
+        load('"a[" = 1')
+
+
 def test_printing_keeps_what_binds_and_each_warning_once(load, tmp_path):
     profile = load(f'{INT8} = 1000\nexpect.ecc_mode = "enabled"', "limits.gemm.fp8.min=1")
     (tmp_path / "printed.toml").write_text(as_toml(profile))

@@ -53,14 +53,15 @@ def evaluate_case(
         if m.subject in evidence.ignored
         or m.metric in evidence.needs_new_run
         or (settings and not run.metric_of(m).built_in)
-        or (paused and not _holds_through_a_pause(run.metric_of(m)))
+        or (paused and (m.value is None or not _holds_through_a_pause(run.metric_of(m))))
         else evaluate_measurement(run, m)
         for m in evidence.measurements
     ]
     # Unwaived, since a waived fault still explains what else it spoils.
     diagnosed = partial(diagnose, run, case, own=[m for m, _ in measured], recorded_by=recorded_by)
+    but_for_faults = [m for m, found in measured if not (found and _is_sensed_fault(run.metric_of(m)))]
     # What a gap in the evidence may explain is no measured shortfall, even where a fault explains it better.
-    waivers = Waivers(run, case, partial(diagnosed, only="evidence"))
+    waivers = Waivers(run, case, partial(diagnosed, own=but_for_faults, only="evidence"))
     measurements = [waivers.mark(*one) for one in measured]
     observations = [
         without_expectation(seen)
@@ -88,6 +89,10 @@ def evaluate_case(
         skip = _cannot_run(msg("this machine reports none of this check's readings"))
     concluded = _concluded(run, case, list(map(diagnosed, findings)), waivers.waived, skip)
     return EvaluatedCase(concluded, measurements, observations, case.port in evidence.ignored)
+
+
+def _is_sensed_fault(metric: Metric) -> bool:
+    return metric.check == EVERY_LOAD and metric.kind == "hardware"
 
 
 def _holds_through_a_pause(metric: Metric) -> bool:

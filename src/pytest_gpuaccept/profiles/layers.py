@@ -107,7 +107,8 @@ class Layers:
             key = (*above, name)
             self.origins[key] = origin
             if not isinstance(value, dict):
-                self.origins = {k: o for k, o in self.origins.items() if k == key or k[: len(key)] != key}
+                if isinstance(into.get(name), dict):
+                    self.origins = {k: o for k, o in self.origins.items() if k == key or k[: len(key)] != key}
                 into[name] = None if value is False and above == ("expect",) else value
                 continue
             if not isinstance(into.get(name), dict):

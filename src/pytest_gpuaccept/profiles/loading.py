@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
-from pytest_gpuaccept.core import BadInput
 from pytest_gpuaccept.core.profile import Profile
-from pytest_gpuaccept.profiles.files import SHIPPED, locate, read_table, shipped_names
+from pytest_gpuaccept.profiles.files import SHIPPED, locate, read_ancestry, shipped_names
 from pytest_gpuaccept.profiles.layers import Layers
 from pytest_gpuaccept.profiles.resolving import resolve
 
@@ -20,7 +18,7 @@ def load_profile(
     """With `any_count`, the files' expect.gpu_count is dropped; an override can still set one."""
     path = locate(reference, folder)
     layers = Layers()
-    for origin, table in _ancestry(path).items():
+    for origin, table in read_ancestry(path).items():
         layers.add_file(table, str(origin), shipped=origin.parent == SHIPPED)
     if any_count:
         layers.table.get("expect", {}).pop("gpu_count", None)
@@ -58,22 +56,3 @@ def _copied_from_a_shipped_profile(profile: Profile) -> set[str]:
     )
     # A key of [expect] has no source, and can agree by chance.
     return max((names for names in alike if names & profile.limits.keys()), key=len, default=set())
-
-
-def _ancestry(path: Path, children: tuple[Path, ...] = ()) -> dict[Path, dict[str, Any]]:
-    """Each file's table, ancestors first. One that two parents share comes once, before both."""
-    table = read_table(path)
-    typed = table.pop("extends", [])
-    tables: dict[Path, dict[str, Any]] = {}
-    for parent in typed if isinstance(typed, list) else [typed]:
-        if not isinstance(parent, str):
-            raise BadInput(f"{path}: extends: must be one name or path, in quotes, or a list of them")
-        try:
-            found = locate(parent, path.parent)
-        except BadInput as error:
-            raise BadInput(f"{path}: extends: {error}") from None
-        if found in (*children, path):
-            cycle = " -> ".join(file.name for file in (*children, path, found))
-            raise BadInput(f"{path}: extends: the profiles form a cycle: {cycle}")
-        tables |= _ancestry(found, (*children, path))
-    return tables | {path: table}

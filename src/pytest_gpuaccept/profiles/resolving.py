@@ -140,7 +140,11 @@ def _validate(model: type[Model], table: dict[str, Any], layers: Layers, above: 
     except ValidationError as invalid:
         # A misspelt key also makes the right one look missing; the misspelling is the cause.
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-    key = tuple(part for part in error["loc"] if isinstance(part, str) and "[" not in part)
+    # Parts with a bracket are pydantic's names for the members of a union.
+    key = tuple(part for part in error["loc"][:-1] if isinstance(part, str) and "[" not in part)
+    last = error["loc"][-1] if error["loc"] else 0
+    if isinstance(last, str) and ("[" not in last or error["type"] == "extra_forbidden"):
+        key += (last,)
     if error["type"] == "extra_forbidden":
         message = f"unknown key{nearest_hint(key[-1], _keys_at(model, key[:-1]))}"
     elif key == ("waivers",) and error["type"] == "list_type":
