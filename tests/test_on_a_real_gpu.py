@@ -1,14 +1,17 @@
 """The product on a real H100 or H200. Faults are planted only in its own buffers and processes."""
 
+import csv
 import json
 import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from pausing import causes, pause
 from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.groups.nccl.spec import COLLECTIVES, HOST_PAIR
 from pytest_gpuaccept.workers.membership import HostPlacement
@@ -18,6 +21,7 @@ pytestmark = pytest.mark.skipif(
     not os.environ.get("GPUACCEPT_TEST_GPU"), reason="set GPUACCEPT_TEST_GPU=1 on a machine with an idle H100 or H200"
 )
 BF16 = "gpuaccept/test_compute.py::test_gemm[gpu0-bf16]"
+BURN = "gpuaccept/test_stress.py::test_stress[gpu0]"
 
 
 @pytest.fixture
@@ -94,6 +98,42 @@ def test_a_killed_pytest_frees_the_card(begin):
     run.process.kill()
     wait_until(lambda: not is_alive(worker), seconds=5)
     assert list(run.wait().failures()) == ["test_whole_run"]
+
+
+def test_a_paused_burn_is_incomplete(begin):
+    short = ("duration=8", "pulsed=1", "rest=0.5")
+    run = begin(BURN, "--hw-level=quick", *(f"--hw-set=workload.stress.{one}" for one in short))
+    wait_until(lambda: under_load(run))
+    time.sleep(1)
+    pause([run.process.pid, *run.workers()], 5)
+
+    assert run.wait().verdict == "INCOMPLETE"
+    assert "paused" in causes(run)
+    assert run.measured("stress.wrong")[0]["outcome"] == "passed"
+    assert 1 < run.measured("stress.seconds")[0]["value"] < 6
+
+
+def under_load(run):
+    telemetry = run.latest / "telemetry.csv"
+    rows = csv.DictReader(telemetry.read_text().splitlines()[:-1] if telemetry.exists() else [])
+    return sum(row["phase"] == "test_stress" and float(row["power_w"] or 0) > 400 for row in rows) >= 5
+
+
+def test_a_burn_killed_after_a_wrong_product_is_rejected_by_judge(begin, dock):
+    run = begin(BURN, "--hw-level=quick", plant="flip_and_then_wait")
+    record = run.latest / "run.json"
+    try:
+        wait_until(lambda: record.exists() and json.loads(record.read_text())["verdict"] == "REJECTED", seconds=60)
+    finally:
+        run.process.kill()
+        run.wait()
+
+    assert (run.exit_code, run.record["ended"]) == (-signal.SIGKILL, None)
+    assert main(["judge", str(run.latest), f"--hw-report-dir={dock / 'judged'}"]) == 1
+    judged = json.loads((dock / "judged/latest/run.json").read_text())
+    assert judged["verdict"] == "REJECTED"
+    assert any(cause["cause"] == "wrong" and "bit 0 flipped" in cause["text"] for cause in judged["causes"])
+    assert run.measured("stress.temp_edge")[0]["outcome"] == "passed"
 
 
 def test_the_documented_site_check(begin, site, dock):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 
 REAL = time.perf_counter
 _source = REAL
@@ -15,6 +16,12 @@ def install(source=REAL):
     """Make `time.perf_counter` read `source`, also for the modules that imported it after an earlier call."""
     global _source
     _source, time.perf_counter = source, perf_counter
+
+
+def let_the_wall_clock_step(server):
+    """By the seconds in the file `wall_clock_step`, from the moment that a test puts it there."""
+    step, real = Path(server["wall_clock_step"]), time.time
+    time.time = lambda: real() + (float(step.read_text() or 0) if step.exists() else 0)
 
 
 class WorkClock(threading.local):

@@ -96,7 +96,7 @@ class Nvml:
     def sample(self, card):
         """The calls of one reading share a row."""
         taken, row = self.rows.get(card["index"], (0, None))
-        if (now := time.time()) - taken > ONE_READING_SECONDS:
+        if (now := time.clock_gettime(time.CLOCK_REALTIME)) - taken > ONE_READING_SECONDS:
             marker = self.state / f"busy-{card['index']}"
             busy = marker.exists() and now - marker.stat().st_mtime < STAYS_WARM_SECONDS
             row = next(telemetry(card["recording"], "burn" if busy else "idle"))

@@ -71,6 +71,8 @@ def install():
     if not (described := os.environ.get("GPUACCEPT_STANDIN")):
         return
     server = json.loads(Path(described).read_text())
+    if "wall_clock_step" in server:
+        clock.let_the_wall_clock_step(server)
     if server.get("twins"):
         patches = {"pynvml": ["twins:install_in_nvml"], "torch": ["twins:install_in_torch"]}
     elif server.get("real_gpu"):

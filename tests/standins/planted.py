@@ -98,6 +98,68 @@ def crash():
     _after_products(lambda _: os.kill(os.getpid(), signal.SIGKILL), lambda call: call == 20)
 
 
+def _after_a_wrong_word_is_located(action):
+    """At the next wait for the card, so that the load has seen the fault and has not yet returned."""
+    nonzero = torch.Tensor.nonzero
+
+    def locate(tensor):
+        if tensor.dtype == torch.int64 and tensor.any():
+            torch.cuda.Event.synchronize = lambda _: action()
+        return nonzero(tensor)
+
+    torch.Tensor.nonzero = locate
+
+
+def flip_and_then_crash():
+    flip_in_one_product()
+    _after_a_wrong_word_is_located(lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def flip_and_then_wait():
+    flip_in_one_product()
+    _after_a_wrong_word_is_located(lambda: time.sleep(600))
+
+
+def flip_in_memory_and_then_wait():
+    flip_in_memory()
+    # The first wait is for the pass that found it.
+    waits = itertools.count()
+    _after_a_wrong_word_is_located(lambda: next(waits) and time.sleep(600))
+
+
+def _in_mid_burn(action):
+    """Once, as the host waits for a batch some way into the steady part."""
+    synchronize, waits = torch.cuda.Event.synchronize, itertools.count(1)
+
+    def wait(event):
+        if next(waits) == 101:
+            action(event)
+        synchronize(event)
+
+    torch.cuda.Event.synchronize = wait
+
+
+def host_stalls():
+    _in_mid_burn(lambda _: time.sleep(1))
+
+
+def card_stalls():
+    """One batch takes a second longer, by the stand-in card's clock and by the host's."""
+    elapsed_time, stalled = torch.cuda.Event.elapsed_time, []
+
+    def stall(event):
+        stalled.append(event)
+        time.sleep(1)
+
+    _in_mid_burn(stall)
+    torch.cuda.Event.elapsed_time = lambda start, end: elapsed_time(start, end) + 1000 * (end in stalled)
+
+
+def host_clock_stands_still():
+    """As in a paused virtual machine: only the stand-in card's clock shows that a minute has passed."""
+    _in_mid_burn(lambda event: setattr(event.cuda.clock, "now", event.cuda.clock.now + 60))
+
+
 def int_mm_crashes():
     torch._int_mm = lambda a, b, out: os.kill(os.getpid(), signal.SIGSEGV)
 

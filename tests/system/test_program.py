@@ -28,8 +28,17 @@ def test_a_hung_program_is_ended_with_a_child_in_another_process_group():
     wait_until(lambda: not is_alive(int(output.stdout)), seconds=10)
 
 
-def test_endless_output_is_cut():
-    assert run("print('x' * 2**24)").stdout.endswith("[the rest of the output was cut]\n")
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_program_that_prints_without_end_is_ended_and_has_failed(stream):
+    output = run(f"import sys\nwhile True: sys.{stream}.write('x' * 2**16)", deadline=600)
+    kept = getattr(output, stream)
+    assert kept.endswith("[the rest of the output was cut]\n")
+    assert len(kept) < 8 * 2**20 + 100
+    assert (output.ending, output.timed_out, bool(output.status)) == ("printed more than 8 MiB", False, True)
+
+
+def test_output_that_was_cut_is_no_success_though_the_program_ended_well():
+    assert run("print('x' * 2**23, 'FAILED')").status
 
 
 def test_a_configured_path_rules_out_every_other_place(tmp_path):

@@ -52,12 +52,13 @@ class Interim:
     def _readings(self, loads: Sequence[Load[Any]]) -> list[tuple[Case, str, Reading]]:
         """With the case that each belongs to, and its method. Of a case's several loads, the worst stands."""
         whole, worst = self._recorder.whole, dict[tuple[str, ...], tuple[Case, str, Reading]]()
+        unfinished = self._unfinished_cases() if any(load.ready for load in loads) else {}
         for number, load in enumerate(loads):
             label = f"{load.phase} ({number})" if load.phase else N_("after the last load")
             found = [(whole, label, reading) for reading in changes(load) if reading.value]
             if heat := list(self._heat(load)):
                 # The limits and waivers for one check hold only in its own case.
-                own = self._unfinished_case(load)
+                own = unfinished.get((load.phase, load.device.name))
                 found += [(own or whole, "" if own else label, reading) for reading in heat]
             for case, method, reading in found:
                 key = (case.id, method, reading.metric, reading.subject)
@@ -75,10 +76,12 @@ class Interim:
         if peaks := self.peaks.get(load.phase):
             yield from (reading for reading in peaks(load.device, seen) if reading.value is not None)
 
-    def _unfinished_case(self, load: Load[Any]) -> Case | None:
-        cases = (self._recorder.case, *self._recorder.run.cases)
-        waiting = (case for case in cases if case.selected and not case.finished and load.device.name in case.cards)
-        return next((case for case in waiting if case.phase == load.phase), None)
+    def _unfinished_cases(self) -> dict[tuple[str, str], Case]:
+        """By phase and card: the running case, or else the first that has yet to run."""
+        cases = (*reversed(self._recorder.run.cases), self._recorder.case)
+        return {
+            (case.phase, card): case for case in cases if case.selected and not case.finished for card in case.cards
+        }
 
     def _problems(self, loads: Sequence[Load[Any]]) -> list[Problem]:
         faults = [(device, device.broken) for device in self._node.devices.values()]

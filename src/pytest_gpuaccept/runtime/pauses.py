@@ -27,15 +27,13 @@ class PauseWatch:
 
     def __init__(self) -> None:
         self._ticked, self._closed = threading.Condition(), threading.Event()
-        self._last = clock.now()
+        self._last = 0.0
         threading.Thread(target=self._watch, daemon=True).start()
+        self._catch_up()
 
     def fell_in(self, spans: Iterable[Span]) -> bool:
         """Whether a pause of this process, or of one of its workers, fell in any of these."""
-        recently = clock.now() - _SHORTEST_PAUSE
-        with self._ticked:
-            # Just after a pause, the thread may not have woken yet.
-            self._ticked.wait_for(lambda: self._last > recently or self._closed.is_set())
+        self._catch_up()
         return any(began < end and start < ended for start, end in spans for began, ended in clock.pauses)
 
     def close(self) -> None:
@@ -43,16 +41,26 @@ class PauseWatch:
             self._closed.set()
             self._ticked.notify_all()
 
+    def _catch_up(self) -> None:
+        """Just after a pause, the thread may not have woken yet."""
+        recently = clock.now() - _SHORTEST_PAUSE
+        with self._ticked:
+            self._ticked.wait_for(lambda: self._last > recently or self._closed.is_set())
+
     def _watch(self) -> None:
-        awake = _seconds_awake()
-        while not self._closed.wait(_TICK):
-            now, awake_before, awake = clock.now(), awake, _seconds_awake()
-            gap = now - self._last
-            if gap - (awake - awake_before) > max(_SHORTEST_PAUSE, gap / 2):
-                clock.pauses.append((self._last, now))
+        # The account is read before a gap begins and after it ends, since reading it can itself be held up.
+        awake, before = _seconds_awake(), clock.now()
+        while not self._closed.is_set():
             with self._ticked:
-                self._last = now
+                self._last = before
                 self._ticked.notify_all()
+            time.sleep(_TICK)
+            awake_at_the_end, now = _seconds_awake(), clock.now()
+            if (gap := now - before) > _SHORTEST_PAUSE:
+                stood_still = gap - (_seconds_awake() - awake)
+                if stood_still > max(_SHORTEST_PAUSE, gap / 2):
+                    clock.pauses.append((before, now))
+            awake, before = awake_at_the_end, now
 
 
 def _seconds_awake() -> float:

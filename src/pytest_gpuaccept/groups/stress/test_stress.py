@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_gpuaccept.core import N_
 from pytest_gpuaccept.core.device import SENSORS
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
-from pytest_gpuaccept.runtime.api import Device, Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
+from pytest_gpuaccept.runtime.api import Device, Gpu, Judge, Load, Loads, Reading, Recorder, RemoteModule, need_several
 from pytest_gpuaccept.runtime.readings import work_per_clock
 from pytest_gpuaccept.runtime.series import Summary, summarise
 from pytest_gpuaccept.workers.clock import Span
@@ -21,7 +22,7 @@ _LEAST_OF_DURATION = 0.95
 
 
 @pytest.mark.all_cards
-def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
+def test_stress(gpu: Gpu, loads: Loads, judge: Judge, recorder: Recorder) -> None:
     """Each card stays correct, fast, steady and cool at full power."""
     run = loads.run(workload.measure, Stress, peaks=_hottest).of(gpu)
     judge.wrong_results("stress.wrong", run)
@@ -42,7 +43,11 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge) -> None:
     judge.figure("stress.per_clock", run, work_per_clock)
     judge.figure("stress.clock_lowest", run, lambda run: run.steady.lowest("clock") if run.watched("clock") else None)
     for peak in _hottest(gpu.device, run.whole):
-        judge.readings([peak if run.watched(peak.metric.removeprefix("stress.")) else peak._replace(value=None)])
+        watched = run.watched(peak.metric.removeprefix("stress."))
+        judge.readings([peak if watched else peak._replace(value=None)])
+        # A sensor that fell silent cannot pass the card, but what it had shown can still fail it.
+        if not watched and peak.value is not None:
+            recorder.take([peak], method=N_("until the readings stopped"))
     for metric, value in _power_curve(run).items():
         judge(metric, value, on=gpu)
 
