@@ -10,7 +10,8 @@ from pytest_gpuaccept.cli import options
 from pytest_gpuaccept.core import BadInput
 from pytest_gpuaccept.groups.rdma.adapters import Adapters
 from pytest_gpuaccept.groups.rdma.endpoints import Endpoints
-from pytest_gpuaccept.groups.rdma.peer import serve
+from pytest_gpuaccept.groups.rdma.lobby import Lobby
+from pytest_gpuaccept.groups.rdma.peer import PeerServer
 from pytest_gpuaccept.groups.rdma.settings import RdmaSite
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.system.pci import PciBus
@@ -37,8 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         listener = socket.create_server((address, number))
     except (OSError, TypeError) as error:
         raise BadInput(f"cannot listen on {address}, port {number}: {error}") from None
-    with listener, suppress(KeyboardInterrupt):
-        listener.settimeout(3600 * _IDLE_HOURS)
+    with listener, Lobby(listener, log) as lobby, suppress(KeyboardInterrupt):
         log(f"Serving {', '.join(map(str, adapters.ports()))} on {address}, port {number}; Ctrl-C ends it.")
-        serve(listener, Endpoints(profile, bus), adapters.ports, log)
+        PeerServer(lobby, Endpoints(profile, bus), adapters.ports, log).serve(3600 * _IDLE_HOURS)
     return 0

@@ -98,6 +98,11 @@ class Endpoints:
         return self._bus.local_cpus(port.bus_id) if port.bus_id and port.numa_node is not None else set()
 
 
+def carries_traffic(server: Background, number: int) -> bool:
+    """perftest's server stops listening once its client has come. ibping's, which has no `number`, gives no sign."""
+    return bool(number) and not _is_listening(number) and not server.wait(_POLL_SECONDS)
+
+
 def _is_listening(number: int) -> bool:
     for table in ("tcp", "tcp6"):
         with suppress(OSError):

@@ -5,20 +5,25 @@ reports when it is done; the peer replies with its server's output. Of a request
 command line.
 """
 
+import select
 import socket
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 from pydantic import BaseModel, ValidationError
 
-from pytest_gpuaccept.core import Action, Fault, Message, Unavailable, advise, missing_evidence, msg, nearest_hint
+from pytest_gpuaccept.core import Action, Fault, Unavailable, advise, missing_evidence, msg, nearest_hint
 from pytest_gpuaccept.core.interconnect import Port
-from pytest_gpuaccept.groups.rdma.endpoints import Endpoints, Traffic
+from pytest_gpuaccept.groups.rdma.endpoints import Endpoints, Traffic, carries_traffic
+from pytest_gpuaccept.groups.rdma.lobby import MOST_CLIENTS, REQUEST_SECONDS, Client, Lobby
 from pytest_gpuaccept.system.program import Output
+from pytest_gpuaccept.workers import clock
 
 _MAX_LINE = 2**25
-_MAX_REQUEST = 1024
-_REQUEST_SECONDS = 10
+# For a client to start its own program, or to say that it is done.
+_PATIENCE_SECONDS = 5
 _SERVE = advise(
     Action.FIX_SETUP, "Run `gpuaccept serve-rdma ADDRESS` there, and look at site.rdma_peer_port and any firewall."
 )
@@ -43,60 +48,86 @@ def remote_server(
     peer: str, tcp_port: int, port: str, traffic: Traffic, deadline: float
 ) -> Iterator[tuple[str, Reply]]:
     """Yields the peer's numeric address and its reply, whose `output` is set once the client is done."""
+
+    def receive(lines: BinaryIO) -> Reply:
+        reply = Reply.model_validate_json(lines.readline(_MAX_LINE))
+        if reply.refusal:
+            message = msg("{peer} cannot serve {test}: {why}", peer=peer, test=traffic.test, why=reply.refusal)
+            raise missing_evidence("peer_refused", message)
+        return reply
+
     try:
         with socket.socket() as connection, connection.makefile("rb") as lines:
-            connection.settimeout(_REQUEST_SECONDS)
+            connection.settimeout(REQUEST_SECONDS)
             connection.connect((peer, tcp_port))
             connection.settimeout(deadline)
             _send(connection, _Request(traffic=traffic, port=port))
-            reply = Reply.model_validate_json(lines.readline(_MAX_LINE))
-            if reply.refusal:
-                message = msg("{peer} cannot serve {test}: {why}", peer=peer, test=traffic.test, why=reply.refusal)
-                raise missing_evidence("peer_refused", message)
+            reply = receive(lines)
             yield connection.getpeername()[0], reply
             connection.sendall(b"\n")
-            reply.output = Reply.model_validate_json(lines.readline(_MAX_LINE)).output
+            reply.output = receive(lines).output
     except (OSError, UnicodeError, ValidationError) as error:
         why = msg("its reply cannot be read") if isinstance(error, ValidationError) else error
         message = msg("{peer} does not serve on port {port} ({why})", peer=peer, port=tcp_port, why=why)
         raise missing_evidence("peer_unreachable", message, _SERVE) from None
 
 
-def serve(
-    listener: socket.socket, local: Endpoints, ports: Callable[[], Sequence[Port]], log: Callable[[str], None]
-) -> None:
-    """One client at a time, until none has come for the listener's timeout."""
-    with suppress(TimeoutError):
-        while True:
-            connection, (client, _) = listener.accept()
+class PeerServer:
+    """Runs one test at a time, since two would share the bandwidth and both fall short."""
+
+    def __init__(
+        self, lobby: Lobby, local: Endpoints, ports: Callable[[], Sequence[Port]], log: Callable[[str], None]
+    ) -> None:
+        self._lobby, self._local, self._ports, self._log = lobby, local, ports, log
+        self._waiting: deque[tuple[Client, _Request]] = deque()
+
+    def serve(self, idle_seconds: float) -> None:
+        """Until no test has been asked for in that time."""
+        while any(self._anyone_waits(timeout) for timeout in clock.waits(idle_seconds)):
+            client, request = self._waiting.popleft()
             try:
-                with connection:
-                    log(f"{client}: {_serve_one(connection, local, ports())}")
-            except OSError as error:
-                log(f"{client}: {error}")
+                reply = self._run_test(client.connection, request)
+            except (OSError, Fault, Unavailable) as error:
+                reply = Reply(refusal=str(error))
+            self._answer(client, reply, f"{request.traffic.test} on {request.port}")
 
+    def _anyone_waits(self, timeout: float) -> bool:
+        for client in self._lobby.requests(0 if self._waiting else timeout):
+            try:
+                request = _Request.model_validate_json(client.line.partition(b"\n")[0])
+            except ValidationError:
+                self._answer(client, Reply(refusal="the request cannot be read"))
+                continue
+            if len(self._waiting) < MOST_CLIENTS:
+                self._waiting.append((client, request))
+            else:
+                self._answer(client, Reply(refusal=f"it is over the limit of {MOST_CLIENTS} waiting clients"))
+        return bool(self._waiting)
 
-def _serve_one(connection: socket.socket, local: Endpoints, ports: Sequence[Port]) -> str:
-    with connection.makefile("rb") as lines:
-        connection.settimeout(_REQUEST_SECONDS)
-        try:
-            request = _Request.model_validate_json(lines.readline(_MAX_REQUEST))
-            port = next((one for one in ports if request.port in (one.name, one.device)), None)
-            if port is None:
-                raise Unavailable(Message(f"it has no such port{nearest_hint(request.port, map(str, ports))}"))
-            number, server = local.serve(request.traffic, port, connection.getsockname()[0])
-        except (ValidationError, Fault, Unavailable) as error:
-            refusal = "the request cannot be read" if isinstance(error, ValidationError) else str(error)
-            _send(connection, Reply(refusal=refusal))
-            return refusal
+    def _run_test(self, connection: socket.socket, request: _Request) -> Reply:
+        ports = self._ports()
+        port = next((one for one in ports if request.port in (one.name, one.device)), None)
+        if port is None:
+            return Reply(refusal=f"it has no such port{nearest_hint(request.port, map(str, ports))}")
+        number, server = self._local.serve(request.traffic, port, connection.getsockname()[0])
         with server:
-            guids = [one.guid for one in ports if one.guid]
-            _send(connection, Reply(number=number or port.lid or 0, guids=guids))
-            connection.settimeout(server.deadline)
-            client_finished = bool(lines.readline(1))
-            output = server.finish(ends_by_itself=client_finished and request.traffic.test != "ping")
-            _send(connection, Reply(output=output))
-    return f"{request.traffic.test} on {port}"
+            _send(connection, Reply(number=number or port.lid or 0, guids=[one.guid for one in ports if one.guid]))
+            last_active = clock.running()
+            for timeout in clock.waits(server.deadline):
+                silent = not select.select([connection], [], [], timeout)[0]
+                if active := carries_traffic(server, number):
+                    last_active = clock.running()
+                if not silent:
+                    return Reply(output=server.finish(ends_by_itself=bool(connection.recv(1)) and active))
+                if self._anyone_waits(0) and clock.running() - last_active > _PATIENCE_SECONDS:
+                    # With no output, so that the client cannot take the ended server for a fault of its port.
+                    return Reply(refusal="the client was silent while another waited")
+            return Reply(output=server.finish(ends_by_itself=False))
+
+    def _answer(self, client: Client, reply: Reply, done: str = "") -> None:
+        with client.connection, suppress(OSError):
+            _send(client.connection, reply)
+        self._log(f"{client.address}: {reply.refusal or done}")
 
 
 def _send(connection: socket.socket, message: BaseModel) -> None:
