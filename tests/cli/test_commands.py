@@ -25,6 +25,13 @@ def test_prints_a_profile_resolved(capsys):
     assert '[limits."gemm.fp32"]\nmin = 6.48' in capsys.readouterr().out
 
 
+def test_a_profiles_warnings_go_to_standard_error(capsys):
+    assert main(["profiles", "h100-sxm", "--hw-set=limits.gemm.int8=900"]) == 0
+    assert "gemm.int8" in capsys.readouterr().err
+    assert main(["profiles", "h100-sxm"]) == 0
+    assert not capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     "tool", ["hy-smi", "rocm-smi", "amd-smi", "kernel-log", "nccl-tests", "hpcg", "perftest", "ibping", "dcgmi"]
 )

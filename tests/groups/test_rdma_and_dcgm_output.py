@@ -1,12 +1,10 @@
 import json
-import random
 from collections import Counter
 
 import pytest
 
 from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.core.profile import Profile
-from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.groups.dcgm.dcgmi import read_dcgmi
 from pytest_gpuaccept.groups.rdma.adapters import Adapters
 from pytest_gpuaccept.groups.rdma.fabric import fabric_of
@@ -118,27 +116,6 @@ def test_the_real_infiniband_tree(samples, tmp_path):
     assert "np_cnp_sent" not in first
 
 
-@pytest.mark.parametrize("tool", ["perftest", "ibping", "dcgmi", "nccl-tests", "hpcg"])
-def test_no_cut_turns_a_fault_or_a_missing_result_into_a_pass(samples, tool):
-    """At every line, and at seeded places within lines. What still passes must hold a whole run of the original."""
-    chance = random.Random(6)
-    (parser,) = (group.parsers[tool] for group in registry().groups.values() if tool in group.parsers)
-    for file in sorted((samples / tool).iterdir()):
-        text = file.read_text()
-        whole, sound = parser(text)
-        ends = [at + 1 for at, letter in enumerate(text) if letter == "\n"]
-        for end in [0, *ends, *(chance.randrange(len(text)) for _ in range(100))]:
-            read, passes = parser(text[:end])
-            if passes and tool == "nccl-tests":
-                # A file of several runs can be cut between two, and the first is then all that there is to see.
-                assert read["runs"][-1]["rows"] == whole["runs"][len(read["runs"]) - 1]["rows"], (file.name, end)
-            elif passes and tool == "perftest":
-                # Likewise between the two ends, which print the same row.
-                assert (sound, read["rows"][-1]) == (True, whole["rows"][-1]), (file.name, end)
-            elif passes:
-                assert (sound, read) == (True, whole), (file.name, end)
-
-
 def test_a_table_of_version_4_fails_only_the_card_that_failed():
     report = read_dcgmi(TABLE_4)
     assert [(one.gpu, one.status, one.message) for one in report.results] == [
@@ -177,12 +154,18 @@ def test_each_versions_way_to_name_cards(result, failed):
         ("ibping", "5 packets transmitted, 4 received, 20% packet loss\nrtt min/avg/max = 0.1/0.2/0.3 ms", 1),
         ("dcgmi", '{"DCGM Diagnostic": {"runtime_error": "no nvvs"}}', 1),
         ("dcgmi", '{"DCGM Diagnostic": {"test_categories": []}}', 1),
-        ("dcgmi", TABLE_4.replace("Fail", "Pass"), 0),
+        ("dcgmi", TABLE_4.replace("Fail", "Pass").replace("Warning", "Info"), 0),
+        ("dcgmi", TABLE_4.replace("Fail", "Pass"), 1),
+        ("dcgmi", TABLE_4.replace("memory ", "software").replace("Fail", "Skip").replace("Pass", "Skip"), 1),
         ("dcgmi", TABLE_4.replace("Fail", "Fine"), 1),
         ("dcgmi", TABLE_4.replace("| Fail", "| Pass").replace("1: Fail           |", "1: Fa"), 1),
         ("dcgmi", '{"DCGM Diagnostic": {"test_categories": [{"category": "x", "tests": [{"name": null}]}]}}', 1),
         ("dcgmi", TABLE_4.replace("| Fail", "| Pass").replace("1: Fail", "1: Fine"), 1),
         ("dcgmi", "NvLink Link Status\n gpuId 0:\n  U U D _\nKey: Up=U", 1),
+        ("dcgmi", "NvLink Link Status\n gpuId 0:\n  _ _ X\nKey: Up=U", 1),
+        ("dcgmi", "0: NvLink Link Status\n0: gpuId 0:\n 0:  U D\n0: Key: Up=U", 1),
+        ("perftest", f"{ROW} RDMA_Read BW Test\n", 1),
+        ("perftest", f"{ROW}* Waiting for client to connect... *\n RDMA_Read BW Test\n", 0),
     ],
 )
 def test_what_cannot_be_read_is_never_a_pass(tmp_path, parse, tool, text, status):

@@ -1,5 +1,6 @@
 """Text from a tool, a profile or a record cannot move the cursor, recolour a line or set the window's title."""
 
+import json
 import os
 import re
 import subprocess
@@ -10,6 +11,9 @@ from contextlib import suppress
 import pytest
 import tomli_w
 
+from pytest_gpuaccept.cli.main import main
+from pytest_gpuaccept.profiles.loading import load_profile
+from records import released
 from running import user_environment
 
 # Clears the screen, sets the title, rings, returns, rubs out, conceals, turns magenta, and reverses the line.
@@ -65,3 +69,36 @@ def test_a_refusal_quotes_the_profile_as_text(bare_server, accept, tmp_path):
     run = accept(bare_server, profile=tmp_path / "bad.toml")
     assert (run.exit_code, CONTROLS.findall(run.output)) == (4, [])
     assert r"start\x1b[2J" in run.output
+
+
+def test_a_printed_profile_holds_no_control_and_loads_as_it_was(profile, capsys):
+    assert main(["profiles", str(profile)]) == 0
+    profile.write_text(printed := capsys.readouterr().out, encoding="utf-8")
+    assert (CONTROLS.findall(printed), load_profile(str(profile)).description) == ([], HOSTILE)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "judge a",
+        "compare a b",
+        "fleet report .",
+        "calibrate good",
+        "parse dcgmi output",
+        f"parse dcgmi {HOSTILE}",
+        f"profiles cpu {HOSTILE}",
+    ],
+    ids=repr,
+)
+def test_no_command_passes_a_control_on(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for folder, name in (("a", "xid-48"), ("b", "thermal-slowdown"), ("good", "healthy"))[: 2 + ("good" in command)]:
+        run = json.loads(released(name)) | {"notes": [HOSTILE], "host": folder + HOSTILE}
+        run["cards"][0]["model"] = run["software"]["kernel"] = run["profile"]["description"] = HOSTILE
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "run.json").write_text(json.dumps(run))
+    (tmp_path / "output").write_text(f"Error: {HOSTILE}", encoding="utf-8")
+    with suppress(SystemExit):
+        main(command.split(" "))
+    shown = "".join(capsys.readouterr())
+    assert ("start" in shown, CONTROLS.findall(shown)) == (True, [])

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +19,20 @@ _NOT_TEXT = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh", b"PK\x03\x04
 _NOT_PRINTED = ("component", "label")
 
 
-def _parsers() -> dict[str, Parser]:
+@cache
+def parsers() -> dict[str, Parser]:
     declared = [vendor.parsers for vendor in vendors()] + [group.parsers for group in registry().groups.values()]
-    return {"kernel-log": parse_kernel_log} | {tool: parsers[tool] for parsers in declared for tool in parsers}
+    return {"kernel-log": parse_kernel_log} | {tool: table[tool] for table in declared for tool in table}
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tool", choices=sorted(_parsers()))
+    parser.add_argument("tool", choices=sorted(parsers()))
     parser.add_argument("file", help="the saved output, or - for standard input")
     parser.set_defaults(command=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    parsed, healthy = _parsers()[arguments.tool](_read(arguments.file))
+    parsed, healthy = parsers()[arguments.tool](_read(arguments.file))
     print(json.dumps(parsed, indent=2))
     return 0 if healthy else 1
 

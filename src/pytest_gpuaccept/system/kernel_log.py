@@ -34,7 +34,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+|^\[(\w{3} \w{3} +\d+ [\d:]+ \d{4})\]
 _OF_THE_KERNEL = re.compile(
     r"""
     \b\d{1,4},\d+,\d+,[-c+][^;]{0,80};                                    # /dev/kmsg
-    | \[\ *\+?\d+\.\d+\ *(?:<[\d. ]+>)?\] | \[\w{3}\ \w{3}\ +\d+\ [\d:]+\ \d{4}\]  # dmesg, with -d, -H or -T
+    | \[\ *\+?\d+\.\d+\ *(?:<[\d. ]+>)?\] | \d\ \d\d:\d\d:\d\d\ \d{4}\]          # dmesg, with -d, -H or -T
     | \d-\d\dT\d\d:\d\d:\d\d,\d{6}[-+] | ^kern\ *: | ^<[0-7]>               # with --time-format iso, -x or -r
     | \bkernel: | _TRANSPORT"?\ ?[:=]\ ?"?kernel                          # syslog and the journal
     | ^Linux\ version\ \d | \bNVRM: | \[drm\] | \b(?:amdgpu|hycu|hydcu):  # no prefix at all, as from dmesg -t

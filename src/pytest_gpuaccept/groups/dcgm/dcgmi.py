@@ -1,14 +1,16 @@
 """Read what dcgmi prints, from DCGM 2 to 4: a diagnostic as JSON or as a table, link states, and the list of cards."""
 
-import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from pytest_gpuaccept.core import Message, msg
+from pytest_gpuaccept.core import Message, grouped, msg
+from pytest_gpuaccept.core.input_limits import json_at
 from pytest_gpuaccept.core.text import without_colours
 
 _STATUSES = ("Pass", "Skip", "Warn", "Fail")
+_LONGEST_MESSAGE = 4000
 _STATUS = r"(Pass|Skip|Warn|Fail|Not Run)"
 # The hardware tests that every supported card has, by the level from which they run.
 _HARDWARE_TESTS = {"memory": 2, "pcie": 2, "targeted_stress": 3, "targeted_power": 3}
@@ -65,7 +67,10 @@ def read_dcgmi(text: str) -> DcgmReport:
         _read_table(report, text)
     elif "NvLink Link Status" in text:
         _read_links(report, text)
-    report.errors += map(Message, re.findall(r"^\s*(Error: .*\S)", text, re.MULTILINE))
+    # DCGM passes a card on which it could not run the subtest, and says so only in a warning.
+    untried = {f"{one.name}: {one.message}": None for one in report.results if one.status == "Pass" and one.message}
+    report.errors += (msg("no evidence: {why}", why=why) for why in untried)
+    report.errors += map(Message, re.findall(r"^[ \t]*(Error: .*\S)", text, re.MULTILINE))
     if not (report.results or report.links or report.errors):
         report.errors.append(msg("no result table found"))
     return report
@@ -78,6 +83,10 @@ def parse_dcgmi(text: str) -> tuple[dict[str, Any], bool]:
         problems.append(f"{one.name} failed{where}" + (f": {one.message}" if one.message else ""))
     problems += [f"GPU {gpu} has {links['down']} NVLinks down" for gpu, links in report.links.items() if links["down"]]
     problems += [f"no evidence: {name} was skipped" for name in untested(report.results)] + report.errors
+    if not (problems or report.links or any(one.status != "Skip" for one in report.results)):
+        problems.append("no evidence: every subtest was skipped")
+    if not problems and report.links and not any(links["up"] for links in report.links.values()):
+        problems.append("no evidence: no NVLink is up")
     read = {"version": report.version, "results": list(map(asdict, report.results)), "links": report.links}
     return read | {"problems": problems}, not problems
 
@@ -91,19 +100,19 @@ def read_discovery(text: str) -> dict[str, int]:
 
 def _read_json(report: DcgmReport, text: str) -> None:
     try:
-        data = json.JSONDecoder().raw_decode(text, re.search(r'\{\s*"', text).start())[0]  # type: ignore[union-attr]
+        data = json_at(text, re.search(r'\{\s*"', text).start())  # type: ignore[union-attr]
         root = data.get("DCGM Diagnostic") or data["DCGM GPU Diagnostic"]
         report.version = data.get("metadata", {}).get("version") or data.get("version") or root.get("version")
         report.errors += [Message(root["runtime_error"])] if "runtime_error" in root else []
         for category in root.get("test_categories") or ():
             for test in category["tests"]:
                 report.results += _json_results(category["category"], test)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         report.errors.append(msg("the JSON is cut off, or not of a known form"))
 
 
 def _json_results(category: str, test: dict[str, Any]) -> list[Subtest]:
-    found, name = list[Subtest](), test["name"].strip()
+    found, name, category = list[Subtest](), test["name"].strip()[:200], category.strip()[:200]
     for result in test.get("results") or ():
         if result.get("entity_group", "GPU") == "GPU":
             ids = next((result[key] for key in ("entity_id", "gpu_id", "gpu_ids") if key in result), "")
@@ -129,7 +138,12 @@ def _message(result: dict[str, Any]) -> str:
     warnings = result.get("warnings") or []
     listed = warnings if isinstance(warnings, list) else [warnings]
     texts = (one["warning"] if isinstance(one, dict) else one for one in listed)
-    return " ".join(" ".join(texts).split())
+    return _joined(texts)
+
+
+def _joined(texts: Iterable[str]) -> str:
+    """Shortened, since each card's result holds a copy. evidence/dcgmi.txt has the whole."""
+    return " ".join(" ".join(texts).split())[:_LONGEST_MESSAGE]
 
 
 def _for_cards(result: Subtest, ids: str) -> list[Subtest]:
@@ -179,10 +193,15 @@ def _table_results(category: str, name: str, rows: list[list[str]]) -> list[Subt
         elif cell.strip() and not re.fullmatch(r"\w+: (Pass|Skip)", cell.strip()):
             return []
     messages = [(label, _unwrapped(lines)) for label, *lines in remarks if not label.startswith("Info")]
-    results = []
+    named = grouped(
+        (gpu, text) for label, text in messages for gpu in set(re.findall(r"GPU ?(\d*)\b", f"{label} {text}"))
+    )
+    of_card = {gpu: _joined(texts) for gpu, texts in named.items()}
+    results, of_all = [], _joined(text for _, text in messages)
+    all_pass = all(status == "Pass" for status, _ in statuses)
     for status, ids in statuses:
-        mine = [text for label, text in messages if re.search(rf"GPU ?{ids.strip()}\b", f"{label} {text}")]
-        message = " ".join(mine or [text for _, text in messages]) if status != "Pass" else ""
+        # Beside a result that is no pass, the warnings are that result's.
+        message = of_card.get(ids.strip(), of_all) if status != "Pass" or all_pass else ""
         results.append(_for_cards(Subtest(category, name, None, _status(status), message), ids))
     flat = [one for each in results for one in each]
     # From version 4 the first row sums up those of the cards.
@@ -198,6 +217,9 @@ def _unwrapped(lines: list[str]) -> str:
 
 
 def _read_links(report: DcgmReport, text: str) -> None:
-    for gpu, states in re.findall(r"gpuId (\d{1,4}):\s*\n([UDX_ \t]+)", text):
-        report.links[int(gpu)] = {"up": states.count("U"), "down": states.count("D")}
+    for gpu, states in re.findall(r"gpuId (\d{1,4}):\s*(.*)", text):
+        if re.fullmatch(r"[UDX_ \t]+", states):
+            report.links[int(gpu)] = {"up": states.count("U"), "down": states.count("D")}
+        else:
+            report.errors.append(msg("a row cannot be read: {row}", row=states[:200]))
     report.errors += [] if "Key:" in text else [msg("the output stops before its closing line")]

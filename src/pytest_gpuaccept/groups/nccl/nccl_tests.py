@@ -8,11 +8,12 @@ from pytest_gpuaccept.core import NO_MESSAGE, msg
 from pytest_gpuaccept.core.text import without_colours
 
 # With its line end, so that a row which it broke into comes together again.
-_DEBUG_LINE = re.compile(r"(?:\[[\d :.-]+\] )?[A-Za-z][\w.-]*:\d+:\d+ \[\d+\] (?:\S+ )?NCCL (?:INFO|TRACE).*\n?")
+_DEBUG_LINE = re.compile(r"(?:\[[\d :.-]+\] )?[A-Za-z][\w.-]{0,127}:\d+:\d+ \[\d+\] (?:\S+ )?NCCL (?:INFO|TRACE).*\n?")
 _OPENING = re.compile(r"#\s*(nccl-tests version|Collective test starting|nThread )")
-_HEADING = re.compile(r"#\s*size\s+count\s+type\b.*?\b((?:cpu)?time\b.*?)(?:\s+timestamp)?$")
+_HEADING = re.compile(r"#\s*size\s+count\s+type\b.*?\b((?:cpu)?time\b.*?)(?:\stimestamp)?$")
 _ROW = re.compile(r"\d+\s+\d+\s+[a-z]")
-_TIMESTAMP = re.compile(r"\s+\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$")
+_TIMESTAMP = re.compile(r"\s\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$")
+_AVERAGE = re.compile(r"#\s*Avg bus bandwidth\s*:\s*(\d{1,20}(?:\.\d+)?(?:e[-+]\d\d?)?)")
 _FAILURE = re.compile(r"Test (\w+ )?failure|Segmentation fault|Invalid number of GPUs|^# error:|: \S+ FAILED$")
 
 _NO_TABLE = msg("no result table found")
@@ -77,7 +78,8 @@ def read_nccl_tests(text: str) -> list[Sweep]:
     sweeps: list[Sweep] = []
     columns: list[str] = []
     openings: set[str] = set()
-    for line in map(str.strip, _DEBUG_LINE.sub("", without_colours(text)).splitlines()):
+    for ended in _DEBUG_LINE.sub("", without_colours(text)).splitlines(keepends=True):
+        line = ended.strip()
         opening, heading = _OPENING.match(line), _HEADING.match(line)
         if not (sweeps or opening or heading or _ROW.match(line) or _FAILURE.search(line)):
             continue
@@ -89,7 +91,7 @@ def read_nccl_tests(text: str) -> list[Sweep]:
         if heading:
             columns = heading[1].split()
         elif not _ROW.match(line):
-            _read_comment(sweeps[-1], line)
+            _read_comment(sweeps[-1], line, whole=ended.endswith("\n"))
         elif row := _row(_TIMESTAMP.sub("", line).split(), columns):
             sweeps[-1].rows.append(row)
         else:
@@ -97,7 +99,7 @@ def read_nccl_tests(text: str) -> list[Sweep]:
     return sweeps
 
 
-def _read_comment(sweep: Sweep, line: str) -> None:
+def _read_comment(sweep: Sweep, line: str, *, whole: bool) -> None:
     if name := re.search(r"Collective test starting: (\w+?)_perf", line):
         sweep.collective = name[1]
     elif rank := re.match(r"#\s*Rank\s+(\d{1,9})\s", line):
@@ -106,7 +108,8 @@ def _read_comment(sweep: Sweep, line: str) -> None:
         sweep.out_of_bounds = max(int(bounds[1]), bounds[2] == "FAILED")
     elif _FAILURE.search(line):
         sweep.errors.append(line[:200])
-    elif average := re.match(r"#\s*Avg bus bandwidth\s*:\s*(\d+(?:\.\d+)?(?:e[-+]\d+)?)", line):
+    # A line with no end may have lost digits, or the word FAILED.
+    elif whole and (average := _AVERAGE.match(line)):
         sweep.average_bus_bandwidth = float(average[1])
 
 

@@ -1,6 +1,5 @@
 """Read what perftest and ibping print."""
 
-import json
 import math
 import re
 from contextlib import suppress
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pytest_gpuaccept.core import MIB, NO_MESSAGE, Message, msg
+from pytest_gpuaccept.core.input_limits import json_at
 from pytest_gpuaccept.core.text import without_colours
 
 _BROKEN_TRANSFER = re.compile(r"Completion with error|Failed status \d+|syndrom")
@@ -20,7 +20,7 @@ NO_DEVICE = re.compile(
     r"Did not detect devices|Unable to find the Infiniband|No IB devices|can't open UMAD|Failed to open"
 )
 _COLUMN = re.compile(
-    r"#\w+|(?:BW|MsgRate)\b[^\[]*\[.*?\]|[\d.]+% percentile\[.*?\]|t_\w+\[.*?\]|tps average|CPU_Util\[.*?\]"
+    r"#\w+|tps average|(?:(?:BW|MsgRate)\b[^\[]{0,40}|[\d.]{1,10}% percentile|t_\w{1,40}|CPU_Util)\[.{0,40}?\]"
 )
 _NUMBER = re.compile(r"\d{1,20}(\.\d+)?")
 # perftest's "MB" is binary.
@@ -65,7 +65,7 @@ class Pings(NamedTuple):
 
 def read_perftest(text: str) -> PerftestRun:
     """The output of one end, or of both run into one file."""
-    run, columns = PerftestRun(), list[str]()
+    run, columns, of_a_server = PerftestRun(), list[str](), False
     text = without_colours(text)
     if '"results"' in text:
         _read_json(run, text)
@@ -80,7 +80,10 @@ def read_perftest(text: str) -> PerftestRun:
         elif columns and re.fullmatch(r"-{20,}", line):
             columns, run.closed = [], True
         elif test := re.fullmatch(r"(\w[\w ]* (?:BW|Latency)) Test", line):
-            run.test = test[1]
+            # Each test that starts owes a table, except at a server, which may print none.
+            run.test, run.closed, of_a_server = test[1], run.closed and of_a_server, False
+        elif "Waiting for client" in line:
+            of_a_server = True
         elif device := re.search(r"\bDevice\s*: (\S+)", line):
             run.device = run.device or device[1]
     return run
@@ -88,7 +91,7 @@ def read_perftest(text: str) -> PerftestRun:
 
 def read_ibping(text: str) -> Pings | None:
     counts = re.search(r"(\d{1,9}) packets transmitted, (\d{1,9}) received, ", text)
-    times = re.search(r"rtt min/avg/max = [\d.]+/(\d+\.\d+)/[\d.]+ ms", text)
+    times = re.search(r"rtt min/avg/max = [\d.]+/(\d{1,9}\.\d+)/[\d.]+ ms", text)
     return Pings(int(counts[1]), int(counts[2]), times and float(times[1]) * 1e3) if counts and times else None
 
 
@@ -122,8 +125,8 @@ def _add_row(run: PerftestRun, columns: list[str], cells: list[str]) -> None:
 
 def _read_json(run: PerftestRun, text: str) -> None:
     """It names no unit, but the message rate shows which one is meant."""
-    with suppress(ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
-        data = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+    with suppress(ValueError, LookupError, TypeError, ArithmeticError, AttributeError):
+        data = json_at(text, text.index("{"))
         results = {name: float(value) for name, value in data["results"].items()}
         row = {ours: results[theirs] for theirs, ours in _LATENCIES.items() if theirs in results}
         if "BW_average" in results:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pytest_gpuaccept.core.text import without_colours
 
-_NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+_NUMBER = r"(\d{1,20}(?:\.\d+)?(?:e[-+]?\d\d?)?)"
 _FAULT = re.compile(r"\bINVALID\b|Result\s*[=:]\s*FAILED")
 
 
@@ -36,7 +36,7 @@ def read_hpcg(text: str) -> HpcgResult:
         found = re.findall(pattern.replace("#", _NUMBER) + r"\s", text)
         return min(map(float, found), default=None)
 
-    rating = number(r"is VALID with a GFLOP/s rating of\s*[=:]?\s*#")
+    rating = number(r"is VALID with a GFLOP/s rating of\s*(?:[=:]\s*)?#")
     printed = number(r"final\s*=\s*#") if "end of application" in text else None
     faults = [line.strip()[:200] for line in text.splitlines() if _FAULT.search(line)]
     grid = re.search(r"\b(\d{1,5})x(\d{1,5})x(\d{1,5}) process grid", text)

@@ -23,7 +23,7 @@ _MEANINGS: tuple[tuple[str, Severity, Message], ...] = (
     (r"(?:[GHD][PC]U|ASIC) reset(?:\(\d+\))? failed", "xid_hardware", msg("reset failed")),
     (r"Fatal error during [GHD][PC]U init", "xid_driver", msg("initialisation failed")),
     (
-        r"[GHD][PC]U reset(?! ?(?:\(\d+\) )?(?:succe|end))(?: begin|\W*$)|: [HD]CU reset(?!.*(?:succe|end))",
+        r"[GHD][PC]U reset(?! ?(?:\(\d+\) )?(?:succe|end))(?: begin|\W*$)|: [HD]CU reset(?!.{0,200}(?:succe|end))",
         "xid_driver",
         msg("reset"),
     ),

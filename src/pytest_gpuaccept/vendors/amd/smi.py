@@ -1,16 +1,16 @@
 """Read the output of hy-smi, rocm-smi or amd-smi. They borrow each other's layouts, so one reader takes all."""
 
 import csv
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_gpuaccept.core.device import READINGS
+from pytest_gpuaccept.core.input_limits import json_at
 from pytest_gpuaccept.core.plausibility import implausible
 from pytest_gpuaccept.core.text import without_colours
-from pytest_gpuaccept.vendors.amd.smi_labels import Values, values_of
+from pytest_gpuaccept.vendors.amd.smi_labels import LONGEST_TEXT, Values, values_of
 
 # A card (None for the system as a whole), a label, and its text.
 Entry = tuple[int | None, str, str]
@@ -18,14 +18,16 @@ Entry = tuple[int | None, str, str]
 _DAMAGE = "damage"
 _LINK_TO = "link to "
 
+_INDEX = re.compile(r"[0-9]{1,20}")
+_MOST_COLUMNS = 200
 _CARD = "(?:GPU|DCU|HCU)"
-_STRING = r'"((?:[^"\\\n]|\\.)*)"'
+_STRING = r'(?<!\\)"((?:[^"\\\n]|\\.)*)"'
 _JSON_TOKEN = re.compile(rf'{_STRING}\s*:\s*(?:{_STRING}|(-?[\d.]+)(?=\s*[,}}"])|(\{{))|(\}})')
-_LINK_TYPE = re.compile(r"Link type between DRM devices (\d+) and (\d+)")
+_LINK_TYPE = re.compile(r"Link type between DRM devices (\d{1,20}) and (\d{1,20})")
 _HEADING = re.compile(rf"\s*(?:{_CARD}|Device)\s.*\b(?:Temp|AvgPwr|POWER|GPU_T|GPU_TEMP)\b", re.IGNORECASE)
 # What holds a space, yet is one cell.
 _INSIDE_A_CELL = re.compile(
-    r"(?<=,)\s+|\s+(?=[(:])|(?<=[:/])\s+|(?<=\d) (?=(?:W|\W?C|%|MHz|[MG]i?B|[GM]b/s)(?:\s|$))", re.IGNORECASE
+    r"(?<=,)\s+|(?<!\s)\s+(?=[(:])|(?<=[:/])\s+|(?<=\d) (?=(?:W|\W?C|%|MHz|[MG]i?B|[GM]b/s)(?:\s|$))", re.IGNORECASE
 )
 _BUSY_PERCENT = 10
 _SHOWS_A_FAULT = {
@@ -53,7 +55,7 @@ def read_smi(text: str) -> SmiReport:
             report.damage.append(value)
         elif index is None:
             report.system |= values_of(label, value)
-        elif label.startswith(_LINK_TO) and label.removeprefix(_LINK_TO).isdecimal():
+        elif label.startswith(_LINK_TO) and _INDEX.fullmatch(label.removeprefix(_LINK_TO)):
             links = report.cards.setdefault(index, {}).setdefault("links", {})
             links[int(label.removeprefix(_LINK_TO))] = value.upper()
         elif values := values_of(label, value):
@@ -78,11 +80,11 @@ def summarise(text: str) -> tuple[dict[str, Any], bool]:
 
 
 def _labelled_lines(text: str) -> Iterator[Entry]:
-    for card, rest in re.findall(rf"^\s*{_CARD}\[(\d+)\][ \t]*:(.*)", text, re.MULTILINE):
+    for card, rest in re.findall(rf"^[ \t]*{_CARD}\[(\d{{1,20}})\][ \t]*:(.*)", text, re.MULTILINE):
         # hy-smi's PCIe line has no colon after its label.
         if parts := re.match(r"\s*(pcie clock level) (.*)", rest) or re.match(r"([^:]+):(.*)", rest):
             yield int(card), parts[1], parts[2]
-    for version in re.findall(r"^\s*Driver version\s*:(.*)", text, re.MULTILINE | re.IGNORECASE):
+    for version in re.findall(r"^[ \t]*Driver version\s*:(.*)", text, re.MULTILINE | re.IGNORECASE):
         yield None, "driver.version", version
 
 
@@ -92,11 +94,11 @@ def _card_objects(text: str) -> Iterator[Entry]:
         return
     inside, closed = "", True
     # The topology covers the whole host, even where only some cards were asked for.
-    listed = re.findall(r'"card(\d+)"', text)
+    listed = set(re.findall(r'"card(\d{1,20})"', text))
     for key, string, number, opens, closes in _JSON_TOKEN.findall(text):
         if opens or closes:
             inside, closed = key, bool(closes) and not inside
-        elif card := re.fullmatch(r"card(\d+)", inside):
+        elif card := re.fullmatch(r"card(\d{1,20})", inside):
             yield int(card[1]), key, string or number
         elif pair := _LINK_TYPE.search(key):
             yield from ((int(pair[a]), _LINK_TO + pair[b], string) for a, b in ((1, 2), (2, 1)) if pair[a] in listed)
@@ -111,10 +113,10 @@ def _comma_separated(text: str) -> Iterator[Entry]:
     for line in text.splitlines():
         if not re.match(r'\s*"?(device|card\d+)"?,', line):
             continue
-        first, *cells = next(csv.reader([line.strip()[:100_000]]))
+        first, *cells = next(csv.reader([line.strip()[:100_000].replace("\0", "")]))
         if first == "device":
             heading = cells
-        elif len(cells) == len(heading) and first[4:].isdigit():
+        elif len(cells) == len(heading) and _INDEX.fullmatch(first[4:]):
             yield from ((int(first[4:]), *cell) for cell in zip(heading, cells, strict=True))
         else:
             yield None, _DAMAGE, f"the row of {first} does not fit its heading"
@@ -125,10 +127,10 @@ def _tables(text: str) -> Iterator[Entry]:
     for line in text.splitlines():
         cells = _INSIDE_A_CELL.sub("", line.strip()).split()
         if _HEADING.match(line):
-            heading = cells
+            heading = cells[:_MOST_COLUMNS]
         elif "Temp" in heading and (sensor := re.search(r"\((Edge|Junction|Memory)\)", line)):
             heading[heading.index("Temp")] += sensor[0]
-        elif heading and cells and cells[0].isascii() and cells[0].isdigit():
+        elif heading and cells and _INDEX.fullmatch(cells[0]):
             # A cell read under its neighbour's heading would be worse than none.
             if len(cells) == len(heading):
                 yield from ((int(cells[0]), *cell) for cell in zip(heading[1:], cells[1:], strict=True))
@@ -137,32 +139,34 @@ def _tables(text: str) -> Iterator[Entry]:
 
 
 def _link_matrix(text: str) -> Iterator[Entry]:
-    for block in re.findall(rf"Link Type between.*\n((?:\s*{_CARD}\[?\d.*\n?)+)", text, re.IGNORECASE):
+    for block in re.findall(rf"Link Type between.{{0,200}}\n((?:\s*{_CARD}\[?\d.*\n?)+)", text, re.IGNORECASE):
         heading, *rows = (line.split() for line in block.splitlines() if line.strip())
         for row in (row for row in rows if len(row) == len(heading) + 1):
-            card, *peers = (re.sub(r"\D", "", name) or "0" for name in (row[0], *heading))
+            card, *peers = (re.sub(r"\D", "", name)[:20] or "0" for name in (row[0], *heading))
             kinds = zip(peers, row[1:], strict=True)
             yield from ((int(card), _LINK_TO + peer, kind) for peer, kind in kinds if peer != card)
 
 
 def _ras_tables(text: str) -> Iterator[Entry]:
-    _, *parts = re.split(rf"{_CARD}\[(\d+)\]\s*:\s*RAS INFO", text)
+    _, *parts = re.split(rf"{_CARD}\[(\d{{1,20}})\]\s*:\s*RAS INFO", text)
     for card, table in zip(parts[::2], parts[1::2], strict=True):
-        if rows := re.findall(r"^\s*\w+\s+ENABLED\s+(\d+)\s+(\d+)\s*$", table, re.MULTILINE):
+        if rows := re.findall(r"^[ \t]*\w+\s+ENABLED\s+(\d{1,20})\s+(\d{1,20})\s*$", table, re.MULTILINE):
             for label, counts in zip(("ecc.correctable", "ecc.uncorrectable"), zip(*rows, strict=True), strict=True):
                 yield int(card), label, str(sum(map(int, counts)))
 
 
 def _xgmi_tables(text: str) -> Iterator[Entry]:
     address = r"([0-9a-fA-F:]{10}\.\d)"
-    rates = rf"^\s*GPU(\d+)\s+{address}\s+(\S+ Gb/s)\s+(\S+ Gb/s)\s+XGMI\s+Read(.*)"
+    rates = rf"^[ \t]*GPU(\d{{1,20}})\s+{address}\s+(\S+ Gb/s)\s+(\S+ Gb/s)\s+XGMI\s+Read(.*)"
     up = {}
     for card, bus_id, lane, link, traffic in re.findall(rates, text, re.MULTILINE):
         up[card] = len(re.findall(r"\d \w?B", traffic))
         for label, value in (("bdf", bus_id), ("xgmi bit rate", lane), ("xgmi max bandwidth", link)):
             yield int(card), label, value
     # Up, down or disabled, port by port.
-    for card, bus_id, states in re.findall(rf"^\s*GPU(\d+)\s+{address}((?: +[UDX]\b)+) *$", text, re.MULTILINE):
+    for card, bus_id, states in re.findall(
+        rf"^[ \t]*GPU(\d{{1,20}})\s+{address}((?: +[UDX]\b)+) *$", text, re.MULTILINE
+    ):
         up[card] = states.count("U")
         yield from ((int(card), "bdf", bus_id), (int(card), "xgmi links down", str(states.count("D"))))
     yield from ((int(card), "xgmi links", str(count)) for card, count in up.items())
@@ -170,9 +174,9 @@ def _xgmi_tables(text: str) -> Iterator[Entry]:
 
 def _indented(text: str) -> Iterator[Entry]:
     card, above = None, list[tuple[int, str]]()
-    for indent, key, value in re.findall(r"^([ \t]*)(\w[\w ]*):(.*)", text, re.MULTILINE):
+    for indent, key, value in re.findall(r"^([ \t]*)(\w[\w ]{0,200}):(.*)", text, re.MULTILINE):
         depth = len(indent.expandtabs())
-        if key in ("GPU", "CPU", "CORE") and value.strip().isdecimal():
+        if key in ("GPU", "CPU", "CORE") and _INDEX.fullmatch(value.strip()):
             card, above = int(value) if key == "GPU" else None, []
         elif card is not None:
             above = [*(level for level in above if level[0] < depth), (depth, key)]
@@ -184,8 +188,8 @@ def _gpu_list(text: str) -> Iterator[Entry]:
     if not (re.search(r'"(gpu|gpu_data)"\s*:', text) and (start := re.search(r'(\[\s*)?\{\s*"', text))):
         return
     try:
-        data = json.JSONDecoder().raw_decode(text, start.start())[0]
-    except (ValueError, RecursionError):
+        data = json_at(text, start.start())
+    except ValueError:
         yield None, _DAMAGE, "the JSON is cut off, or not valid"
         return
     cards = data.get("gpu_data", [data]) if isinstance(data, dict) else data
@@ -195,6 +199,7 @@ def _gpu_list(text: str) -> Iterator[Entry]:
 
 
 def _leaves(table: dict[str, Any], above: str) -> Iterator[tuple[str, str]]:
+    above = above[:LONGEST_TEXT]
     for key, value in table.items():
         if not isinstance(value, dict):
             yield above + key, str(value)

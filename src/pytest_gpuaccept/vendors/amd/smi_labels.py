@@ -11,6 +11,8 @@ from pytest_gpuaccept.vendors.amd.sysfs import normal_unique_id
 Values = dict[str, Any]
 Reader = Callable[[str], Any]
 
+# No label or value comes near it, and a number of this many digits is still finite in any unit.
+LONGEST_TEXT = 256
 _NUMBER = r"[-+]?\d+(?:\.\d+)?"
 _ABSENT = re.compile(r"n/a.*|none|unknown|unsupported|not supported|<redacted>|0|", re.IGNORECASE)
 
@@ -125,6 +127,8 @@ _COMPILED = [(name, re.compile(pattern), read) for name, pattern, read in _LABEL
 
 def values_of(label: str, text: str) -> Values:
     """Nothing for a label that is not known, or a value that is absent."""
+    if max(len(label.strip()), len(text.strip())) >= LONGEST_TEXT:
+        return {}
     label, text = " ".join(label.lower().strip(": ").split()), text.strip()
     read = {name: reader(text) for name, pattern, reader in _COMPILED if pattern.fullmatch(label)}
     return {name: value for name, value in read.items() if value is not None}

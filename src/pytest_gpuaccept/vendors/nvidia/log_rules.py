@@ -42,7 +42,7 @@ _OF_MEMORY = (48, 63, 64, 92, 94, 95, 140)
 _FATAL_IF_IT_SAYS_SO = range(144, 151)
 _FALLEN_OFF = 79
 
-_XID = re.compile(rf"\b(S?Xid) \((?:PCI:)?({ADDRESS})[^)]*\): (\d+)(.*)")
+_XID = re.compile(rf"\b(S?Xid) \((?:PCI:)?({ADDRESS})[^)]{{0,80}}\): (\d{{1,9}})(.*)")
 _IDENTITY = re.compile(rf"NVRM: GPU at (?:PCI:)?({ADDRESS}): (GPU-[0-9a-fA-F-]+)")
 _NAMED = re.compile(rf"NVRM: (?:The NVIDIA )?GPU (?:at )?({ADDRESS})")
 
