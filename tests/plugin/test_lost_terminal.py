@@ -35,10 +35,11 @@ def ended(run):
     return run.verdict_on_disk, run.exit_code
 
 
-@pytest.mark.parametrize(("capture", "env"), [("fd", {}), ("no", {"PYTHONUNBUFFERED": "1"})])
-def test_a_broken_pipe(bare_server, start, site, dock, capture, env):
+# The output of a process of its own is buffered, and that of a fork is not.
+@pytest.mark.parametrize(("capture", "own_processes"), [("fd", True), ("no", False)])
+def test_a_broken_pipe(bare_server, start, site, dock, capture, own_processes):
     options = (site(WAITS), "-k", "test_site", "-v", f"--capture={capture}")
-    run = start(bare_server, *options, profile="cpu", env=env, own_processes=True)
+    run = start(bare_server, *options, profile="cpu", own_processes=own_processes)
     wait_until((dock / "began").exists)
     run.process.stdout.close()
     run.process.stdout = None
@@ -54,22 +55,21 @@ def test_a_full_disk_under_the_output(bare_server, start):
     assert ended(run) == ("PARTIAL", 0)
 
 
-@pytest.mark.parametrize(
-    ("on_hang_up", "ending"), [(signal.SIG_DFL, ("INCOMPLETE", 2)), (signal.SIG_IGN, ("PARTIAL", 0))]
-)
-def test_a_closed_terminal(bare_server, start, site, dock, on_hang_up, ending):
-    def log_in():
-        os.setsid()
-        fcntl.ioctl(1, termios.TIOCSCTTY, 0)
-        signal.signal(signal.SIGHUP, on_hang_up)
+def log_in():
+    os.setsid()
+    fcntl.ioctl(1, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
+
+@pytest.mark.parametrize(("detached", "ending"), [(False, ("INCOMPLETE", 2)), (True, ("PARTIAL", 0))])
+def test_a_closed_terminal(bare_server, start, site, dock, detached, ending):
     window, terminal = pty.openpty()
-    how = {"output": terminal, "before_exec": log_in, "own_processes": True}
+    how = {"output": terminal} | ({} if detached else {"before_exec": log_in, "own_processes": True})
     run = start(bare_server, site(WAITS), "-k", "test_site", profile="cpu", **how)
     os.close(terminal)
     wait_until((dock / "began").exists)
     os.close(window)
-    if on_hang_up == signal.SIG_IGN:
+    if detached:
         (dock / "closed").touch()
 
     assert ended(run) == ending

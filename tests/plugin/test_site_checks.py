@@ -290,3 +290,16 @@ def test_a_forked_check_is_refused(bare_server, accept, site):
     run = accept(bare_server, site("import pytest\n@pytest.mark.forked\ndef test_it(): pass"), profile="cpu")
     assert (run.exit_code, "site/test_site.py::test_it: the marker `forked`" in run.output) == (4, True)
     assert run.record["verdict"] == "INCOMPLETE"
+
+
+def test_a_check_that_pytest_cannot_call_blames_no_hardware(bare_server, accept, site):
+    run = accept(bare_server, site("async def test_it(): pass"), "-k", "test_site", profile="cpu")
+    assert run.verdict == "INCOMPLETE"
+
+
+def test_a_limit_broken_in_a_fixtures_teardown_fails_in_the_terminal_too(bare_server, accept, site):
+    fixture = "@pytest.fixture\ndef late(judge):\n    yield\n    judge('gemm_wrong.fp32', 1, on='cpu0')\n"
+    run = accept(
+        bare_server, site(f"import pytest\n{fixture}def test_it(late): pass"), "-k", "test_site", profile="cpu"
+    )
+    assert (run.verdict, "FAILED site/test_site.py::test_it" in run.output) == ("REJECTED", True)

@@ -13,12 +13,15 @@ from pytest_gpuaccept.core.messages import with_asides
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.plugin.collection import Collection
 from pytest_gpuaccept.plugin.interruptions import Interruptions
-from pytest_gpuaccept.plugin.unittest_results import is_in_the_test, listen_to_unittest
+from pytest_gpuaccept.plugin.unittest_results import listen_to_unittest
 from pytest_gpuaccept.reports.folder import RunFolder
 from pytest_gpuaccept.runtime.session import Session
 
 _SKIPS = (pytest.skip.Exception, unittest.SkipTest)
 _ENDS_THE_RUN = (KeyboardInterrupt, pytest.exit.Exception)
+_MACHINERY = {"_pytest", "pluggy", "pytest_gpuaccept"}
+# Where unittest calls what in pytest would be a fixture.
+_AROUND_THE_TEST = {"_callSetUp", "_callTearDown", "_callCleanup"}
 
 
 @dataclass
@@ -138,7 +141,7 @@ class CaseRecorder:
         # What a check makes of an interruption, such as an assertion in its clean-up, is no evidence.
         self._interruptions.raise_if_asked()
         assert self._endings
-        if not self._record(error, subtest, in_the_test=is_in_the_test(error)):
+        if not self._record(error, subtest, in_the_test=_is_the_tests_own(error)):
             self._endings.unexpected = self._endings.unexpected or error
 
     def _subtest_ended(self, error: BaseException | None, subtest: str = "") -> None:
@@ -174,6 +177,13 @@ class CaseRecorder:
 
     def _add_error(self, message: Message) -> None:
         self._recorder.add_problem(Problem("evidence", "error", message))
+
+
+def _is_the_tests_own(error: BaseException) -> bool:
+    """pytest also fails a test that it cannot call, such as an async one, and that says nothing of the hardware."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames}
+    return bool(packages - _MACHINERY) and _AROUND_THE_TEST.isdisjoint(frame.f_code.co_name for frame in frames)
 
 
 def _starts_torch(item: pytest.Item, case: Case) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from pytest_gpuaccept.core import Problem, msg, with_asides
-from pytest_gpuaccept.core.record import WHOLE_RUN, Case
+from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code, with_problem
 from pytest_gpuaccept.plugin.entry import EXIT_CODE
 from pytest_gpuaccept.plugin.interruptions import Interruptions
@@ -33,6 +33,7 @@ class Reporter:
         self._run, self._interruptions = session.recorder.run, interruptions
         # Taken for good by the thread that ends the run.
         self._ending = threading.Lock()
+        self._shown_as_failed: set[str] = set()
         interruptions.abandon = self._abandon
         session.loads.runner.on_progress = self._show_progress
         # pytest-html writes its page here, and the report then takes that page in.
@@ -47,6 +48,10 @@ class Reporter:
         warnings = dict.fromkeys(f"warning: {warning}" for profile in profiles for warning in profile.warnings)
         heading = f"gpuaccept: profile {self._run.profile.name}, level {self._run.level}; {cards}"
         return [heading, *self._run.notes, *warnings]
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self._shown_as_failed.add(report.nodeid)
 
     # First, so that the cards do not burn on while pytest formats its traceback.
     @pytest.hookimpl(tryfirst=True)
@@ -65,12 +70,12 @@ class Reporter:
             self._recorder.run.interrupted = any(case.selected and not case.finished for case in self._run.cases)
         # A KeyboardInterrupt can reach pytest as some other exception.
         pytest_failed = exitstatus in _PYTEST_FAILED and not self._interruptions.reason
-        cut_short = self._close_record(pytest_failed)
+        self._close_record(pytest_failed)
         self._run = evaluate(self._recorder.run)
         html = ""
         try:
             for case in self._run.cases:
-                if case.outcome == "failed" and (not case.finished or case.id in (cut_short, WHOLE_RUN)):
+                if case.outcome == "failed" and case.id not in self._shown_as_failed:
                     _report_failure(session, case)
             with self._folder.writing(self._folder.page):
                 yield
@@ -122,11 +127,10 @@ class Reporter:
         finally:
             os._exit(status)
 
-    def _close_record(self, pytest_failed: bool) -> str:
-        """Returns the id of the case that was cut short, if any."""
-        recorder, running, reason = self._recorder, self._recorder.case, self._interruptions.reason
+    def _close_record(self, pytest_failed: bool) -> None:
+        recorder, reason = self._recorder, self._interruptions.reason
         recorder.run.interrupted |= bool(reason)
-        if running is not recorder.whole:
+        if recorder.case is not recorder.whole:
             message = with_asides(msg("the check was interrupted"), reason)
             recorder.add_problem(Problem("evidence", "unfinished", message))
         recorder.case = recorder.whole
@@ -141,7 +145,6 @@ class Reporter:
         # While it is still unfinished, since other plugins have yet to end, and may hang.
         recorder.save()
         recorder.run.ended = clock.date()
-        return running.id
 
 
 def _report_failure(session: pytest.Session, case: Case) -> None:

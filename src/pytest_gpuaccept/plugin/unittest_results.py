@@ -4,15 +4,11 @@ Such a test raises nothing. It reports to its pytest item, which keeps only some
 failure, so the item's methods of unittest.TestResult are replaced.
 """
 
-import traceback
 import unittest
 from collections.abc import Callable
 from typing import Any
 
 import pytest
-
-# Where unittest calls what in pytest would be a fixture.
-_AROUND_THE_TEST = ("_callSetUp", "_callTearDown", "_callCleanup")
 
 
 def listen_to_unittest(
@@ -46,7 +42,3 @@ def listen_to_unittest(
         addSubTest=ran_subtest,
         failfast=False,
     )
-
-
-def is_in_the_test(error: BaseException) -> bool:
-    return not any(frame.f_code.co_name in _AROUND_THE_TEST for frame, _ in traceback.walk_tb(error.__traceback__))
