@@ -48,6 +48,15 @@ def test_a_floor_that_the_example_never_measured_is_incomplete(metric, in_a_file
     assert f"{metric} has a limit, but nothing measured it" in run.causes[0].text
 
 
+@pytest.mark.parametrize(("kept", "verdict"), [("all_reduce", "INCOMPLETE"), ("nothing", "PARTIAL")])
+def test_a_floor_between_hosts_is_deselected_only_with_all_of_its_group(kept, verdict, under):
+    whole = released_run("healthy")
+    run, chosen = deselecting(whole, "nccl"), {c.id: c for c in whole.cases if c.phase == f"test_collective[{kept}]"}
+    run.cases = [chosen.get(case.id, case) for case in run.cases]
+    run.measurements += [m for m in whole.measurements if m.check in chosen]
+    assert under(run, 'limits."nccl_peer.all_reduce.2GiB" = 1').verdict == verdict
+
+
 def test_a_limit_on_any_metric_is_either_judged_or_missed():
     run = accepted_run()
     free = [name for name, one in registry().metrics.items() if not (one.expect or one.built_in == "always-zero")]

@@ -81,7 +81,7 @@ def evaluate_case(
     for one in problems:
         waivers.sort(Finding(one.subject or case.subject, one.kind, one.message, one.cause, remedy=one.remedy))
     findings = waivers.standing
-    if case.finished and required and not skip and not findings:
+    if case.selected and case.finished and required and not skip and not findings:
         findings += unmeasured(run, case, check, measurements, observations)
     if case.unavailable:
         skip = _cannot_run(case.unavailable)

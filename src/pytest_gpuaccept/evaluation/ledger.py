@@ -7,12 +7,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.core import HOST, Action, Message, Problem, Remedy, Subject, advise, grouped, msg, registry
+from pytest_gpuaccept.core.group import Check
 from pytest_gpuaccept.core.messages import NO_MESSAGE, with_asides
 from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.core.profile import CUSTOM_PREFIX, EXPECT_PREFIX, Profile
 from pytest_gpuaccept.core.record import WHOLE_RUN, Case, Measurement, Run
 from pytest_gpuaccept.evaluation.limits import is_required, stated_limits
 
+# Such a case keeps the run from passing, and says why.
+_UNSETTLED = ("failed", "not run")
 _DESELECTED = msg("the check was deselected")
 _NO_VALUE = msg("this machine gave no such value")
 _OTHER_COUNT = msg("the limit is for another count of cards")
@@ -89,7 +92,11 @@ class Ledger:
         paid = [m for m in values if (metric.witness or m.outcome != "recorded") and phase in (None, m.phase)]
         declared = [case for case in self._by_check.get(metric.check, []) if metric.variant in ("", case.variant)]
         cases = [case for case in (metric.check and declared) or self._related(metric) if phase in (None, case.phase)]
-        if not paid:
+        needs_a_fleet = not declared and registry().checks.get(metric.check, Check()).to_run_it
+        if not paid and needs_a_fleet and any(case.selected for case in cases):
+            # A fleet runs it wherever any of its group is selected, so the selection is not what left it out.
+            yield HOST, [case for case in cases if case.outcome in _UNSETTLED]
+        elif not paid:
             yield HOST, cases or [case for case in self._cases if self._is_deselected(case)]
         elif metric.check and declared:
             paying = {m.check for m in paid}
@@ -132,8 +139,7 @@ class Ledger:
                     yield from self._gap(name, subject, cases, profile.binds(name), _DROP_THE_KEY)
 
     def _gap(self, name: str, subject: Subject, cases: Sequence[Case], binds: bool, remedy: Remedy) -> Iterator[Gap]:
-        # A case that failed, or never ran, keeps the run from passing and says why.
-        if any(case.outcome in ("failed", "not run") for case in cases):
+        if any(case.outcome in _UNSETTLED for case in cases):
             return
         if any(map(self._is_deselected, cases)):
             yield Gap(name, subject, "not covered" if binds else "not applied", _DESELECTED, remedy)
