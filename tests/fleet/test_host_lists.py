@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 from ClusterShell.NodeSet import NodeSet, NodeSetException, set_std_group_resolver, std_group_resolver
 from ClusterShell.NodeUtils import GroupResolver, GroupSource
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pytest_gpuaccept.cli.main import main
@@ -136,6 +136,7 @@ PIECES = [*"[],!&^-/ \n.%@*:_019n٣²", "99999999", "[1-3]", "[01-12/5]", "node"
 
 
 @fuzz
+@example("[1-3]099999999")
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.text(max_size=20))
 def test_any_text_gives_hosts_or_a_clear_refusal(text):
     try:

@@ -108,7 +108,8 @@ def _names(term: str) -> list[str]:
 
     try:
         return list(NodeSet(term))
-    except (NodeSetException, GroupResolverError, GroupSourceError) as error:
+    # ClusterShell asserts that a range spans less than a billion.
+    except (NodeSetException, GroupResolverError, GroupSourceError, AssertionError) as error:
         raise _malformed(term, str(error)[:200]) from None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_gpuaccept.core import LEVELS, BadInput, nearest_hint, registry
 from pytest_gpuaccept.core import profile as schema
+from pytest_gpuaccept.core.input_limits import check_values
 from pytest_gpuaccept.profiles import amending
 from pytest_gpuaccept.profiles.files import parse_value
 
@@ -52,10 +53,11 @@ class Layers:
             raise BadInput(f"{origin}: only a profile can hold a waiver")
         try:
             table = parse_value(text.strip())
+            for segment in reversed(path):
+                table = {segment: table}
+            check_values(table)
         except ValueError as error:
             raise BadInput(f"{origin}: {error}") from None
-        for segment in reversed(path):
-            table = {segment: table}
         names_a_member = any(segment in _MEMBERS["limits"] for segment in path[2:])
         self._add(table, origin, patch_limits=names_a_member)
 
