@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,6 +16,12 @@ FORK_SERVER = pytest.StashKey[dict]()
 
 if not HAS_TORCH:
     collect_ignore = ["workloads"]
+
+# A background job, or one under nohup, has these ignored, and so would every run that a test signals. A handler is
+# not inherited.
+for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)

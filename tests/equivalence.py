@@ -37,7 +37,8 @@ def summary(run):
         "exit code": exit_code(run),
         "not covered": list(not_covered(run.replace(cases=cases))),
         "cases": {case.id: (case.outcome, case.kind) for case in cases},
-        "causes": {(cause.code, cause.kind, *sorted(cause.subjects), *sorted(cause.cases)) for cause in run.causes},
+        # Part by part, since two cards share an undiagnosed cause only where their figures happen to print alike.
+        "causes": {(cause.code, cause.kind, part) for cause in run.causes for part in (*cause.subjects, *cause.cases)},
     }
 
 

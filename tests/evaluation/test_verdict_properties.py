@@ -29,6 +29,8 @@ DUE = [
     for m in WHOLE.measurements
     if m.check in REQUIRED and m.limit and m.limit.severity == "fail" and not m.limit.optional
     and m.metric in WHOLE.profile.limits and f"::{WHOLE.metric_of(m).check}[" in f"{m.check}["
+    # The judge derives it afresh.
+    and m.metric != "training.of_peak"
 ]  # fmt: skip
 CAUSES = ["no_sensors", "unsupported", "dcgm_skipped", "subnet_manager", "crash", "hung", "assertion", "unfinished"]
 IS_SWEEP = bool(os.environ.get("GPUACCEPT_TEST_ALL"))

@@ -19,11 +19,6 @@ LONG_BURN = ("--hw-gpus=2,3", "-k", "test_idle or test_stress", "--hw-set=worklo
 MILESTONES = ("-p", "standins.milestones")
 
 
-def restore_ctrl_c():
-    # A shell's background jobs inherit it ignored.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 def results_so_far(run):
     journal = run.latest / "evidence/workloads.jsonl"
     return journal.read_text() if journal.exists() else ""
@@ -34,7 +29,7 @@ def results_so_far(run):
 def test_a_signal_in_mid_burn(server, start, dock, tmp_path, number, exit_code):
     server.card(3)["plant"] = "hang"
     (dock / "results.xml").write_text("<testsuites/>")
-    run = start(server, *LONG_BURN, "--junitxml=results.xml", before_exec=restore_ctrl_c, own_processes=True)
+    run = start(server, *LONG_BURN, "--junitxml=results.xml", own_processes=True)
     wait_until(lambda: len(list(tmp_path.glob("server/state/busy-*"))) == 2)
     wait_until(lambda: (run.latest / "telemetry.csv").read_text().count("test_stress") > 200)
     workers = run.workers()
@@ -57,7 +52,7 @@ def test_a_signal_in_mid_burn(server, start, dock, tmp_path, number, exit_code):
 @needs_torch
 def test_a_wrong_product_found_before_ctrl_c_still_rejects(server, start):
     server.card(3)["plant"] = "flip_in_one_product"
-    run = start(server, *LONG_BURN, before_exec=restore_ctrl_c)
+    run = start(server, *LONG_BURN)
     wait_until(lambda: results_so_far(run).endswith("\n"))
     assert json.loads(results_so_far(run))["gpu"] == "gpu3"
     run.process.send_signal(signal.SIGINT)

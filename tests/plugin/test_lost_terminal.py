@@ -3,7 +3,6 @@
 import fcntl
 import os
 import pty
-import signal
 import subprocess
 import sys
 import termios
@@ -58,7 +57,6 @@ def test_a_full_disk_under_the_output(bare_server, start):
 def log_in():
     os.setsid()
     fcntl.ioctl(1, termios.TIOCSCTTY, 0)
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.mark.parametrize(("detached", "ending"), [(False, ("INCOMPLETE", 2)), (True, ("PARTIAL", 0))])

@@ -30,12 +30,6 @@ FAULTS = {
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def restore_signals():
-    # A shell's background jobs, and nohup's, inherit them ignored.
-    for number in STOPS:
-        signal.signal(number, signal.SIG_DFL)
-
-
 def saved_verdict(run):
     record = run.latest / "run.json"
     return record.exists() and json.loads(record.read_text())["verdict"]
@@ -46,7 +40,7 @@ def until_it_is_seen(fault, server, start):
     server.card(3).update(planted)
     if fault == "Xid from the driver":
         close_log(server)
-    run = start(server, *options, before_exec=restore_signals)
+    run = start(server, *options)
     wait_until(lambda: saved_verdict(run) == "REJECTED", seconds=60)
     assert not (run.latest / "evidence/workloads.jsonl").exists(), "the load has ended"
     return run
@@ -84,7 +78,7 @@ def test_an_interrupted_burn_keeps_each_cards_peaks_under_its_own_checks_waiver(
     waiver = '[[waivers]]\ncheck = "test_stress"\nmetric = "stress.temp_mem"\nreason = "agreed"\nexpires = 2999-01-01'
     (dock / "ours.toml").write_text(f'extends = "{server.profile}"\n{waiver}')
     server.card(3)["burn"] = {"temp_mem_c": 97}
-    run = start(server, *LONG_BURN, "--hw-gpus=2,3", profile="ours.toml", before_exec=restore_signals)
+    run = start(server, *LONG_BURN, "--hw-gpus=2,3", profile="ours.toml")
     wait_for_load(server, 2)
     wait_for_load(server, 3)
     wait_for_samples(run, ",97", 3)
@@ -113,7 +107,7 @@ def test_what_a_sites_load_saw_counts_though_its_check_never_ends(server, start,
         "    time.sleep(600)\n"
     )
     server.card(3)["once_loaded"] = NEW_ECC_ERROR
-    run = start(server, site(check), "--hw-gpus=3", "-k", "test_waits", before_exec=restore_signals)
+    run = start(server, site(check), "--hw-gpus=3", "-k", "test_waits")
     wait_until((dock / "loaded").exists)
     run.process.send_signal(signal.SIGTERM)
 
