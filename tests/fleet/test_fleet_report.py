@@ -322,3 +322,11 @@ def test_an_altered_record_hides_no_fault_and_is_no_ones_peer(report, tmp_path):
     (runs / "0/SHA256SUMS").write_text("")
     printed = report(runs)[1]
     assert ("Send back: a" in printed, "far from their peers" in printed) == (True, False)
+
+
+def test_an_altered_record_shows_no_group_as_passed(report, tmp_path):
+    runs = keep(tmp_path / "runs", host_run("altered"), host_run("whole"))
+    (runs / "0/SHA256SUMS").write_text("")
+    page = (report(runs)[2] / "report.html").read_text()
+    rows = re.findall(r'<tr align="center"><th align="left">.*?>(altered|whole)<(.*)', page)
+    assert {host: "✓" in cells for host, cells in rows} == {"altered": False, "whole": True}

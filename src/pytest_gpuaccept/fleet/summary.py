@@ -1,4 +1,4 @@
-"""What a fleet's report keeps of one host. A record of eight cards has 8 MB, too much to hold for 1,000 hosts."""
+"""What a fleet's report keeps of one host. A record of eight cards has 9 MB, too much to hold for 1,000 hosts."""
 
 import uuid
 from collections.abc import Iterator
@@ -114,6 +114,7 @@ def summarise(found: FoundRun, spool: Path) -> HostSummary:
     pages = (record and found.record and found.record.with_name("report.html"), found.console)
     altered = any(cause.code == ALTERED for cause in run.causes)
     warned = {m.check for m in run.measurements if m.outcome == "warned"}
+    groups = gravest_by_group((c.group, case_state(c.outcome, c.kind, c.id in warned)) for c in run.cases)
     host = HostSummary(
         name=name,
         verdict=run.verdict,
@@ -123,7 +124,7 @@ def summarise(found: FoundRun, spool: Path) -> HostSummary:
         rejudgement=_rejudgement(run),
         profile=f"{run.profile.name}, {run.level}" if record else "",
         limits=crc32(repr(limits_of(run.profile)).encode()),
-        groups=gravest_by_group((c.group, case_state(c.outcome, c.kind, c.id in warned)) for c in run.cases),
+        groups={} if altered else groups,
         causes=run.causes,
         not_covered=run.not_covered,
         notes=[*doubts(run), *map(Message, run.profile.warnings)],
