@@ -110,7 +110,11 @@ def run_for_client(connection, descriptors, role):
     with connection, connection.makefile("rb") as request:
         pid, environment, folder, command, sys.path[:] = marshal.load(request)
         enter_namespaces_of(pid)
-        connection.sendall(b"%d" % os.getpid())
+        try:
+            connection.sendall(b"%d" % os.getpid())
+        except BrokenPipeError:
+            # The client was killed as it started, which some tests do.
+            return 1
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
