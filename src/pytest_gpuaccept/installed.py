@@ -2,8 +2,8 @@
 
 # In running order.
 GROUPS = (
-    "inventory", "health", "host", "bandwidth", "memory", "compute", "p2p",
-    "nvlink", "nccl", "scaling", "training", "rdma", "dcgm", "stress",
+    "inventory", "health", "host", "bandwidth", "memory", "compute", "integrity",
+    "p2p", "nvlink", "nccl", "scaling", "training", "rdma", "dcgm", "stress",
 )  # fmt: skip
 # In the order in which their cards are numbered.
 VENDORS = ("nvidia", "amd", "hygon", "cpu")

@@ -5,7 +5,6 @@ Card N is `torch.device("cpu", N)`. Products, copies and collectives take a set 
 
 import ctypes
 import os
-import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from types import SimpleNamespace
 import torch
 import torch.distributed as dist
 
-from standins import planted
+from standins import kernels, planted
 from standins.clock import WorkClock
 from standins.patching import map_cuda_devices, replace_for_callers
 
@@ -231,7 +230,9 @@ class Products:
     def __init__(self):
         self.operands, self.state, self.product = (None, None), None, None
 
-    def multiply(self, a, b, *, out, **_scales_of_one):
+    def multiply(self, a, b, *, out=None, **_scales_of_one):
+        if out is None:
+            return a @ b
         tf32 = torch.get_float32_matmul_precision() == "high"
         state = (a._version, b._version, tf32)
         if not (a is self.operands[0] and b is self.operands[1] and state == self.state):
@@ -267,9 +268,13 @@ def replace_libraries(cuda):
         def __new__(cls, name, *_args, **_options):
             if "libcublasLt" in str(name):
                 raise OSError("the stand-in cards have no cuBLASLt")
+            if "libcaffe2_nvrtc" in str(name):
+                if cuda.server.get("no_compiler"):
+                    raise OSError("libnvrtc.so.13: cannot open shared object file")
+                return kernels.Library(cuda.card, cuda.clock.charge)
             return Driver(cuda.clock) if "libcuda.so" in str(name) else super().__new__(cls)
 
-    ctypes.CDLL, sys.modules["triton"] = CDLL, None
+    ctypes.CDLL = CDLL
 
 
 def replace_nccl():

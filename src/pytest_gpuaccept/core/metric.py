@@ -86,6 +86,10 @@ class Metric:
     by_method: bool = False
     # Likewise for the count of cards.
     by_count: bool = False
+    # It stands for results that like cards on the same software must give in every bit, on whichever host.
+    is_fingerprint: bool = False
+    # The first version that measured it. A record of an earlier one does not owe it.
+    since: str = "0"
 
 
 @dataclass(frozen=True)

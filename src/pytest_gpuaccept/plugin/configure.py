@@ -169,7 +169,7 @@ def _find_machine(
 
 def _software() -> dict[str, str]:
     found = {"pytest-gpuaccept": __version__, "python": platform.python_version(), "kernel": platform.release()}
-    for package in ("pytest", "torch", "triton", "nvidia-ml-py"):
+    for package in ("pytest", "torch", "nvidia-ml-py"):
         with suppress(PackageNotFoundError):
             found[package] = version(package)
     return found

@@ -55,7 +55,10 @@ def hw_profile(pytestconfig: pytest.Config) -> Profiles:
 @pytest.fixture
 def judge(pytestconfig: pytest.Config) -> Judge:
     """`judge(metric, value, on=gpu)` records a measurement and holds it against its limit."""
-    return Judge(pytestconfig.stash[SESSION].recorder)
+    recorder, profile = pytestconfig.stash[SESSION].recorder, pytestconfig.option.hw_profile
+    terms = [f"--hw-profile={profile}"] if profile else []
+    terms += [f"--hw-level={recorder.run.level}", *(f"--hw-set={one}" for one in recorder.run.overrides)]
+    return Judge(recorder, terms)
 
 
 @pytest.fixture(scope="session")

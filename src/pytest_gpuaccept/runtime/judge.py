@@ -1,10 +1,11 @@
 """The `judge` fixture."""
 
+import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
-from pytest_gpuaccept.core import ALL_GPUS, join, msg, registry
+from pytest_gpuaccept.core import ALL_GPUS, Message, join, msg, registry
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.loads import WorkloadResult
 from pytest_gpuaccept.runtime.readings import Reading
@@ -18,8 +19,9 @@ def rate(load: Load[Any]) -> float | None:
 class Judge:
     """Records values. The test then fails once, when it ends, with all that fell short."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, terms: Sequence[str] = ()) -> None:
+        """`terms` are the options that chose this run's profile and level."""
+        self._recorder, self._terms = recorder, terms
 
     def __call__(
         self, metric: str, value: float | None, *, on: object, method: str = "", detail: str = "",
@@ -46,9 +48,16 @@ class Judge:
         others = (min(peers), max(peers)) if peers else None
         self._recorder.measure(metric, figure(load), load.device.name, others=others, **fields)
 
-    def wrong_results(self, metric: str, load: Load[WorkloadResult]) -> None:
+    def wrong_results(self, metric: str, load: Load[WorkloadResult], *, repeat: Sequence[str] | None = None) -> None:
+        """`repeat` is for work that another run does alike: the further options that it needs, if any."""
         result = load.result
-        self(metric, result.wrong, on=load.device.name, method=result.method, detail=result.wrong_detail)
+        detail = result.wrong_detail if repeat is None else self.with_repeat(result.wrong_detail, *repeat)
+        self(metric, result.wrong, on=load.device.name, method=result.method, detail=detail)
+
+    def with_repeat(self, failure: Message, *options: str) -> Message:
+        """Adds the command that runs this case again, unless there is no failure."""
+        command = shlex.join(["pytest", *dict.fromkeys([*self._terms, *options]), self._recorder.case.id])
+        return failure and msg("{failure}; to repeat it: {command}", failure=failure, command=command)
 
     def spread(self, metric: str, among: Mapping[str, float | str], *, model: str) -> None:
         """How far the cards of a model differ, attributed to the one that stands out."""

@@ -4,16 +4,14 @@ import copy
 import gc
 import os
 import time
-import traceback
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, cast
 
 import torch
 
 from pytest_gpuaccept.workers import clock
 
-T = TypeVar("T")
 _MOST_CLOCK_DRIFT = 0.5
 
 
@@ -105,6 +103,8 @@ class CudaDevice(WorkerDevice):
 
     def __init__(self, index: int) -> None:
         self.where = torch.device("cuda", index)
+        # Without it torch refuses cuBLAS in its deterministic mode. The size is Hopper's default.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(index)
         properties = torch.cuda.get_device_properties(index)
         self.multiprocessors = properties.multi_processor_count
@@ -157,6 +157,7 @@ class CudaDevice(WorkerDevice):
         assert index is not None
         other = copy.copy(self)
         other.where = torch.device("cuda", index)
+        other.architecture = architecture_of(torch.cuda.get_device_properties(index))
         return other
 
     def make_current(self) -> None:
@@ -177,16 +178,12 @@ def current() -> WorkerDevice:
     return _current
 
 
-def with_triton(build: Callable[[], T], self_test: Callable[[T], bool]) -> T | None:
-    """A Triton path, once it has passed its self-test; the worker's log keeps the reason for None."""
-    # DTK's Triton miscomputes.
-    if not current().architecture.startswith("sm"):
-        return None
+@contextmanager
+def deterministic(*, strictly: bool = True) -> Iterator[None]:
+    """Strictly, an operation that cannot repeat itself bit for bit raises."""
+    # Not torch.use_deterministic_algorithms, which first takes seconds to import the compiler.
+    torch._C._set_deterministic_algorithms(True, warn_only=not strictly)
     try:
-        if self_test(built := build()):
-            return built
-        print(f"{built} failed its self-test; using plain torch")
-    except Exception:
-        # A missing compiler alone shows as any of several exceptions.
-        traceback.print_exc()
-    return None
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(False)

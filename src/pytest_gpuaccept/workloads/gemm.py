@@ -1,7 +1,7 @@
 """The shapes and number formats of a matrix product: which suit a card, and the call that multiplies them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +9,7 @@ import torch
 from pytest_gpuaccept.core import N_, Message, NotApplicable, msg
 from pytest_gpuaccept.core.settings import Shape
 from pytest_gpuaccept.workers.child import trying
-from pytest_gpuaccept.workloads.device import current
+from pytest_gpuaccept.workloads.device import current, deterministic
 
 Multiply = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], object]
 EMULATED_MM = N_("torch.mm, emulated")
@@ -84,7 +84,9 @@ class Format(NamedTuple):
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         try:
-            yield
+            # rocBLAS may add with atomics, in any order, unless told not to. cuBLAS repeats itself as it is.
+            with deterministic(strictly=False) if torch.version.hip else nullcontext():
+                yield
         finally:
             torch.set_float32_matmul_precision("highest")
 
@@ -106,20 +108,31 @@ class Format(NamedTuple):
         poison = torch.nan if self.product.is_floating_point else torch.iinfo(self.product).min
         return torch.full(shape, poison, dtype=self.product, device=current().where)
 
+    def product_bytes(self, size: Dimensions) -> int:
+        return (size.batch or 1) * size.m * size.n * self.product.itemsize
+
+    @property
+    def is_fragile(self) -> bool:
+        """Its call comes and goes between versions and builds, and some builds crash rather than say so."""
+        emulated = self.name == "bf16" and not has_native_bf16()
+        return emulated or self.name in ("int8", "fp8") or (self.name == "fp16" and current().architecture == "cpu")
+
     def plain_multiply(self, size: Dimensions) -> tuple[str, Multiply]:
-        """torch's own call, and its name."""
+        """torch's own call, and its name. If a fragile one fails at once, the check cannot run."""
+        name, multiply = self.unprobed_multiply(size)
+        return name, _probed(name, multiply) if self.is_fragile else multiply
+
+    def unprobed_multiply(self, size: Dimensions) -> tuple[str, Multiply]:
         if self.name == "int8":
-            return _probed("torch._int_mm", lambda a, b, out: torch._int_mm(a, b, out=out))
+            return "torch._int_mm", lambda a, b, out: torch._int_mm(a, b, out=out)
         if self.name == "fp8":
             one = torch.ones((), device=current().where)
             scaled: dict[str, Any] = {"scale_a": one, "scale_b": one, "out_dtype": self.product, "use_fast_accum": True}
-            return _probed("torch._scaled_mm", lambda a, b, out: torch._scaled_mm(a, b, out=out, **scaled))
+            return "torch._scaled_mm", lambda a, b, out: torch._scaled_mm(a, b, out=out, **scaled)
         if size.batch:
             return "torch.bmm", lambda a, b, out: torch.bmm(a, b, out=out)
         emulated = self.name == "bf16" and not has_native_bf16()
-        if emulated or (self.name == "fp16" and current().architecture == "cpu"):
-            return _probed(EMULATED_MM if emulated else "torch.mm", lambda a, b, out: torch.mm(a, b, out=out))
-        return "torch.mm", lambda a, b, out: torch.mm(a, b, out=out)
+        return EMULATED_MM if emulated else "torch.mm", lambda a, b, out: torch.mm(a, b, out=out)
 
 
 def format_of(name: str) -> Format:
@@ -146,8 +159,7 @@ def has_native_bf16() -> bool:
     return not architecture.startswith(_EMULATES_BF16)
 
 
-def _probed(name: str, multiply: Multiply) -> tuple[str, Multiply]:
-    """These come and go between versions and builds, and some builds crash rather than say so."""
+def _probed(name: str, multiply: Multiply) -> Multiply:
     proven = False
 
     def call(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
@@ -162,4 +174,4 @@ def _probed(name: str, multiply: Multiply) -> tuple[str, Multiply]:
             current().synchronize()
         proven = True
 
-    return name, call
+    return call

@@ -2,15 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
-from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, Unavailable, advise, missing_evidence, msg
+from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, Unavailable, advise, join, missing_evidence, msg
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm import Dimensions, Format, Multiply
+from pytest_gpuaccept.workloads.patterns import position
 
 _ROWS_RECOMPUTED = 32
+_SHOWN = 4
+# Rows of a and columns of b: about one multiprocessor's tile, and primes, so that no misplaced tile reads right.
+_PERIOD_M, _PERIOD_N = 127, 251
 _ELEMENTS_AT_ONCE = 2**21
 # Median error over a sum's typical size: about 2e-4 with TF32's 10-bit mantissa, and under 1e-5 with fp32's.
 _TF32_ERROR = (5e-5, 2e-3)
@@ -40,40 +45,86 @@ def check_exact_answer(form: Format, size: Dimensions, multiply: Multiply) -> Wr
             return (draw < density / 2).to(torch.int8) - (draw > 1 - density / 2).to(torch.int8)
 
         a, b = size.laid_out(ternary)
-    product = form.poisoned_product(size)
-    multiply(a.float().to(form.operand), b.float().to(form.operand), product)
-    return _confirm_on_cpu(a, b, product, tolerance=0)
+    typed_a, typed_b = (x.float().to(form.operand) for x in (a, b))
+    product, again = form.poisoned_product(size), form.poisoned_product(size)
+    for out in (product, again):
+        multiply(typed_a, typed_b, out)
+    # A sum over a row would lose a low bit of a zero, so the two must also be the same in every bit.
+    wrong = _confirm_on_cpu(a, b, product, tolerance=0)
+    wrong = wrong if wrong.count else differences(product, again)
+    detail = msg("{dtype} {shape}, on whole numbers: {what}", dtype=form.name, shape=size.detail, what=wrong.detail)
+    return Wrong(wrong.count, detail) if wrong.count else wrong
+
+
+def differences(first: torch.Tensor, again: torch.Tensor) -> Wrong:
+    """Elements that differ in any bit, between two runs of the same work."""
+
+    def element(at: int) -> Message:
+        one, other = (shown_element(each.flatten()[at]) for each in (first, again))
+        return msg("element {at} is {one}, then {other}", at=str(position(at, first)), one=one, other=other)
+
+    places = (as_integers(first) != as_integers(again)).flatten().nonzero().flatten()
+    return Wrong(len(places), join(map(element, places[:_SHOWN].tolist()), "clauses"))
+
+
+def as_integers(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view({1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()])
+
+
+class Operands:
+    """Random, from a seed. Tiled ones repeat a few rows and columns, which the CPU confirms in a tenth of the time."""
+
+    def __init__(self, form: Format, size: Dimensions, seed: int = 1, *, tiled: bool = False) -> None:
+        self.form, self.size, self.seed = form, size, seed
+        drawn = size._replace(m=min(size.m, _PERIOD_M), n=min(size.n, _PERIOD_N)) if tiled else size
+        self._drawn = a, b = form.random_operands(drawn, seed)
+        self.a, self.b = _tiled(a, size.m, -2), _tiled(b, size.n, -1)
+
+    @cached_property
+    def reference(self) -> "Reference":
+        return Reference(self.form, *self._drawn)
+
+    def named(self, wrong: Wrong) -> Wrong:
+        params = {"dtype": self.form.name, "shape": self.size.detail, "seed": str(self.seed), "what": wrong.detail}
+        return Wrong(wrong.count, msg("{dtype} {shape}, seed {seed}: {what}", **params)) if wrong.count else wrong
+
+
+def _tiled(matrix: torch.Tensor, length: int, axis: int) -> torch.Tensor:
+    """Stored as the matrix is."""
+    if matrix.shape[axis] == length:
+        return matrix
+    if not matrix.is_contiguous():
+        return _tiled(matrix.mT, length, -3 - axis).mT
+    picks = torch.arange(length, device=matrix.device) % matrix.shape[axis]
+    return as_integers(matrix).index_select(axis, picks).view(matrix.dtype)
 
 
 class Reference:
     """The product of random operands in higher precision, confirmed by the CPU."""
 
     def __init__(self, form: Format, a: torch.Tensor, b: torch.Tensor) -> None:
-        self._form, self._a, self._b = form, a, b
-        self._typical = math.sqrt(a.shape[-1])
-        self._unconfirmed = Wrong()
-        if form.operand == torch.int8:
-            return
+        self._form, self._depth, self._typical = form, a.shape[-1], math.sqrt(a.shape[-1])
         wide_a, wide_b = (x if x.dtype == torch.float64 else x.float().double() for x in (a, b))
         self._value = _extended_product(a, b) if form.name == "fp64" else wide_a @ wide_b
         # Sent in their own width where the CPU can read it, since the transfer is most of the cost.
         sent_a, sent_b = (x.half() if form.name == "fp8" else x for x in (a, b))
-        self._unconfirmed = _confirm_on_cpu(sent_a, sent_b, self._value, tolerance=1e-9 * self._typical)
+        tolerance = 0 if form.name == "int8" else 1e-9 * self._typical
+        self._unconfirmed = _confirm_on_cpu(sent_a, sent_b, self._value, tolerance)
 
     def check(self, product: torch.Tensor) -> Wrong:
-        if self._form.operand == torch.int8:
-            return _confirm_on_cpu(self._a, self._b, product, tolerance=0)
-        error = (product.double() - self._value).abs_()
+        """Of these operands, or of their tiles."""
+        value = _tiled(_tiled(self._value, product.shape[-2], -2), product.shape[-1], -1)
+        error = (product.double() - value).abs_()
         if not self._unconfirmed.count:
             self._check_precision(error)
         # A whole unit in the last place, since some hardware truncates.
-        allowed = self._value.abs().mul_(torch.finfo(product.dtype).eps)
-        allowed += self._form.noise * self._typical * max(1, self._a.shape[-1] / 16384)
+        allowed = value.abs().mul_(torch.finfo(product.dtype).eps if product.is_floating_point() else 0)
+        allowed += self._form.noise * self._typical * max(1, self._depth / 16384)
         wrong = ~(error <= allowed)
         if not (count := int(wrong.sum())):
             return self._unconfirmed
         first = tuple(wrong.nonzero()[0].tolist())
-        found, right = _shown(product[first]), _shown(self._value[first])
+        found, right = shown_element(product[first]), shown_element(value[first])
         detail = msg("element {at} is {found}, not {right}", at=str(list(first)), found=found, right=right)
         return Wrong(count, detail) + self._unconfirmed
 
@@ -92,9 +143,9 @@ class Reference:
             raise missing_evidence("slow_software", message, remedy)
 
 
-def _shown(element: torch.Tensor) -> str:
+def shown_element(element: torch.Tensor) -> str:
     """As text, since an element that was never written is NaN, which JSON cannot hold."""
-    return f"{element.item():.8g}"
+    return f"{element.item():.{17 if element.element_size() == 8 else 9}g}"
 
 
 def _extended_product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
@@ -120,7 +171,7 @@ def _confirm_on_cpu(a: torch.Tensor, b: torch.Tensor, product: torch.Tensor, tol
     gaps = (product[looked_at].double() - right).abs().nan_to_num(math.inf)
     row, column = divmod(int(gaps.argmax()), gaps.shape[1])
     at = (int(looked_at[row]), column)
-    found, on_cpu = _shown(product[at]), _shown(right[row, column])
+    found, on_cpu = shown_element(product[at]), shown_element(right[row, column])
     detail = msg("element {at} is {found}; the CPU makes it {right}", at=str([*at]), found=found, right=on_cpu)
     return Wrong(max(int((gaps > tolerance).sum()), len(looked_at)) + len(rows) - len(looked_at), detail)
 

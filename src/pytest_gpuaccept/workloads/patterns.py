@@ -4,15 +4,16 @@ Every pattern is `rows[r] ^ columns[c]` over a buffer seen as rows of 32 KiB. Tw
 addresses, constants, walking bits and random data alike, and one kernel serves them all.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import torch
 
 from pytest_gpuaccept.core import Message, join, msg
+from pytest_gpuaccept.workloads.compiler import MOST_LOGGED
 
 ROW_WORDS = 4096
 ROW_BYTES = ROW_WORDS * 8
-MOST_LOGGED = 256
 _SHOWN = 4
 _ALL_BITS = 2**64 - 1
 
@@ -58,6 +59,40 @@ class Mismatches:
             else msg("offset {offset}: bits {bits} flipped", offset=hex(offset), bits=f"{bits:#018x}")
             for offset, bits in self.flips[:_SHOWN]
         )
+
+
+class FlipLog:
+    """On the card: a count of wrong words, and then the offset and the flipped bits of each of the first."""
+
+    def __init__(self, where: torch.device) -> None:
+        self.words = torch.zeros(1 + 2 * MOST_LOGGED, dtype=torch.int64, device=where)
+
+    def read(self) -> Mismatches:
+        count, *entries = self.words.tolist()
+        found = Mismatches()
+        found.add(count, [flip for flip in zip(entries[::2], entries[1::2], strict=True) if flip[1]])
+        return found
+
+
+def flipped_elements(flips: list[tuple[int, int]], tensor: torch.Tensor) -> list[Message]:
+    """The first few, for flips in the words of a contiguous tensor of this shape and type."""
+    width = 8 * tensor.element_size()
+
+    def each() -> Iterator[Message]:
+        for offset, word in flips:
+            for part in range(64 // width):
+                if bits := word >> part * width & (1 << width) - 1:
+                    at = str(position(8 * offset // width + part, tensor))
+                    if bits.bit_count() == 1:
+                        yield msg("element {at}, bit {bit} flipped", at=at, bit=bits.bit_length() - 1)
+                    else:
+                        yield msg("element {at}, bits {bits} flipped", at=at, bits=hex(bits))
+
+    return list(each())[:_SHOWN]
+
+
+def position(index: int, tensor: torch.Tensor) -> list[int]:
+    return [index // tensor.shape[axis + 1 :].numel() % size for axis, size in enumerate(tensor.shape)]
 
 
 class Sweeper:

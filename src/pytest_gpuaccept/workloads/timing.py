@@ -8,13 +8,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import pairwise
 
 from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.child import heartbeat
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 
 Call = Callable[[], object]
+Spans = list[tuple[Mark, Mark]]
+# Queues so many calls, and gives the spans of the device's time that they take.
+Queue = Callable[[int], Spans]
 # Gives a thread the streams on which its calls run.
 Lane = Callable[[], AbstractContextManager[object]]
 
@@ -32,38 +34,47 @@ class Sustained:
         return statistics.fmean(self.timings)
 
 
-def mark_after(call: Call, repeats: int) -> Mark:
-    for _ in range(repeats):
-        call()
-    return current().mark()
+def repeating(call: Call) -> Queue:
+    def queue(count: int) -> Spans:
+        start = current().mark()
+        for _ in range(count):
+            call()
+        return [(start, current().mark())]
+
+    return queue
 
 
-def time_calls(call: Call) -> float:
+def seconds_of(spans: Spans) -> float:
+    return sum(seconds_between(*span) for span in spans)
+
+
+def time_calls(queue: Queue) -> float:
     """Seconds for one call. The untimed call ahead loads the kernel, and hides the launch of the rest."""
-    seconds = seconds_between(mark_after(call, 1), mark_after(call, _TRIAL_CALLS))
+    queue(1)
+    seconds = seconds_of(queue(_TRIAL_CALLS))
     heartbeat()
     return max(seconds / _TRIAL_CALLS, 1e-7)
 
 
-def burst(call: Call, rest: float, window: float, windows: int) -> float:
+def burst(queue: Queue, rest: float, window: float, windows: int) -> float:
     """Seconds for one call, before the card has had time to reach its power limit."""
-    repeats = math.ceil(window / time_calls(call))
+    repeats = math.ceil(window / time_calls(queue))
     time.sleep(rest)
     # The first window is not timed: it lets the host get ahead of the card.
-    marks = [mark_after(call, repeats) for _ in range(1 + windows)]
-    return statistics.median(seconds_between(*ends) for ends in pairwise(marks)) / repeats
+    queued = [queue(repeats) for _ in range(1 + windows)]
+    return statistics.median(map(seconds_of, queued[1:])) / repeats
 
 
-def sustain(call: Call, warmup: float, duration: float, extend: Callable[[], bool] = lambda: False) -> Sustained:
+def sustain(queue: Queue, warmup: float, duration: float, extend: Callable[[], bool] = lambda: False) -> Sustained:
     """Keep the queue full through `warmup`, time `duration`, then go on untimed while `extend` says so."""
-    repeats = max(1, round(min(_WINDOW, duration / 4) / time_calls(call)))
+    repeats = max(1, round(min(_WINDOW, duration / 4) / time_calls(queue)))
 
     def finish_window() -> float:
-        marks.append(mark_after(call, repeats))
+        queued.append(queue(repeats))
         heartbeat()
-        return seconds_between(marks.pop(0), marks[0])
+        return seconds_of(queued.pop(0))
 
-    marks = [current().mark(), mark_after(call, repeats)]
+    queued = [queue(repeats)]
     warmed = 0.0
     while warmed < warmup:
         warmed += finish_window()
@@ -89,7 +100,7 @@ def sustain_lanes(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_un
         ready.wait()
         try:
             with lane[0]():
-                return sustain(lane[1], duration / 4, duration, extend)
+                return sustain(repeating(lane[1]), duration / 4, duration, extend)
         finally:
             done.set()
 

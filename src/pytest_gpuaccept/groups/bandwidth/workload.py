@@ -9,7 +9,7 @@ from pytest_gpuaccept.groups.bandwidth.spec import Bandwidth
 from pytest_gpuaccept.workloads import host_copies
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, compare
-from pytest_gpuaccept.workloads.timing import Call, sustain
+from pytest_gpuaccept.workloads.timing import Call, repeating, sustain
 
 # The call, how many times it moves the buffer's size, and the check of its result.
 Kernel = tuple[Call, int, Callable[[], Mismatches]]
@@ -27,7 +27,7 @@ def measure_device(settings: Bandwidth, level: Level, name: str) -> Rate:
     pattern.write_to(source)
     call, sizes_moved, check = _KERNELS[name](source, pattern)
     duration = (settings.device_duration or settings.duration).at(level)
-    sustained = sustain(call, duration / 4, duration)
+    sustained = sustain(repeating(call), duration / 4, duration)
     found = check()
     return Rate(
         method="torch",

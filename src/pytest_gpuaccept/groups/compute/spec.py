@@ -46,6 +46,8 @@ class Elementwise(Table):
 class GemmRate(Rate):
     burst: float
     multiprocessors: int | None
+    products: int
+    checked_by: str
     emulated: bool = False
 
 

@@ -20,7 +20,7 @@ else:
 def test_gemm(gpu: Gpu, dtype: Dtype, loads: Loads, judge: Judge) -> None:
     """Each card multiplies correctly, and fast enough, in each number format."""
     run = loads.run(workload.measure, Gemm, dtype).of(gpu)
-    judge.wrong_results(f"gemm_wrong.{dtype}", run)
+    judge.wrong_results(f"gemm_wrong.{dtype}", run, repeat=())
     judge.figure(f"gemm.{dtype}", run)
     judge.figure(f"gemm_burst.{dtype}", run, lambda run: run.result.burst)
     judge.figure(f"gemm_per_watt.{dtype}", run, _work_per_watt)
@@ -42,7 +42,7 @@ def test_gemm_spread(gpus: list[Gpu], dtype: Dtype, loads: Loads, judge: Judge) 
 def test_gemm_batched(gpu: Gpu, dtype: Dtype, loads: Loads, judge: Judge) -> None:
     """The same for a batch of matrices."""
     run = loads.run(workload.measure_batched, Batched, dtype).of(gpu)
-    judge.wrong_results(f"gemm_batched_wrong.{dtype}", run)
+    judge.wrong_results(f"gemm_batched_wrong.{dtype}", run, repeat=())
     judge.figure(f"gemm_batched.{dtype}", run)
     judge.figure(f"gemm_batched_per_clock.{dtype}", run, work_per_clock)
 

@@ -1,6 +1,7 @@
-"""Matrix multiplication: choose the shape and the path, check the answer, then time it."""
+"""Matrix multiplication: choose the shape and the path, then time it, and check every product."""
 
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from pytest_gpuaccept.core import Dtype, Level
@@ -9,8 +10,10 @@ from pytest_gpuaccept.groups.compute.workload_cublaslt import int8_algorithms
 from pytest_gpuaccept.workers.child import found_wrong
 from pytest_gpuaccept.workloads.device import current
 from pytest_gpuaccept.workloads.gemm import EMULATED_MM, Dimensions, Format, Multiply, candidate_shapes, format_of
-from pytest_gpuaccept.workloads.gemm_checking import Reference, check_exact_answer
-from pytest_gpuaccept.workloads.timing import burst, sustain
+from pytest_gpuaccept.workloads.gemm_checking import Operands, Wrong, check_exact_answer
+from pytest_gpuaccept.workloads.kernels import gives_known_answer
+from pytest_gpuaccept.workloads.products import RepeatedProduct, Ring
+from pytest_gpuaccept.workloads.timing import Queue, Spans, burst, sustain
 
 # A shape whose one product would take longer than this is not worth trying.
 _LONGEST_TRIAL = 0.03
@@ -38,17 +41,12 @@ def measure_batched(batched: Batched, level: Level, dtype: Dtype) -> GemmRate:
 
 
 def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: float) -> GemmRate:
-    size, method, multiply, _ = _fastest(form, sizes)
-    wrong = check_exact_answer(form, size, multiply)
-    a, b = form.random_operands(size)
-    reference, product = Reference(form, a, b), form.poisoned_product(size)
-    call = partial(multiply, a, b, product)
-    burst_seconds = burst(call, rest=min(_REST, warmup), window=0.005, windows=5)
-    cold = reference.check(product)
-    found_wrong(wrong.count + cold.count, (wrong + cold).detail)
-    sustained = sustain(call, warmup, duration)
-    # The last product was made by a hot card at its power limit, where marginal silicon fails.
-    wrong += cold if cold.count else reference.check(product)
+    bench = _Bench(form, Ring.for_products_of(max(map(form.product_bytes, sizes))))
+    size, method, multiply, _ = bench.fastest(sizes)
+    bench.count(check_exact_answer(form, size, multiply))
+    with bench.checked(Operands(form, size), multiply) as queue:
+        burst_seconds = burst(queue, rest=min(_REST, warmup), window=0.005, windows=5)
+        sustained = sustain(queue, warmup, duration)
     return GemmRate(
         method=method,
         emulated=method == EMULATED_MM,
@@ -56,22 +54,66 @@ def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: flo
         rate=size.operations / sustained.seconds_per_call / 1e12,
         burst=size.operations / burst_seconds / 1e12,
         multiprocessors=current().multiprocessors,
+        products=bench.products,
+        checked_by=bench.checked_by,
         steady=sustained.steady,
         timings=sustained.timings,
-        wrong=wrong.count,
-        wrong_detail=wrong.detail,
+        wrong=bench.wrong.count,
+        wrong_detail=bench.wrong.detail,
     )
 
 
-def _fastest(form: Format, sizes: list[Dimensions]) -> _Plan:
-    plans: list[_Plan] = []
-    for size in sizes:
-        if not plans or plans[0].seconds_per_operation * size.operations <= _LONGEST_TRIAL:
-            plans.append(_fastest_path(form, size))
-    if _first_of_the_fastest(plans) is not plans[0]:
-        # A busy host can slow one trial of a short product, so the likeliest shape must lose twice.
-        plans[0] = min(plans[0], _fastest_path(form, sizes[0]), key=lambda plan: plan.seconds_per_operation)
-    return _first_of_the_fastest(plans)
+class _Bench:
+    """Every product in one format is made here, so that none goes unchecked."""
+
+    def __init__(self, form: Format, ring: Ring) -> None:
+        self._form, self._ring = form, ring
+        self.wrong, self.products, self.checked_by = Wrong(), 0, ""
+
+    def count(self, wrong: Wrong) -> None:
+        self.wrong += wrong
+        found_wrong(self.wrong.count, self.wrong.detail)
+
+    @contextmanager
+    def checked(self, operands: Operands, multiply: Multiply) -> Iterator[Queue]:
+        product = RepeatedProduct(operands, multiply)
+        self.count(product.wrong_in_the_first())
+
+        def queue(count: int) -> Spans:
+            # Told at once, since the load may never end.
+            if product.saw_any_differ and not self.wrong.count and not told:
+                told.append(product.wrong_in_the_rest())
+                found_wrong(told[0].count, told[0].detail)
+            return product.queue(self._ring, count)
+
+        told: list[Wrong] = []
+        yield queue
+        self.count(product.wrong_in_the_rest())
+        self.products, self.checked_by = self.products + product.made, product.checked_by
+
+    def fastest(self, sizes: list[Dimensions]) -> _Plan:
+        plans: list[_Plan] = []
+        for size in sizes:
+            if not plans or plans[0].seconds_per_operation * size.operations <= _LONGEST_TRIAL:
+                plans.append(self._fastest_path(size, is_the_only=len(sizes) == 1))
+        if _first_of_the_fastest(plans) is not plans[0]:
+            # A busy host can slow one trial of a short product, so the likeliest shape must lose twice.
+            plans[0] = min(plans[0], self._fastest_path(sizes[0]), key=lambda plan: plan.seconds_per_operation)
+        return _first_of_the_fastest(plans)
+
+    def _fastest_path(self, size: Dimensions, *, is_the_only: bool = False) -> _Plan:
+        form, costs = self._form, []
+        paths = [form.plain_multiply(size)]
+        if form.name == "int8" and size.layout == "nt" and current().architecture.startswith("sm"):
+            paths = [("cublaslt", multiply) for multiply in _working_cublaslt(form, size)] or paths
+        if is_the_only and len(paths) == 1:
+            return _Plan(size, *paths[0], 0)
+        operands = Operands(form, size, tiled=True)
+        for _, multiply in paths:
+            with self.checked(operands, multiply) as queue:
+                # Short, and each after a rest, so that no trial meets the power limit.
+                costs.append(burst(queue, rest=0.01, window=0.001, windows=3))
+        return _Plan(size, *paths[costs.index(min(costs))], min(costs) / size.operations)
 
 
 def _first_of_the_fastest(plans: list[_Plan]) -> _Plan:
@@ -80,22 +122,12 @@ def _first_of_the_fastest(plans: list[_Plan]) -> _Plan:
     return next(plan for plan in plans if plan.seconds_per_operation <= best * _MARGIN)
 
 
-def _fastest_path(form: Format, size: Dimensions) -> _Plan:
-    operands = (*form.random_operands(size), form.poisoned_product(size))
-    paths = [form.plain_multiply(size)]
-    if form.name == "int8" and size.layout == "nt" and current().architecture.startswith("sm"):
-        paths = [("cublaslt", multiply) for multiply in _working_cublaslt(form, size)] or paths
-    # Short, and each after a rest, so that no trial meets the power limit.
-    costs = [burst(partial(multiply, *operands), rest=0.01, window=0.001, windows=3) for _, multiply in paths]
-    return _Plan(size, *paths[costs.index(min(costs))], min(costs) / size.operations)
-
-
 def _working_cublaslt(form: Format, size: Dimensions) -> list[Multiply]:
-    """Nothing if it cannot be called, or gets a small product wrong; torch's path then decides whose fault that is."""
+    """Nothing if it cannot be called, or always gets a small product wrong."""
     small = Dimensions(128, 256, 512)
     try:
-        if check_exact_answer(form, small, int8_algorithms(*small[:3])[0]).count:
-            return []
-        return list(int8_algorithms(*size[:3]))
+        multiply = int8_algorithms(*small[:3])[0]
+        works = gives_known_answer("cuBLASLt", lambda: not check_exact_answer(form, small, multiply).count)
+        return list(int8_algorithms(*size[:3])) if works else []
     except (OSError, AttributeError):
         return []

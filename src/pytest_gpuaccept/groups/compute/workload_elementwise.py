@@ -8,7 +8,7 @@ import torch
 from pytest_gpuaccept.core import Level, Rate, msg
 from pytest_gpuaccept.groups.compute.spec import Elementwise, Launches
 from pytest_gpuaccept.workloads.device import current
-from pytest_gpuaccept.workloads.timing import sustain
+from pytest_gpuaccept.workloads.timing import repeating, sustain
 
 # The vectors repeat a block of this length, so that the CPU's answer for one block checks them all.
 _BLOCK = 2**18
@@ -39,7 +39,7 @@ def measure(settings: Elementwise, level: Level, name: str) -> Rate:
     operate(*on_cpu)
 
     duration = settings.duration.at(level)
-    sustained = sustain(lambda: operate(a, b, out, spare), duration / 4, duration)
+    sustained = sustain(repeating(lambda: operate(a, b, out, spare)), duration / 4, duration)
     return Rate(
         method="torch",
         detail=msg("{count} elements", count=out.numel()),

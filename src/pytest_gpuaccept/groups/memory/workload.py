@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import accumulate, chain, pairwise
+from pathlib import Path
 
 import torch
 
 from pytest_gpuaccept.core import Level, missing_evidence, msg
 from pytest_gpuaccept.groups.memory.spec import FREE_MEMORY, Memory, MemoryTest
 from pytest_gpuaccept.workers.child import found_wrong, heartbeat
-from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton
-from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, Sweeper
+from pytest_gpuaccept.workloads import kernels
+from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, FlipLog, Mismatches, Pattern, Sweeper
 from pytest_gpuaccept.workloads.timing import pause
 
 _BLOCK_ROWS = 2**33 // ROW_BYTES
@@ -19,11 +21,12 @@ _SMALLEST_BLOCK_ROWS = 16
 _SHARE_TAKEN = 0.975
 _SHARE_FOR_SCRATCH = 0.008
 _LOW_BIT_OF_EACH_BYTE = 0x0101010101010101
+_TILE_WORDS = 1024
 
 
 def measure(settings: Memory, level: Level, name: str) -> MemoryTest:
     device = current()
-    fast = _fast_sweeper() if settings.path == "auto" else None
+    fast = _fast_sweeper(device) if settings.path == "auto" else None
     free, total = device.free_and_total_memory()
     sweeper = fast() if fast else Sweeper(max(1, int(free * _SHARE_FOR_SCRATCH) // ROW_BYTES), device.where)
     blocks = _allocate(int(free * _SHARE_TAKEN) // ROW_BYTES)
@@ -98,19 +101,32 @@ def _allocate(rows: int) -> list[torch.Tensor]:
     return blocks
 
 
+class KernelSweeper(Sweeper):
+    """Checks one pattern and writes the next in a single pass."""
+
+    def __init__(self) -> None:
+        source = Path(__file__).with_suffix(".cu")
+        self._kernel = kernels.load(source, "sweep", ROW_WORDS=ROW_WORDS, TILE_WORDS=_TILE_WORDS)
+        self.name, self._log = kernels.compiler_name(), FlipLog(current().where)
+
+    def sweep(
+        self, block: torch.Tensor, first_row: int, check: Pattern | None, write: Pattern | None, downward: bool
+    ) -> None:
+        old, new = ((pattern.rows, pattern.columns) if pattern else (0, 0) for pattern in (check, write))
+        tiles = block.numel() // _TILE_WORDS
+        self._kernel(tiles, block, *old, *new, self._log.words, first_row, *((tiles - 1, -1) if downward else (0, 1)))
+
+    def mismatches(self) -> Mismatches:
+        return self._log.read()
+
+
 @cache
-def _fast_sweeper() -> Callable[[], Sweeper] | None:
-    """Triton's, once it has written a buffer right and found a flip planted in it."""
-
-    def build() -> Sweeper:
-        from pytest_gpuaccept.groups.memory.workload_triton import TritonSweeper
-
-        return TritonSweeper(current().where)
-
-    return build if with_triton(build, passes_self_test) else None
+def _fast_sweeper(_of_device: object) -> Callable[[], Sweeper] | None:
+    return kernels.trusted(KernelSweeper, passes_self_test)
 
 
 def passes_self_test(sweeper: Sweeper) -> bool:
+    """It must write a buffer right, and find a flip planted in it."""
     block = torch.zeros(2, ROW_WORDS, dtype=torch.int64, device=current().where)
     first, second = (Pattern.random(2, seed, current().where) for seed in (1, 2))
     sweeper.sweep(block, 0, None, first, downward=False)

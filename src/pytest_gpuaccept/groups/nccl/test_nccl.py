@@ -35,7 +35,7 @@ def test_overlap(gpus: list[Gpu], node: Node, ranks: Ranks, judge: Judge) -> Non
     stress = node.profile.workload.stress
     runs = ranks.run(workload.measure_overlap, Collectives, stress.dtype, stress.shape).values()
     for run in runs:
-        judge.wrong_results("nccl_overlap.wrong", run)
+        judge.wrong_results("nccl_overlap.wrong", run, repeat=())
     slowest = max((run.result for run in runs), key=lambda result: result.at_once)
     figures = {
         "gemm": slowest.operations / slowest.at_once / 1e12,

@@ -12,11 +12,12 @@ from pytest_gpuaccept.core import MIB, Level, Unavailable, msg
 from pytest_gpuaccept.core.settings import Shape
 from pytest_gpuaccept.groups.nccl.spec import Collective, Collectives, CollectiveTimes, Overlap
 from pytest_gpuaccept.workers.child import found_wrong
-from pytest_gpuaccept.workloads.device import current, seconds_between
+from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm import Dimensions, format_of
-from pytest_gpuaccept.workloads.gemm_checking import Reference, Wrong
+from pytest_gpuaccept.workloads.gemm_checking import Operands, Wrong
+from pytest_gpuaccept.workloads.products import RepeatedProduct, Ring
 from pytest_gpuaccept.workloads.ranks import Rank
-from pytest_gpuaccept.workloads.timing import mark_after, time_calls
+from pytest_gpuaccept.workloads.timing import seconds_of, time_calls
 
 _METHOD = "torch.distributed"
 # A prime, so that no misplaced block of a power of two reads right.
@@ -159,34 +160,37 @@ def measure_overlap(rank: Rank, settings: Collectives, level: Level, dtype: str,
     form, side = format_of(dtype), _SIDE if current().multiprocessors else _SIDE_ON_A_CPU
     size = Dimensions.of(shape) if shape else Dimensions(side, side, side)
     exchange = Exchange(rank, "all_reduce", min(_LARGEST_OVERLAPPED, settings.bytes[-1]))
-    a, b = form.random_operands(size)
-    product = form.poisoned_product(size)
-    rounds = _ROUNDS_PER_ITERATION * settings.iterations.at(level)
+    ring, rounds = Ring.for_products_of(form.product_bytes(size)), _ROUNDS_PER_ITERATION * settings.iterations.at(level)
 
-    def one_round(*, at_once: bool) -> None:
+    def one_round(*, at_once: bool) -> tuple[Mark, Mark]:
+        """Its span leaves the check of the products out."""
         rank.milestone()
+        rows, start = ring.take_whole(len(product.words), products), current().mark()
         work = dist.all_reduce(exchange.received, async_op=True)
         if not at_once:
             work.wait()
-        for _ in range(products):
-            torch.mm(a, b, out=product)
+        product.make(rows)
         if at_once:
             work.wait()
+        end = current().mark()
+        product.check(rows)
+        return start, end
 
     def timed(*, at_once: bool) -> float:
-        call = partial(one_round, at_once=at_once)
-        return seconds_between(mark_after(call, 1), mark_after(call, rounds)) / rounds
+        return seconds_of([one_round(at_once=at_once) for _ in range(1 + rounds)][1:]) / rounds
 
     with form.precision():
+        product = RepeatedProduct(Operands(form, size), form.unprobed_multiply(size)[1])
+        wrong = product.wrong_in_the_first()
         exchange.reset()
         # As many products as last one all-reduce.
-        (balance,) = rank.min_over_ranks(exchange.time(2) / time_calls(lambda: torch.mm(a, b, out=product)))
+        balance = exchange.time(2) / time_calls(partial(product.queue, ring))
+        (balance,) = rank.min_over_ranks(min(balance, ring.holds(len(product.words))))
         products = min(max(1, round(balance)), _MOST_PRODUCTS)
         in_turn, at_once = timed(at_once=False), timed(at_once=True)
         exchange.reset()
-        product.fill_(torch.nan)
         one_round(at_once=True)
-        wrong = exchange.check() + Reference(form, a, b).check(product)
+        wrong += product.wrong_in_the_rest() + exchange.check()
     gemm = f"{form.name} {size.detail}"
     return Overlap(
         method=_METHOD,

@@ -30,6 +30,8 @@ class PeerCopies(Table):
 class OneWay:
     rate: float
     latency: float
+    # None where it is staged, or no kernel can be compiled.
+    queued_latency: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +63,8 @@ def _metrics() -> Iterator[Metric]:
             yield mapped(f"{prefix}.latency.{link}", "us", msg("Median time to copy 8 bytes {how} and see it done, by the host's clock", how=how), better="lower")
             yield typed(f"{prefix}.of_link.{link}", "%", msg("One way, {how}, over the path's raw rate", how=how))
             yield typed(f"{prefix}.bidirectional_of_link.{link}", "%", msg("Both ways, {how}, over twice the path's raw rate", how=how), headline=False)
+            if prefix == "p2p":
+                yield mapped(f"p2p.queued_latency.{link}", "us", msg("Time for each of 100 copies of 16 bytes that wait behind a kernel, by the card's clock"), better="lower", since="0.4")
         yield speed(f"{prefix}.of_like_pairs", "%", msg("One way, over the upper quartile of like cards on like paths"))
         yield wrong(f"{prefix}.wrong", "", msg("64-bit words that arrived changed, either way"), check=check)
         yield speed(f"{prefix}.counted_on_pcie", "%", msg("Bytes that the source's PCIe counter saw leave, over those of one copy"), check=check, better=None)

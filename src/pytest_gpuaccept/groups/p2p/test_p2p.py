@@ -68,6 +68,8 @@ def _judge_copies(prefix: str, method: Method, pair: GpuPair, pairs: Pairs, judg
         "of_link": link.rate and 100 * rate / link.rate,
         "bidirectional_of_link": link.rate and 50 * result.both_ways / link.rate,
     }
+    if method == "peer":
+        figures["queued_latency"] = result.ways[way].queued_latency
     for name, value in figures.items():
         judge(f"{prefix}.{name}.{link.link_type}", value, on=pair, method=method)
     # Not the median: one slow card of three spoils most pairs.

@@ -5,19 +5,25 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 
 from pytest_gpuaccept.core import MIB, NO_MESSAGE, Level, Message
 from pytest_gpuaccept.groups.p2p.spec import Method, OneWay, PairCopies, PeerCopies
 from pytest_gpuaccept.workers.child import checkpoint
+from pytest_gpuaccept.workloads import kernels
+from pytest_gpuaccept.workloads.compiler import Unbuildable
 from pytest_gpuaccept.workloads.device import WorkerDevice, current
 from pytest_gpuaccept.workloads.patterns import ROW_BYTES, ROW_WORDS, Mismatches, Pattern, compare
-from pytest_gpuaccept.workloads.timing import sustain, sustain_lanes
+from pytest_gpuaccept.workloads.timing import repeating, seconds_of, sustain, sustain_lanes
 
 # One part goes down to the target while the next comes up from the source.
 _STAGED_PARTS = 16
 _ROUND_TRIPS = 200
+_QUEUED_COPIES, _QUEUED_WINDOWS = 100, 5
+# About a quarter of a second.
+_MOST_CYCLES_WAITED = 2**29
 
 
 class _Way:
@@ -45,12 +51,12 @@ class _Way:
 
     def measure(self, duration: float) -> OneWay:
         with self.lane():
-            seconds = sustain(self.copy, duration / 4, duration).seconds_per_call
+            seconds = sustain(repeating(self.copy), duration / 4, duration).seconds_per_call
             checkpoint()
             self.copy()
             self._finish()
             checkpoint()
-            return OneWay(self._sent.numel() * 8 / seconds / 1e9, self._latency())
+            return OneWay(self._sent.numel() * 8 / seconds / 1e9, self._latency(), self._queued_latency())
 
     def take_mismatches(self) -> Mismatches:
         found = compare(self._got, Pattern.random(len(self._got), self._seed, self._got.device))
@@ -68,6 +74,29 @@ class _Way:
             source.synchronize()
             round_trips.append(time.perf_counter() - start)
         return statistics.median(round_trips) * 1e6
+
+    def _queued_latency(self) -> float | None:
+        """As NVIDIA's sample takes it: the copies wait behind a kernel, so that the cost of launching drops out."""
+        source, _ = self._ends
+        if self._host is not None:
+            return None
+        try:
+            wait = kernels.load(Path(__file__).with_suffix(".cu"), "wait_for_host", on=source.where)
+        except Unbuildable as error:
+            print(f"no queued latency: {error}")
+            return None
+        flags, windows = source.host_words(2, pinned=True), []
+        sent, got = self._sent[0, :2], self._got[0, :2]
+        for _ in range(_QUEUED_WINDOWS):
+            flags.zero_()
+            wait(1, flags, _MOST_CYCLES_WAITED)
+            spans = repeating(lambda: kernels.copy_bytes(got, sent))(_QUEUED_COPIES)
+            flags[0] = 1
+            seconds = seconds_of(spans)
+            # Else the kernel had given up, and the host's pace was timed.
+            if flags[1]:
+                windows.append(seconds / _QUEUED_COPIES * 1e6)
+        return statistics.median(windows) if windows else None
 
     def _move(self, sent: torch.Tensor, host: torch.Tensor | None, got: torch.Tensor) -> None:
         source, target = self._ends

@@ -10,10 +10,12 @@ from torch import Tensor
 
 from pytest_gpuaccept.core import Level, msg
 from pytest_gpuaccept.groups.scaling.spec import Scaling, Solves, WeakScaling, rank_groups
+from pytest_gpuaccept.groups.scaling.workload_kernels import FusedPasses
 from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.child import found_wrong
-from pytest_gpuaccept.workloads.device import current, seconds_between, with_triton
+from pytest_gpuaccept.workloads.device import current, seconds_between
 from pytest_gpuaccept.workloads.gemm_checking import Wrong
+from pytest_gpuaccept.workloads.kernels import trusted
 from pytest_gpuaccept.workloads.ranks import Rank, subgroup
 
 _ITERATIONS = 50
@@ -64,7 +66,7 @@ def _with_neighbours(values: Tensor, axis: int, out: Tensor) -> Tensor:
 class Solver:
     """One cube of a stack along z. The right-hand side is that of a solution of all ones."""
 
-    def __init__(self, rank: Rank, members: list[int], group: Any, side: int, passes: Passes) -> None:
+    def __init__(self, rank: Rank, members: list[int], group: Any, side: int, passes: Passes | FusedPasses) -> None:
         self._rank, self._group, self._passes, self._alone = rank, group, passes, len(members) == 1
         where, place = current().where, members.index(rank.number)
         self._p = torch.zeros(side + 2, side, side, dtype=torch.float64, device=where)
@@ -155,18 +157,14 @@ def _repeat(rank: Rank, solver: Solver, group: Any, scaling: Scaling, level: Lev
     return solves, wrong + Wrong(differing, msg("the same solve gave another result"))
 
 
-def _fastest_passes(scaling: Scaling) -> Passes:
-    def build() -> Passes:
-        from pytest_gpuaccept.groups.scaling.workload_triton import TritonPasses
-
-        return TritonPasses(scaling.side, current().where)
-
-    fast = with_triton(build, partial(_agrees_with_torch, side=scaling.side)) if scaling.path == "auto" else None
-    return fast or Passes()
+def _fastest_passes(scaling: Scaling) -> Passes | FusedPasses:
+    self_test = partial(_agrees_with_torch, side=scaling.side)
+    fast = trusted(partial(FusedPasses, scaling.side), self_test) if scaling.path == "auto" else None
+    return fast() if fast else Passes()
 
 
-def _agrees_with_torch(passes: Passes, side: int) -> bool:
-    def outcome(passes: Passes) -> list[Tensor]:
+def _agrees_with_torch(passes: FusedPasses, side: int) -> bool:
+    def outcome(passes: Passes | FusedPasses) -> list[Tensor]:
         where, generator = current().where, current().generator(9)
         p = torch.rand(side + 2, side, side, dtype=torch.float64, device=where, generator=generator)
         x, r, ap, (alpha, beta) = p[2:].clone(), p[:-2].clone(), torch.empty_like(p[2:]), p[0, 0, :2].clone()

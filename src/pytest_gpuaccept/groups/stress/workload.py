@@ -19,7 +19,7 @@ from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm import Dimensions, Format, candidate_shapes, format_of
 from pytest_gpuaccept.workloads.gemm_checking import Reference, Wrong
 from pytest_gpuaccept.workloads.patterns import MOST_LOGGED, Mismatches
-from pytest_gpuaccept.workloads.timing import pause, time_calls
+from pytest_gpuaccept.workloads.timing import pause, repeating, time_calls
 
 _BATCH_SECONDS = 0.025
 _IN_FLIGHT = 3
@@ -46,7 +46,7 @@ class _Burner:
         # Two jobs take turns by lap, so that a product which was never written cannot pass as the last lap's.
         self.jobs = [self._confirmed_job(form, size, seed) for seed in (1, 2)]
         job, trial = self.jobs[0], form.poisoned_product(size)
-        seconds = time_calls(lambda: torch.mm(job.a, job.b, out=trial))
+        seconds = time_calls(repeating(lambda: torch.mm(job.a, job.b, out=trial)))
         slots = int(current().free_and_total_memory()[0] * memory_share / 100) // (job.words.numel() * 8)
         self.batch = min(max(1, round(_BATCH_SECONDS / seconds)), slots // (2 * _FEWEST_BATCHES))
         if not self.batch:

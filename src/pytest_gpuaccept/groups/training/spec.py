@@ -35,10 +35,6 @@ class Training(Table):
         return self
 
     @property
-    def heads(self) -> int:
-        return self.width // next(each for each in (128, 64, 32) if self.width % each == 0)
-
-    @property
     def multiplied_parameters(self) -> int:
         return (12 * self.layers * self.width + self.vocabulary) * self.width
 

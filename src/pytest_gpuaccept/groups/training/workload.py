@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from pytest_gpuaccept.core import Level, msg
@@ -19,53 +18,12 @@ from pytest_gpuaccept.workers.call import uncollected
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm import has_native_bf16
 from pytest_gpuaccept.workloads.ranks import Rank
+from pytest_gpuaccept.workloads.transformer import Transformer, counting_text, heads_of
 
 _SHARE_OF_MEMORY = 0.75
 # Over the width. Wider models need smaller steps.
 _LEARNING_RATE = 0.2
 _BUCKET_MEBIBYTES = 128
-_WORDS_IN_USE = 512
-
-
-class _Block(nn.Module):
-    def __init__(self, size: Training) -> None:
-        super().__init__()
-        width, self.heads = size.width, size.heads
-        self.before_attention, self.before_mlp = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.query, self.key, self.value, self.merge = (nn.Linear(width, width, bias=False) for _ in range(4))
-        self.up, self.down = nn.Linear(width, 4 * width, bias=False), nn.Linear(4 * width, width, bias=False)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        normal = self.before_attention(x)
-        projections = (self.query, self.key, self.value)
-        q, k, v = (one(normal).unflatten(2, (self.heads, -1)).transpose(1, 2) for one in projections)
-        x = x + self.merge(functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
-        result: torch.Tensor = x + self.down(functional.gelu(self.up(self.before_mlp(x))))
-        return result
-
-
-class Transformer(nn.Module):
-    def __init__(self, size: Training) -> None:
-        super().__init__()
-        self.words = nn.Embedding(size.vocabulary, size.width)
-        self.places = nn.Parameter(torch.zeros(size.sequence, size.width))
-        self.blocks = nn.Sequential(*(_Block(size) for _ in range(size.layers)))
-        self.last = nn.LayerNorm(size.width)
-        nn.init.normal_(self.words.weight, std=0.02)
-
-    def forward(self, text: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The loss, and the embedded text, whose gradient is the last that the backward pass works out."""
-        embedded = self.words(text[:, :-1]) + self.places
-        logits = functional.linear(self.last(self.blocks(embedded)), self.words.weight)
-        losses = functional.cross_entropy(logits.flatten(0, 1), text[:, 1:].flatten(), reduction="none")
-        return losses.float().mean(), embedded
-
-
-def _counting_text(size: Training, generator: torch.Generator) -> torch.Tensor:
-    """Counting in random strides through a few words: the loss falls at once, but the gradients never die away."""
-    words, where = min(_WORDS_IN_USE, size.vocabulary // 4), generator.device
-    strides = torch.randint(1, 5, (size.batch, size.sequence + 1), device=where, generator=generator)
-    return strides.cumsum(1) % words
 
 
 @dataclass
@@ -85,7 +43,8 @@ class _Trainer:
         self._rank, self._size, self._mixed = rank, size, dtype == "fp16"
         torch.manual_seed(10)
         with where:
-            self.model = Transformer(size).to(torch.bfloat16 if dtype == "bf16" else torch.float32)
+            model = Transformer(size.layers, size.width, size.vocabulary, size.sequence)
+            self.model = model.to(torch.bfloat16 if dtype == "bf16" else torch.float32)
         rank.milestone()
         self._ddp = DistributedDataParallel(self.model, gradient_as_bucket_view=True, bucket_cap_mb=_BUCKET_MEBIBYTES)
         fused = current().architecture.startswith("sm") or None
@@ -97,10 +56,10 @@ class _Trainer:
         self._generator = current().generator(11 + rank.number)
 
     def step(self) -> _Step:
-        began = current().mark()
+        began, size = current().mark(), self._size
         self._rank.milestone()
         with torch.autocast(current().where.type, torch.float16) if self._mixed else nullcontext():
-            loss, embedded = self._ddp(_counting_text(self._size, self._generator))
+            loss, embedded = self._ddp(counting_text(size.batch, size.sequence, size.vocabulary, self._generator))
         step = _Step(began, loss.detach())
 
         def on_last_gradient(gradient: torch.Tensor) -> None:
@@ -163,7 +122,7 @@ def _bytes_needed(size: Training, dtype: str) -> float:
     # Weights, gradients, DDP's buckets and AdamW's two moments; without bf16, also a cast copy and AdamW's scratch.
     per_parameter, per_element = (10, 2) if dtype == "bf16" else (26, 4)
     # ROCm may have no fused attention, and then keeps every score.
-    scores = 8 * size.heads * size.sequence if torch.version.hip else 0
+    scores = 8 * heads_of(size.width) * size.sequence if torch.version.hip else 0
     per_token = size.layers * (17 * size.width * per_element + scores) + 3 * size.vocabulary * per_element
     return per_parameter * size.multiplied_parameters + per_token * size.batch * size.sequence
 
