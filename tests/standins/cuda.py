@@ -175,7 +175,7 @@ class Cuda:
         allocate = torch.empty
 
         def empty(*size, pin_memory=None, **options):
-            if pin_memory is not None:
+            if pin_memory is not None and size[0] >= 2**17:
                 self.host_buffers += 1
                 time.sleep(self.server.get("host_buffer_seconds", 0))
             index = getattr(options.get("device"), "index", None)
@@ -201,16 +201,17 @@ class Cuda:
         self.charge(torch.nn.functional, "scaled_dot_product_attention", lambda *_: 0.005 / self.card.get("speed", 1))
 
     def simulate_copies(self):
-        def speed():
+        def speed(size):
             if len(streams := self.thread.streams) == 2:
                 ways = (streams, streams[::-1])
                 return min(one.get("peer_speeds", {}).get(str(other["index"]), 1) for one, other in ways)
-            # Each try at a host copy takes its own buffer.
-            return 0.4 if self.host_buffers <= self.card.get("disturbed_tries", -1) else self.card.get("copy_speed", 1)
+            # Each try at a host copy takes its own buffer. Short copies slip past other work, as on a real host.
+            disturbed = self.host_buffers <= self.card.get("disturbed_tries", -1) and size >= 2**20
+            return self.card.get("copy_speed", 1) * (0.4 if disturbed else 1)
 
         def seconds(destination, _source):
             self.thread.copied += destination.nbytes
-            return destination.numel() * 8 / (BYTES_A_SECOND * speed())
+            return destination.nbytes / (BYTES_A_SECOND * speed(destination.nbytes))
 
         self.charge(torch.Tensor, "copy_", seconds)
 

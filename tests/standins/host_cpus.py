@@ -1,5 +1,7 @@
 """The stand-in server's CPUs, whose memory takes a set time however fast this machine's is."""
 
+import ctypes
+import itertools
 import os
 import threading
 
@@ -11,7 +13,7 @@ CPUS_A_NODE = 4
 
 
 class PinnedThread(threading.local):
-    cpu, now, array_bytes = None, 0.0, 0
+    cpu, now, array_bytes, moving = None, 0.0, 0, 0.0
 
     @property
     def node(self):
@@ -20,6 +22,7 @@ class PinnedThread(threading.local):
 
 def install(server):
     pins, thread, frombuffer, add = [], PinnedThread(), torch.frombuffer, torch.add
+    memmove, moves = ctypes.memmove, itertools.count()
 
     def pin(_pid, cpus):
         if len(cpus) == 1:
@@ -34,11 +37,19 @@ def install(server):
     def read_clock():
         """Between two readings, a thread that is pinned to one CPU has moved one array."""
         if thread.cpu is None or not thread.array_bytes:
-            return clock.REAL()
+            thread.now, thread.moving = thread.now + thread.moving if thread.moving else clock.REAL(), 0.0
+            return thread.now
         disturbed = thread.node == server.get("disturbed_node") and pins.count(thread.cpu) == 1
         speed = 0.5 if disturbed else server.get("node_speeds", {}).get(thread.node, 1)
         thread.now += thread.array_bytes / 1e9 / speed
         return thread.now
+
+    def move(to, source, size):
+        """The probe of the memory's rate, which is as the list says for each pair of moves, and then stays."""
+        if thread.cpu is None:
+            speeds = server.get("memory_speeds", [1])
+            thread.moving = size / 1e9 / speeds[min(next(moves) // 2, len(speeds) - 1)]
+        return memmove(to, source, size)
 
     def add_and_corrupt(*args, **options):
         result = add(*args, **options)
@@ -47,7 +58,7 @@ def install(server):
         return result
 
     os.sched_getaffinity, os.sched_setaffinity = lambda _pid: set(server.get("allowed_cpus", range(8))), pin
-    torch.frombuffer = note_size
+    torch.frombuffer, ctypes.memmove = note_size, move
     clock.install(read_clock)
     if "spoilt_node" in server:
         torch.add = add_and_corrupt

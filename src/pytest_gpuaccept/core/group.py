@@ -111,6 +111,8 @@ class Group:
     checks: Mapping[str, Check] = field(default_factory=dict)
     # Unless a profile's `require` says otherwise.
     required: bool = True
+    # The first version that had it.
+    since: str = "0"
     # Its tables under `[workload]`, its keys under `[site]`, and its programs under `[site.tools]`.
     settings: Mapping[str, type[Table]] = field(default_factory=dict)
     site: type[Table] | None = None

@@ -22,7 +22,7 @@ THROTTLE_REASONS = {
 NOISE = {
     "load.other_processes load.power_limit load.application_clock": Noise(),
     # Sensors around a load of a second say more of the moment than of the machine.
-    "load.* throttle.sw_power_cap": None,
+    "load.* host_load.* throttle.sw_power_cap": None,
     "throttle.*": Noise(amount=3),
 }
 

@@ -86,6 +86,8 @@ class Metric:
     by_method: bool = False
     # Likewise for the count of cards.
     by_count: bool = False
+    # Other work on the host can drag it down, and a broken limit is then missing evidence.
+    host_bound: bool = False
     # It stands for results that like cards on the same software must give in every bit, on whichever host.
     is_fingerprint: bool = False
     # The first version that measured it. A record of an earlier one does not owe it.

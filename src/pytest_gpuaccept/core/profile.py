@@ -22,6 +22,7 @@ from pytest_gpuaccept.names import Level
 PROFILE_FORMAT = 1
 CUSTOM_PREFIX = "custom."
 EXPECT_PREFIX = "expect."
+REQUIRE = "require"
 # Begins a note that is also printed as soon as the profile is loaded.
 WARNING_PREFIX = "Warning: "
 
@@ -44,6 +45,10 @@ class When(Table):
     phase: str | None = None
     # The count of cards under test.
     gpus: Count | None = None
+
+    def fits_method(self, method: str) -> bool:
+        """Our own kernels took the place of Triton's, at the same speed, so a limit for either holds for both."""
+        return self.method is None or self.method.replace("triton", "nvrtc") == method.replace("triton", "nvrtc")
 
     def covers(self, other: "When") -> bool:
         return all(getattr(self, key) in (None, getattr(other, key)) for key in When.model_fields)
@@ -194,7 +199,7 @@ class Profile(Table):
     # An empty list is a limit that the profile removed, which also lifts a built-in one.
     limits: dict[str, list[Limit]] = {}
     # The limits, and the keys as expect.KEY, that need evidence even where their check skips. Loading adds all that
-    # the user's own files and --hw-set state.
+    # the user's own files and --hw-set state, and `require` if their own list names a group that a release lacked.
     binding: list[str] = []
     waivers: list[Waiver] = []
 

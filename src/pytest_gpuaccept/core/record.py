@@ -6,7 +6,9 @@ from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, structs
+from packaging.version import InvalidVersion, Version
 
+from pytest_gpuaccept import __version__
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.findings import Cause, Finding, Problem
 from pytest_gpuaccept.core.interconnect import Port
@@ -45,6 +47,17 @@ class EventCount(Entry, kw_only=True):
     count: int = 1
 
 
+class Windows(Entry, kw_only=True):
+    """How a figure varied while it was taken."""
+
+    # What the fastest window would give, in the figure's unit.
+    best: float
+    # Their standard deviation, in percent of their mean.
+    scatter: float
+    # The fastest lie level, as they do under the ceiling of a link.
+    level: bool = False
+
+
 class Measurement(Entry, kw_only=True, gc=False):
     metric: str
     subject: Subject
@@ -67,6 +80,7 @@ class Measurement(Entry, kw_only=True, gc=False):
     events: list[EventCount] | None = None
     # It met its limit at the first try, in a check that measures again before it fails.
     measured_once: bool = False
+    windows: Windows | None = None
     limit: Limit | None = None
     percent_of_peak: float | None = None
     outcome: Outcome = "recorded"
@@ -80,6 +94,15 @@ class Measurement(Entry, kw_only=True, gc=False):
 @lru_cache(maxsize=2**14)
 def _phase(case_id: str) -> str:
     return _SUBJECT_IN_AN_ID.sub("[", case_id.rpartition("::")[2]).removesuffix("[]")
+
+
+@lru_cache(maxsize=64)
+def _version(text: str) -> Version:
+    """One that cannot be read excuses nothing."""
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return Version(__version__)
 
 
 class Observation(Entry, kw_only=True):
@@ -206,6 +229,14 @@ class Run(Entry, kw_only=True):
         seen = {name: self.fact(name) for name in ("driver", "toolkit", "runtime", "torch")}
         seen["driver"] = seen["driver"] or next((card.driver for card in self.cards if card.driver), None)
         return self.software | {name: version for name, version in seen.items() if version}
+
+    @property
+    def made_by(self) -> Version:
+        """The version that ran it, whichever has judged it since."""
+        return _version(self.software.get("pytest-gpuaccept", __version__))
+
+    def owes(self, metric: Metric) -> bool:
+        return _version(metric.since) <= self.made_by
 
     @property
     def tested_cards(self) -> list[Card]:

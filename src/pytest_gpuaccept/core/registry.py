@@ -33,7 +33,8 @@ class Registry:
     def __init__(self) -> None:
         groups: list[Group] = [import_module(f"pytest_gpuaccept.groups.{name}.spec").GROUP for name in GROUPS]
         vendors: list[VendorSpec] = [import_module(f"pytest_gpuaccept.vendors.{one}.vendor").VENDOR for one in VENDORS]
-        load_metrics: list[Metric] = import_module("pytest_gpuaccept.core.load_metrics").METRICS
+        shared = (import_module(f"pytest_gpuaccept.core.{name}") for name in ("load_metrics", "host_load"))
+        load_metrics: list[Metric] = [metric for module in shared for metric in module.METRICS]
         self.groups = {group.name: group for group in groups}
         self.vendors = {vendor.name: vendor for vendor in vendors}
         self.gpu_vendors = tuple(vendor.name for vendor in vendors if vendor.is_gpu)

@@ -22,3 +22,12 @@ class Rate(Result):
     """A sustained rate, in its metric's unit."""
 
     rate: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostCopy(Rate):
+    ways: int
+    # These two are taken only of a card that copies alone: GB/s of what its link can do, and the host's memory rate
+    # in percent of its best.
+    short_copies: list[float]
+    memory_share: float | None

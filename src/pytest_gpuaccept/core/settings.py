@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
+from packaging.version import Version
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
 
 from pytest_gpuaccept.core.units import parse_quantity
@@ -25,6 +26,10 @@ Side = Annotated[StrictInt, Field(ge=32, le=2**17, multiple_of=16)]
 class Table(BaseModel):
     # Deferred, since a profile's schema is complete only once every group has been imported.
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def as_before(self: T, version: Version) -> T:
+        """What an earlier version would have run for these settings, where the defaults have changed since."""
+        return self
 
 
 class ByLevel(Table, Generic[T]):

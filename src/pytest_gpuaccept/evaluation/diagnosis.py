@@ -6,7 +6,9 @@ from dataclasses import replace
 from pytest_gpuaccept.core import Finding, advise, msg, registry
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.group import SHARED_SPEED, Rule, Symptoms
+from pytest_gpuaccept.core.host_load import BUSY_HOST_RANK
 from pytest_gpuaccept.core.record import Case, Measurement, Run
+from pytest_gpuaccept.evaluation.disturbance import put_down_to_the_host
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement
 from pytest_gpuaccept.names import Kind
 
@@ -21,6 +23,8 @@ def diagnose(
 ) -> Finding:
     """`own` are the case's evaluated measurements; `recorded_by` gives those of another case."""
     rules = [rule for rule in registry().rules if only in (None, rule.kind)]
+    if of_the_host := put_down_to_the_host(run, finding, own):
+        rules = [rule for rule in rules if rule.rank < BUSY_HOST_RANK]
 
     def symptoms(card: Card, related: list[Case]) -> Symptoms:
         borrowed = (m for other in related for m in recorded_by(other) if m.card == card.name)
@@ -44,6 +48,8 @@ def diagnose(
             if explained := _by_rules(rules, finding, symptoms(card, reverse)):
                 text = msg("{subject}: {text}", subject=finding.subject, text=finding.text)
                 return replace(explained, subject=card.subject, text=text)
+    if of_the_host:
+        return of_the_host
     for group in registry().groups.values():
         if group.explain and not finding.cause:
             finding = group.explain(run, case, finding)

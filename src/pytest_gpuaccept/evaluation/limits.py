@@ -42,7 +42,7 @@ def evaluate_measurement(run: Run, measured: Measurement) -> tuple[Measurement, 
         limits = _ZERO.get(metric.built_in) or _against_reference(metric.better == "lower", measured.reference)
     limit = None
     for one in limits:
-        if one.when.method in (None, measured.method) and one.when.level in (None, run.level):
+        if one.when.fits_method(measured.method) and one.when.level in (None, run.level):
             limit = one
             break
     outcome: Outcome
@@ -114,7 +114,7 @@ def _finding(run: Run, judged: Measurement, limits: list[Limit]) -> Finding:
     methods = list(dict.fromkeys(limit.when.method for limit in limits))
     if judged.limit and judged.value is not None:
         return Finding(subject, metric.kind, text, metric.symptom, remedy=metric.advice, metric=metric.name)
-    if judged.limit or None in methods or judged.method in methods:
+    if judged.limit or any(limit.when.fits_method(judged.method) for limit in limits):
         return Finding(subject, "evidence", text, "not_measured")
     named = {"wanted": methods, "method": judged.method}
     explanation = msg("the profile counts only {wanted:or} as evidence, and {method} ran", **named)

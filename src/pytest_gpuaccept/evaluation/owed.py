@@ -51,7 +51,7 @@ def absent_cases(run: Run) -> Iterator[Message]:
 
 def _own(run: Run, case: Case, card: str) -> list[Metric]:
     own = run.profile_of(card).judged_by_check.get(case.check, []) if case.check and not case.site else []
-    return [metric for metric in own if metric.variant in ("", case.variant)]
+    return [metric for metric in own if metric.variant in ("", case.variant) and run.owes(metric)]
 
 
 def _limits(run: Run, case: Case, taken: dict[str, list[Subject]]) -> Owed:

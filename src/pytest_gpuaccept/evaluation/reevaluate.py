@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from pytest_gpuaccept.core import HOST, BadInput, Message, msg
-from pytest_gpuaccept.core.profile import Profile
+from packaging.version import Version
+
+from pytest_gpuaccept.core import HOST, BadInput, Message, msg, registry
+from pytest_gpuaccept.core.profile import REQUIRE, Profile
 from pytest_gpuaccept.core.record import Rejudged, Run
+from pytest_gpuaccept.core.settings import Table
 from pytest_gpuaccept.evaluation.settings import changed_settings
 from pytest_gpuaccept.evaluation.verdict import evaluate
 
@@ -15,14 +18,32 @@ def reevaluate(saved: Run, original: str, host: Profile, cards: Mapping[str, Pro
         ran = "on the CPU" if saved.profile.device == "cpu" else "on GPUs"
         raise BadInput(f"{original} ran {ran}, which is no evidence for the profile '{host.name}'")
     run = saved.replace(
-        profile=_with_site_metrics(host, saved),
-        card_profiles={name: _with_site_metrics(profile, saved) for name, profile in cards.items()},
+        profile=_with_site_metrics(_as_of_the_run(host, saved), saved),
+        card_profiles={
+            name: _with_site_metrics(_as_of_the_run(profile, saved), saved) for name, profile in cards.items()
+        },
         overrides=overrides,
         rejudged=_origin(saved, original),
     )
     outdated = _notes_of_profiles(saved)
     run.notes = list(dict.fromkeys([*_notes_of_profiles(run), *(note for note in saved.notes if note not in outdated)]))
     return evaluate(run)
+
+
+def _as_of_the_run(profile: Profile, saved: Run) -> Profile:
+    """An earlier version's run owes no later check or default, unless the user's own file asks for it."""
+    later = [group for group in registry().groups.values() if Version(group.since) > saved.made_by]
+    tables = {key: table.as_before(saved.made_by) for key, table in profile.workload if isinstance(table, Table)}
+    tables |= {key: table() for group in later for key, table in group.settings.items()}
+    excused = [] if profile.binds(REQUIRE) else [group.name for group in later]
+    limits = profile.limits.items()
+    return profile.model_copy(
+        update={
+            "workload": profile.workload.model_copy(update=tables),
+            "require": [name for name in profile.require if name not in excused],
+            "limits": {name: one for name, one in limits if profile.binds(name) or saved.owes(profile.catalogue[name])},
+        }
+    )
 
 
 def _origin(saved: Run, original: str) -> Rejudged:
@@ -46,6 +67,10 @@ def _notes_of_profiles(run: Run) -> list[Message]:
     notes = [Message(note) for profile in (run.profile, *run.card_profiles.values()) for note in profile.notes]
     if keys := sorted({key for card in (HOST, *run.card_profiles) for key in changed_settings(run, card)}):
         notes.append(msg("These settings differ from the run's, and would need a new run: {keys}.", keys=keys))
+    if later := [name for name, group in registry().groups.items() if Version(group.since) > run.made_by]:
+        notes.append(
+            msg("Version {version} made this run, and had no checks of: {groups}.", version=run.made_by, groups=later)
+        )
     return notes
 
 

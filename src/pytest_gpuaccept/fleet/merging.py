@@ -13,6 +13,7 @@ from typing import TypeVar, get_args
 
 from pytest_gpuaccept.core import Kind, Message, Verdict, grouped, join, msg
 from pytest_gpuaccept.fleet.distributions import Distribution, Outlier, distributions
+from pytest_gpuaccept.fleet.fingerprints import differing_hosts
 from pytest_gpuaccept.fleet.locate import FoundRun
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.summary import HostSummary, Rejudgement, summarise
@@ -119,7 +120,11 @@ def merge(found: Sequence[FoundRun], spool: Path) -> Fleet:
         with ProcessPoolExecutor(processes, initializer=gc.freeze) as pool:
             summaries = list(pool.map(read, found, chunksize=4))
     copies = grouped((host.origin, host.revision) for host in summaries if host.origin)
-    current = (one for one in summaries if not (one.origin and any(map(one.revision.yields_to, copies[one.origin]))))
+    current = [one for one in summaries if not (one.origin and any(map(one.revision.yields_to, copies[one.origin])))]
+    differing, sources = differing_hosts(current), {one.token: run for one, run in zip(summaries, found, strict=True)}
+    current = [
+        read(sources[one.token], problems=differing[one.token]) if one.token in differing else one for one in current
+    ]
     hosts: dict[str, HostSummary] = {}
     for host in sorted(current, key=lambda host: (len(host.name), host.name)):
         labels = (host.name if number == 1 else f"{host.name}#{number}" for number in count(1))

@@ -1,10 +1,10 @@
 """What a fleet's report keeps of one host. A record of eight cards has 9 MB, too much to hold for 1,000 hosts."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
@@ -34,7 +34,7 @@ class PeerGroup(NamedTuple):
     # Of the card, the adapter or the processors.
     model: str
     method: str
-    # The level, and a hash of the workload.
+    # The level, and a hash of the workload; for a fingerprint, the software.
     loads: str
 
 
@@ -84,6 +84,7 @@ class HostSummary:
     # Each after what has it, such as the driver.
     versions: list[tuple[str, str]]
     values: list[Value]
+    fingerprints: list[Value]
     # Names its parts of the JUnit file and the CSV in the spool, and stands in them for the host's label.
     token: str
 
@@ -95,6 +96,11 @@ def compared_metrics() -> frozenset[str]:
     return frozenset({*rates, "stress.temp_edge", "stress.temp_junction", "stress.temp_mem"})
 
 
+@cache
+def fingerprint_metrics() -> frozenset[str]:
+    return frozenset(name for name, metric in registry().metrics.items() if metric.is_fingerprint)
+
+
 def evaluate_host(name: str, record: Run | None, trouble: Message) -> Run:
     """`record` is evaluated. A host that gave none is a run in which nothing but its trouble was observed."""
     if record and not trouble:
@@ -103,7 +109,8 @@ def evaluate_host(name: str, record: Run | None, trouble: Message) -> Run:
     return evaluate(with_problem(run, Problem("evidence", NO_RUN, trouble)))
 
 
-def summarise(found: FoundRun, spool: Path) -> HostSummary:
+def summarise(found: FoundRun, spool: Path, problems: Sequence[Problem] = ()) -> HostSummary:
+    """`problems` are what only the other hosts show."""
     record, trouble = None, found.trouble
     try:
         record = open_run(found.record).run if found.record else None
@@ -111,6 +118,8 @@ def summarise(found: FoundRun, spool: Path) -> HostSummary:
         trouble = Message(error)
     name = found.name or (record.host if record else host_of(found.record) if found.record else "")
     run = evaluate_host(name, record, trouble)
+    if problems:
+        run = evaluate(reduce(with_problem, problems, run))
     pages = (record and found.record and found.record.with_name("report.html"), found.console)
     altered = any(cause.code == ALTERED for cause in run.causes)
     warned = {m.check for m in run.measurements if m.outcome == "warned"}
@@ -133,6 +142,7 @@ def summarise(found: FoundRun, spool: Path) -> HostSummary:
         cards={card.name: card.serial or card.uuid or "" for card in run.cards},
         versions=_versions(run),
         values=[] if altered else list(_values(run)),
+        fingerprints=[] if altered else list(_fingerprints(run)),
         token=uuid.uuid4().hex,
     )
     _spool(host, run, spool)
@@ -167,6 +177,17 @@ def _values(run: Run) -> Iterator[Value]:
             model = processors if run.metric_of(m).group == "host" else models.get(m.subject, all_cards)
             within_limits = m.outcome not in ("failed", "waived")
             yield Value(peer_group(m.metric, model, m.method, loads), m.subject, m.value, within_limits)
+
+
+def _fingerprints(run: Run) -> Iterator[Value]:
+    """Processors of one name may still take other paths through a library, so CPU workers are left out."""
+    versions, peer_group = run.versions, cache(PeerGroup)
+    software = [versions.get(name) for name in ("pytest-gpuaccept", "torch", "runtime", "driver")]
+    setting = f"{software} {sorted(run.profile.site.env.items())}"
+    cards = {card.name: card for card in run.tested_cards if card.is_gpu}
+    for m in run.measurements:
+        if m.metric in fingerprint_metrics() and m.value is not None and m.subject in cards:
+            yield Value(peer_group(m.metric, cards[m.subject].make, m.method, setting), m.subject, m.value, True)
 
 
 def _spool(host: HostSummary, run: Run, spool: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tomli_w
 
-from pytest_gpuaccept.core.profile import Profile
+from pytest_gpuaccept.core.profile import REQUIRE, Profile
 from pytest_gpuaccept.profiles.files import SHIPPED, locate, read_ancestry, shipped_names
 from pytest_gpuaccept.profiles.layers import Layers
 from pytest_gpuaccept.profiles.resolving import resolve
@@ -55,4 +55,7 @@ def _copied_from_a_shipped_profile(profile: Profile) -> set[str]:
         for shipped in (one.stated for one in shipped_profiles().values())
     )
     # A key of [expect] has no source, and can agree by chance.
-    return max((names for names in alike if names & profile.limits.keys()), key=len, default=set())
+    copied = max((names for names in alike if names & profile.limits.keys()), key=len, default=set())
+    if any(profile.require == one.require for one in shipped_profiles().values()):
+        copied.add(REQUIRE)
+    return copied

@@ -10,6 +10,7 @@ from pytest_gpuaccept.core.metric import EVERY_LOAD, Metric
 from pytest_gpuaccept.core.profile import (
     CUSTOM_PREFIX,
     EXPECT_PREFIX,
+    REQUIRE,
     WARNING_PREFIX,
     Extensible,
     Limit,
@@ -39,14 +40,20 @@ def resolve(layers: Layers, name: str) -> Profile:
 
 
 def _binding(layers: Layers, profile: Profile) -> list[str]:
-    known = [*profile.catalogue, *(EXPECT_PREFIX + key for key in registry().expect_keys)]
+    known = [REQUIRE, *profile.catalogue, *(EXPECT_PREFIX + key for key in registry().expect_keys)]
     for name in (name for name in profile.binding if name not in known):
         raise layers.error(("binding",), f"'{name}' is no metric or key of [expect]{nearest_hint(name, known)}")
 
     def is_own(name: str) -> bool:
         return layers.is_own(tuple(name.split(".")) if name.startswith(EXPECT_PREFIX) else ("limits", name))
 
-    return sorted(name for name in profile.stated if name in profile.binding or is_own(name))
+    names = [name for name in profile.stated if name in profile.binding or is_own(name)]
+    names_a_later_group = any(
+        group.since != "0" and name in profile.require for name, group in registry().groups.items()
+    )
+    if REQUIRE in profile.binding or (names_a_later_group and layers.is_own((REQUIRE,))):
+        names.append(REQUIRE)
+    return sorted(names)
 
 
 def _check_waiver(layers: Layers, waiver: Waiver, catalogue: dict[str, Metric]) -> list[str]:

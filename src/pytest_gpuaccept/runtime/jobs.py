@@ -113,7 +113,7 @@ class JobRunner:
         barrier, began = Barrier(device.name for device in devices), clock.now()
         # Daemons, so that Ctrl-C need not wait for them.
         threads = [threading.Thread(target=self._run_one, args=(job, load, barrier), daemon=True) for load in loads]
-        self._node.phase = phase
+        self._node.phase, host = phase, self._node.watch_host()
         try:
             for load, thread in zip(loads, threads, strict=True):
                 load.concurrent = loads
@@ -125,6 +125,9 @@ class JobRunner:
                     thread.join(_PROGRESS_SECONDS)
         finally:
             self._node.phase = IDLE
+        host_load = host.so_far()
+        for load in loads:
+            load.host_load = host_load
         return loads
 
     def unrecorded(self) -> list[Load[Any]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from pytest_gpuaccept.core import ALL_GPUS, Message, join, msg, registry
+from pytest_gpuaccept.core.record import Windows
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.loads import WorkloadResult
 from pytest_gpuaccept.runtime.readings import Reading
@@ -25,14 +26,14 @@ class Judge:
 
     def __call__(
         self, metric: str, value: float | None, *, on: object, method: str = "", detail: str = "",
-        measured_once: bool = False,
+        measured_once: bool = False, windows: Windows | None = None,
     ) -> None:  # fmt: skip
         """`on` is a `gpu`, a `gpu_pair`, `gpus`, or a name such as "host".
 
         `measured_once` marks a value that would have been measured again, had it missed its limit.
         """
-        subject = _subject(on)
-        self._recorder.measure(metric, value, subject, method=str(method), detail=detail, measured_once=measured_once)
+        fields = {"method": str(method), "detail": detail, "measured_once": measured_once, "windows": windows}
+        self._recorder.measure(metric, value, _subject(on), **fields)
 
     def figure(
         self,
@@ -41,12 +42,13 @@ class Judge:
         figure: Callable[[Load[WorkloadResult]], float | None] = rate,
         *,
         measured_once: bool = False,
+        windows: Windows | None = None,
     ) -> None:
         """A figure of one card's load, recorded beside that of like cards under the same load."""
         peers = [value for peer in load.peers if (value := figure(peer)) is not None]
         fields = {"method": load.result.method, "detail": load.result.detail, "measured_once": measured_once}
         others = (min(peers), max(peers)) if peers else None
-        self._recorder.measure(metric, figure(load), load.device.name, others=others, **fields)
+        self._recorder.measure(metric, figure(load), load.device.name, others=others, windows=windows, **fields)
 
     def wrong_results(self, metric: str, load: Load[WorkloadResult], *, repeat: Sequence[str] | None = None) -> None:
         """`repeat` is for work that another run does alike: the further options that it needs, if any."""
@@ -79,6 +81,9 @@ class Judge:
     def would_fail(self, reading: Reading, method: str = "") -> bool:
         """Records nothing. Only for deciding to gather more evidence, since what is recorded must suit any profile."""
         return self._recorder.evaluated(**reading._asdict(), method=method).outcome in ("failed", "warned")
+
+    def any_would_fail(self, values: Mapping[str, float | None], *, on: object, method: str = "") -> bool:
+        return any(self.would_fail(Reading(metric, _subject(on), one), method) for metric, one in values.items() if one)
 
     def readings(self, readings: Iterable[Reading]) -> None:
         self._recorder.take(readings)

@@ -9,6 +9,7 @@ from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, Problem, Result, 
 from pytest_gpuaccept.core.device import Link, Sample
 from pytest_gpuaccept.core.metric import CORRUPTED_BETWEEN_CARDS
 from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.host_load import HostLoad
 from pytest_gpuaccept.runtime.series import Summary, Tally, summarise
 from pytest_gpuaccept.system.kernel_log import Event
 from pytest_gpuaccept.workers.call import R
@@ -32,6 +33,7 @@ class Load(Generic[R]):
     driver_events_only: bool = False
     host_events: list[Event] = field(default_factory=list)
     other_processes: dict[int, str | None] | None = None
+    host_load: HostLoad | None = None
     links: list[Link] = field(default_factory=list)
     # The loads that ran at the same time, this one included, and those of like cards that gave a result.
     concurrent: list["Load[R]"] = field(default_factory=list)

@@ -23,12 +23,13 @@ from pytest_gpuaccept.core.profile import Section
 from pytest_gpuaccept.core.results import Result
 from pytest_gpuaccept.names import Level
 from pytest_gpuaccept.runtime.device import Device
+from pytest_gpuaccept.runtime.host_load import HostLoad
 from pytest_gpuaccept.runtime.interim import Interim, Peaks, SoFar
 from pytest_gpuaccept.runtime.jobs import CardJob, Job, JobRunner, raise_any_error
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.node import Node
 from pytest_gpuaccept.runtime.pauses import WAS_PAUSED, PauseWatch
-from pytest_gpuaccept.runtime.readings import around_load
+from pytest_gpuaccept.runtime.readings import Reading, around_load
 from pytest_gpuaccept.runtime.recorder import Recorder
 from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.call import Call, R
@@ -83,6 +84,8 @@ class Loads:
         node.on_stop(self._pauses.close)
         # When the running case began, and when the work was done whose results it uses.
         self._case_began, self._spans = clock.now(), list[Span]()
+        # During the last of that work, which is the try that counts.
+        self.host_load: HostLoad | None = None
 
     def run(
         self,
@@ -149,6 +152,14 @@ class Loads:
         elif load.error and not isinstance(load.error, Skip):
             raise load.error
 
+    def retaken(self, take: Callable[[], R], falls_short: Callable[[R], bool]) -> R:
+        """Once more after a rest, if it fell short while the host was busy. A wrong result must not count as short."""
+        result = take()
+        if self.host_load and self.host_load.is_busy and falls_short(result):
+            time.sleep(self.node.profile.workload.retry_rest)
+            return take()
+        return result
+
     def rests_on(self, span: Span | None) -> None:
         """The running case uses what was measured then, so a pause in that span spoils it."""
         if span:
@@ -163,6 +174,9 @@ class Loads:
                 self._recorder.case.loaded.append(load.device.name)
                 self._recorder.take(around_load(load))
         self._recording = []
+        if self.host_load and self._recorder.case.id in self._recorder.host_bound_cases:
+            self._recorder.take(Reading(*one) for one in self.host_load.readings())
+        self.host_load = None
         self._record_any_pause()
 
     def so_far(self) -> SoFar:
@@ -186,6 +200,7 @@ class Loads:
 
     def _claim(self, load: Load[R]) -> None:
         self.rests_on(load.span)
+        self.host_load = load.host_load
         if not load.recorded:
             self._claimed.append(load)
             load.recorded = True

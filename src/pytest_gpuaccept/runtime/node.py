@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from pytest_gpuaccept.core import Level
 from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.events import Events
+from pytest_gpuaccept.runtime.host_load import HostWatch
 from pytest_gpuaccept.runtime.recorder import EvidenceLog
 from pytest_gpuaccept.runtime.vendor import Machine
 from pytest_gpuaccept.system.host import Host
@@ -22,6 +24,7 @@ class Node:
     def __init__(self, machine: Machine, profiles: Profiles, level: Level, sysroot: Path, log: EvidenceLog) -> None:
         self.cards, self.ports, self.profile, self.level = machine.cards, machine.ports, profiles.host, level
         self.host, self.bus, self.processors = Host(sysroot), PciBus(sysroot), Processors(sysroot)
+        self.watch_host = partial(HostWatch, sysroot, self.bus)
         self.evidence, self.keep_evidence, self.log = log.evidence, log.keep_evidence, log
         self.events = Events(self.bus, machine.cards, log.keep_evidence)
         # The selected cards only.

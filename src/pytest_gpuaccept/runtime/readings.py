@@ -9,7 +9,9 @@ from pytest_gpuaccept.core import ALL_GPUS, HOST, NO_MESSAGE, Message, grouped, 
 from pytest_gpuaccept.core.device import READINGS, UNNAMED_PROCESS, Card, Link
 from pytest_gpuaccept.core.record import EventCount
 from pytest_gpuaccept.runtime.load import Load
+from pytest_gpuaccept.runtime.series import summarise
 from pytest_gpuaccept.system.kernel_log import Event, Severity
+from pytest_gpuaccept.workers.clock import Span
 
 _MOST_EVENTS_NAMED = 5
 
@@ -95,8 +97,9 @@ def link_state(card: Card, links: Sequence[Link]) -> Iterator[Reading]:
         yield Reading(f"pcie.{what}", card.name, value, detail, own_best)
 
 
-def work_per_clock(load: Load[Any]) -> float | None:
-    megahertz, units = load.steady.mean("clock"), load.result.multiprocessors
+def work_per_clock(load: Load[Any], timed: Span | None = None) -> float | None:
+    seen = summarise(load.samples(timed)) if timed else load.steady
+    megahertz, units = seen.mean("clock"), load.result.multiprocessors
     return 1e6 * load.result.rate / (megahertz * units) if megahertz and units and load.result.rate else None
 
 

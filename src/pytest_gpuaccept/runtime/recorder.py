@@ -51,6 +51,8 @@ class Recorder:
         # The case that is running; between cases, the whole run.
         self.case = self.whole
         self._taken: set[tuple[str, ...]] = set()
+        # The ids of those with a figure that the host can drag down.
+        self.host_bound_cases: set[str] = set()
         self._saved: tuple[object, ...] = ()
         self._due, self._saving, self._saved_as_rejected = 0.0, threading.Lock(), False
         self.unrecorded: Callable[[], Unrecorded] = Unrecorded
@@ -63,6 +65,8 @@ class Recorder:
         if (identity := (metric, subject, measured.method, self.case.id)) in self._taken:
             raise ValueError(f"{metric} was judged twice on {subject}; give each value its own method=")
         self._taken.add(identity)
+        if self.run.metric_of(measured).host_bound:
+            self.host_bound_cases.add(self.case.id)
         self.run.measurements.append(measured)
         self._log.keep_measurement(measured)
         # A shipped check ends as soon as it has judged, but a site's can go on for any time.

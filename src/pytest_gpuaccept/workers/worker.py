@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 from pytest_gpuaccept.core import Message, msg
 from pytest_gpuaccept.workers import clock
@@ -74,6 +74,13 @@ def _end_session(leader: int) -> None:
 
 
 class Worker:
+    _started: "ClassVar[list[subprocess.Popen[bytes]]]" = []
+
+    @classmethod
+    def unreaped(cls) -> list[int]:
+        """The process ids of all whose time the kernel has yet to add to ours."""
+        return [process.pid for process in cls._started if process.returncode is None]
+
     def __init__(self, log: Path | None = None, env: Mapping[str, str] | None = None) -> None:
         self._calling = threading.Lock()
         self._killing = threading.Lock()
@@ -95,6 +102,7 @@ class Worker:
                 start_new_session=True,
             )
         self.pid = self._process.pid
+        self._started.append(self._process)
 
     def call(self, call: Call[R], *, timeout: float, listeners: Listeners | None = None) -> R:
         """`timeout` is the longest silence allowed, less our own pauses; a heartbeat restarts it."""

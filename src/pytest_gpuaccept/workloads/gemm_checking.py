@@ -75,14 +75,14 @@ class Operands:
     """Random, from a seed. Tiled ones repeat a few rows and columns, which the CPU confirms in a tenth of the time."""
 
     def __init__(self, form: Format, size: Dimensions, seed: int = 1, *, tiled: bool = False) -> None:
-        self.form, self.size, self.seed = form, size, seed
+        self.form, self.size, self.seed, self._tiled = form, size, seed, tiled
         drawn = size._replace(m=min(size.m, _PERIOD_M), n=min(size.n, _PERIOD_N)) if tiled else size
         self._drawn = a, b = form.random_operands(drawn, seed)
         self.a, self.b = _tiled(a, size.m, -2), _tiled(b, size.n, -1)
 
     @cached_property
     def reference(self) -> "Reference":
-        return Reference(self.form, *self._drawn)
+        return Reference(self.form, *self._drawn, may_be_finer=self._tiled)
 
     def named(self, wrong: Wrong) -> Wrong:
         params = {"dtype": self.form.name, "shape": self.size.detail, "seed": str(self.seed), "what": wrong.detail}
@@ -102,7 +102,9 @@ def _tiled(matrix: torch.Tensor, length: int, axis: int) -> torch.Tensor:
 class Reference:
     """The product of random operands in higher precision, confirmed by the CPU."""
 
-    def __init__(self, form: Format, a: torch.Tensor, b: torch.Tensor) -> None:
+    def __init__(self, form: Format, a: torch.Tensor, b: torch.Tensor, *, may_be_finer: bool = False) -> None:
+        """`may_be_finer` lets tf32 run as fp32, as a library may choose for an odd shape."""
+        self._may_be_finer = may_be_finer
         self._form, self._depth, self._typical = form, a.shape[-1], math.sqrt(a.shape[-1])
         wide_a, wide_b = (x if x.dtype == torch.float64 else x.float().double() for x in (a, b))
         self._value = _extended_product(a, b) if form.name == "fp64" else wide_a @ wide_b
@@ -136,7 +138,7 @@ class Reference:
         if self._form.name == "fp32" and _TF32_ERROR[0] < median < _TF32_ERROR[1]:
             message = msg("fp32 ran as TF32: its rounding error is {error}", error=f"{median:.1e}")
             raise missing_evidence("wrong_precision", message, remedy)
-        if self._form.name == "tf32" and median <= _TF32_ERROR[0]:
+        if self._form.name == "tf32" and median <= _TF32_ERROR[0] and not self._may_be_finer:
             if torch.version.hip:
                 raise Unavailable(msg("torch {version} runs tf32 as fp32 on this card", version=torch.__version__))
             message = msg("tf32 ran as fp32: its rounding error is {error}", error=f"{median:.1e}")

@@ -1,7 +1,7 @@
 """Our own kernels: compiled at run time by the compiler that torch carries, and launched on torch's stream."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
@@ -74,7 +74,7 @@ class Kernel:
         _driver("cuLaunchKernel", self._function, *grid, self._shared_bytes, _stream(), addresses, None)
 
 
-def load(file: Path, name: str, *, on: torch.device | None = None, **constants: int) -> Kernel:
+def load(file: Path, name: str, constants: Mapping[str, int] = {}, on: torch.device | None = None) -> Kernel:
     """For the worker's card, or for the one that this thread has made current. Raises Unbuildable."""
     return Kernel(_module(file, on or current().where, tuple(constants.items())), name)
 

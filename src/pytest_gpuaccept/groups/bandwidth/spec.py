@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from pytest_gpuaccept.core import Action, advise, msg
-from pytest_gpuaccept.core.group import Check, Group
+from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
+from pytest_gpuaccept.core.host_load import BUSY_HOST_RANK
 from pytest_gpuaccept.core.load_metrics import CHECK_PCIE, WRONG_RESULT
 from pytest_gpuaccept.core.metric import Metric, Noise
 from pytest_gpuaccept.core.settings import Durations, Mebibytes, Table, by_level
@@ -38,11 +39,12 @@ def _metrics() -> Iterator[Metric]:
         pinned, way = copy in PINNED_COPIES, PINNED_COPIES[copy.removesuffix("_pageable")]
         meaning = msg("{way}, pinned, one card at a time", way=way) if pinned else msg("{way}, pageable, one card at a time", way=way)
         alone = partial(metric, check="test_host_copy", variant=copy, symptom="link_speed", advice=CHECK_PCIE)
-        yield alone(f"bandwidth.{copy}", "GB/s", meaning, headline=True, margin=0.15 if pinned else None)
-        yield alone(f"bandwidth_of_link.{copy}", "%", msg("One card's copy rate over its link's raw rate (doubled for both ways)"), headline=pinned)
+        yield alone(f"bandwidth.{copy}", "GB/s", meaning, host_bound=True, headline=True, margin=0.15 if pinned else None)
+        yield alone(f"bandwidth_of_link.{copy}", "%", msg("One card's copy rate over its link's raw rate (doubled for both ways)"), host_bound=True, headline=pinned)
         yield alone(f"bandwidth_wrong.{copy}", "", msg("64-bit words that arrived changed"), better="lower", symptom="wrong_copy", built_in="always-zero")
+    yield metric("bandwidth.link_fastest", "GB/s", msg("The fastest short copy in either direction: what the link itself can do"), symptom="link_speed", advice=CHECK_PCIE, since="0.4")
     for copy, way in PINNED_COPIES.items():
-        all_cards = partial(metric, check="test_host_copy_together", variant=copy, symptom="link_speed", advice=CHECK_PCIE)
+        all_cards = partial(metric, check="test_host_copy_together", variant=copy, symptom="link_speed", advice=CHECK_PCIE, host_bound=True)
         yield all_cards(f"bandwidth_together.{copy}", "GB/s", msg("{way}, pinned, while all cards copy", way=way), headline=True, margin=0.2)
         yield all_cards(f"bandwidth_together_of_link.{copy}", "%", msg("Copy rate over the link's raw rate, while all cards copy"))
     check_memory = advise(Action.INSPECT, "Look at the memory clock, the memory temperature and ECC errors.")
@@ -52,6 +54,16 @@ def _metrics() -> Iterator[Metric]:
         yield on_card(f"bandwidth_of_bus.{copy}", "%", msg("On-card rate over the memory bus's width times twice its clock"))
         yield on_card(f"bandwidth_wrong.{copy}", "", msg("Wrong words in the result"), better="lower", symptom="memory", built_in="always-zero", advice=WRONG_RESULT)
 # fmt: on
+
+
+def _slow_link(seen: Symptoms) -> Diagnosis | None:
+    """As behind a narrow hop that this machine does not show."""
+    fastest = seen.get("bandwidth.link_fastest")
+    if not (fastest and fastest.value and fastest.reference and fastest.value <= fastest.reference / 2):
+        return None
+    params = {"card": seen.card.name, "value": fastest.value, "raw": fastest.reference}
+    text = msg("{card}'s link never carries more than {value:.3g} GB/s, of the {raw:.3g} that it shows", **params)
+    return Diagnosis(text, advise(Action.INSPECT, "Look at the riser, cable or switch above it."))
 
 
 _HOST_COPY = Check(settings=("workload.bandwidth.host_*", "workload.bandwidth.duration"), light_load=True)
@@ -64,5 +76,6 @@ GROUP = Group(
         "test_device_bandwidth": Check(settings=("workload.bandwidth.device_*", "workload.bandwidth.duration")),
     },
     settings={"bandwidth": Bandwidth},
+    rules=[Rule(BUSY_HOST_RANK + 1, "slow_link", _slow_link, {"link_speed"})],
     noise={"bandwidth*_pageable": Noise(0.35), "bandwidth.device* bandwidth_of_bus.*": Noise(0.03)},
 )

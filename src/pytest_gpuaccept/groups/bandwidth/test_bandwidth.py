@@ -1,12 +1,15 @@
 """Does data move fast enough, and arrive unchanged?"""
 
 from collections.abc import Callable
-from functools import partial
+from statistics import fmean, pstdev
 from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.core import Rate, msg
+from pytest_gpuaccept.core import HOST, Rate, msg
+from pytest_gpuaccept.core.host_load import MEMORY_RATE
+from pytest_gpuaccept.core.record import Windows
+from pytest_gpuaccept.core.results import HostCopy
 from pytest_gpuaccept.groups.bandwidth.spec import DEVICE_COPIES, HOST_COPIES, PINNED_COPIES, Bandwidth
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, Reading, RemoteModule, need_several
 from pytest_gpuaccept.runtime.judge import rate
@@ -17,6 +20,9 @@ if TYPE_CHECKING:
     from pytest_gpuaccept.groups.bandwidth import workload
 else:
     workload = RemoteModule("pytest_gpuaccept.groups.bandwidth.workload")
+
+# Under a link's ceiling, the fastest quarter of the windows lie within 0.2%. A busy host spreads them over 5%.
+_SHARE_LEVEL, _LEVEL = 0.25, 0.99
 
 
 @pytest.mark.parametrize("copy", HOST_COPIES)
@@ -47,13 +53,13 @@ def test_device_bandwidth(gpu: Gpu, copy: str, loads: Loads, judge: Judge) -> No
 
 def _check_host_copy(prefix: str, gpu: Gpu, copy: str, loads: Loads, judge: Judge, *, all_cards: bool) -> None:
     """Other work on the host can slow a copy for a while, so a slow copy over a sound link is measured again."""
-    figures: dict[str, Callable[[Load[Rate]], float | None]] = {f"{prefix}.{copy}": rate}
-    figures[f"{prefix}_of_link.{copy}"] = partial(_share_of_link, copy)
+    figures: dict[str, Callable[[Load[HostCopy]], float | None]] = {f"{prefix}.{copy}": rate}
+    figures[f"{prefix}_of_link.{copy}"] = _share_of_link
 
-    def sound_link(run: Load[Rate]) -> bool:
+    def sound_link(run: Load[HostCopy]) -> bool:
         return not any(map(judge.would_fail, link_state(run.device.card, run.links)))
 
-    def slow(run: Load[Rate]) -> bool:
+    def slow(run: Load[HostCopy]) -> bool:
         readings = (Reading(metric, run.device.name, figure(run)) for metric, figure in figures.items())
         return any(one.value and judge.would_fail(one, run.result.method) for one in readings) and sound_link(run)
 
@@ -62,7 +68,10 @@ def _check_host_copy(prefix: str, gpu: Gpu, copy: str, loads: Loads, judge: Judg
     judge.wrong_results(f"bandwidth_wrong.{copy}", run)
     measured_once = not (run.earlier or run.wrong or slow(run)) and sound_link(run)
     for metric, figure in figures.items():
-        judge.figure(metric, run, figure, measured_once=measured_once)
+        judge.figure(metric, run, figure, measured_once=measured_once, windows=_windows(run.result, figure(run)))
+    if short_copies := run.result.short_copies:
+        judge.readings([Reading("bandwidth.link_fastest", gpu.name, max(short_copies), reference=_link_rate(run))])
+        judge(MEMORY_RATE, run.result.memory_share, on=HOST)
     judge.readings(link_state(gpu.card, run.links))
     if run.earlier and slow(run.earlier) and not slow(run):
         note = msg(
@@ -73,11 +82,22 @@ def _check_host_copy(prefix: str, gpu: Gpu, copy: str, loads: Loads, judge: Judg
         judge.note(note)
 
 
-def _share_of_link(copy: str, run: Load[Rate]) -> float | None:
-    ways = 2 if copy.startswith("bidirectional") else 1
+def _windows(result: HostCopy, value: float | None) -> Windows | None:
+    """For a figure that is in proportion to the rate."""
+    windows = [result.rate * fmean(result.timings) / seconds for seconds in result.timings]
+    fastest = sorted([result.ways * one for one in result.short_copies] or windows)
+    level = fastest[int((1 - _SHARE_LEVEL) * (len(fastest) - 1))] >= _LEVEL * fastest[-1]
+    best, scatter = max(fastest[-1], *windows), 100 * pstdev(windows) / fmean(windows)
+    return Windows(best=value * best / result.rate, scatter=scatter, level=level) if value else None
+
+
+def _link_rate(run: Load[HostCopy]) -> float | None:
     rates = [link_rate(link.generation, link.width) for link in run.links if link.generation and link.width]
-    slowest = min(filter(None, rates), default=None)
-    return 100 * run.result.rate / (ways * slowest) if slowest else None
+    return min(filter(None, rates), default=None)
+
+
+def _share_of_link(run: Load[HostCopy]) -> float | None:
+    return 100 * run.result.rate / (run.result.ways * slowest) if (slowest := _link_rate(run)) else None
 
 
 def _share_of_memory_bus(run: Load[Rate]) -> float | None:

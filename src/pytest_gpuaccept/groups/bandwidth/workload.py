@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 
 from pytest_gpuaccept.core import MIB, Level, Message, Rate
+from pytest_gpuaccept.core.results import HostCopy
 from pytest_gpuaccept.groups.bandwidth.spec import Bandwidth
 from pytest_gpuaccept.workloads import host_copies
 from pytest_gpuaccept.workloads.device import current
@@ -16,7 +17,7 @@ Kernel = tuple[Call, int, Callable[[], Mismatches]]
 _WRITTEN = 0x5A3C96E1_0F87D24B
 
 
-def measure_host(settings: Bandwidth, level: Level, name: str, all_cards: bool) -> Rate:
+def measure_host(settings: Bandwidth, level: Level, name: str, all_cards: bool) -> HostCopy:
     return host_copies.measure(name, settings.host_size, settings.duration.at(level), all_cards)
 
 

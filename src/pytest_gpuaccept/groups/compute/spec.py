@@ -71,6 +71,7 @@ def _metrics() -> Iterator[Metric]:
         yield gemm(f"gemm_per_watt.{dtype}", f"G{op}/J", msg("Sustained work over mean power"))
         yield gemm(f"gemm_per_clock.{dtype}", f"{op}/cycle", per_clock, symptom="per_clock")
         yield wrong(f"gemm_wrong.{dtype}", "", wrong_elements, check="test_gemm", variant=dtype)
+        yield gemm(f"gemm_products.{dtype}", "", msg("Products made and checked"), symptom="", since="0.4")
         yield gemm(f"gemm_spread.{dtype}", "%", msg("(fastest - slowest) / mean, among cards of one model"), check="test_gemm_spread",
                    better="lower", headline=True, spread=percent_spread)
     for name in BATCHED_DTYPES:
@@ -82,7 +83,7 @@ def _metrics() -> Iterator[Metric]:
         work = msg("Two nibbles and an add: 3 operations a byte") if name == "int4_unpack" else msg("Xor and add: 2 operations an element")
         yield metric(f"elementwise.{name}", "GOPS", work, check="test_elementwise", variant=name, headline=True, margin=0.1)
         yield wrong(f"elementwise_wrong.{name}", "", msg("Elements that differ from the CPU's answer"), check="test_elementwise", variant=name)
-    launch = partial(metric, check="test_launch_latency", better="lower", symptom="busy",
+    launch = partial(metric, check="test_launch_latency", better="lower", symptom="busy", host_bound=True,
                      advice=advise(Action.INSPECT, "Look at the CPU governor, NUMA binding and host load."))
     yield launch("launch.latency", "us", msg("Median time to launch a tiny kernel and see it finish"), headline=True)
     yield launch("launch.interval", "us", msg("Time for each launch when many are queued"))
@@ -120,6 +121,7 @@ GROUP = Group(
     },
     settings={"gemm": Gemm, "batched": Batched, "elementwise": Elementwise},
     noise={
+        "gemm_products.*": None,
         "elementwise.* gemm.* gemm_batched.*": Noise(0.03),
         "gemm_burst.* gemm*_per_clock.*": Noise(0.05),
         "gemm_spread.*": Noise(amount=3),

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_gpuaccept.core import DTYPES, Dtype, msg
-from pytest_gpuaccept.groups.compute.spec import BATCHED_DTYPES, ELEMENTWISE, Batched, Elementwise, Gemm, GemmRate
+from pytest_gpuaccept.groups.compute.spec import (
+    BATCHED_DTYPES,
+    ELEMENTWISE,
+    Batched,
+    Elementwise,
+    Gemm,
+    GemmRate,
+    Launches,
+)
 from pytest_gpuaccept.runtime.api import Gpu, Judge, Load, Loads, RemoteModule, need_several
 from pytest_gpuaccept.runtime.readings import work_per_clock
 
@@ -21,6 +29,8 @@ def test_gemm(gpu: Gpu, dtype: Dtype, loads: Loads, judge: Judge) -> None:
     """Each card multiplies correctly, and fast enough, in each number format."""
     run = loads.run(workload.measure, Gemm, dtype).of(gpu)
     judge.wrong_results(f"gemm_wrong.{dtype}", run, repeat=())
+    checked = msg("compared by {path}", path=run.result.checked_by)
+    judge(f"gemm_products.{dtype}", run.result.products, on=gpu, detail=checked)
     judge.figure(f"gemm.{dtype}", run)
     judge.figure(f"gemm_burst.{dtype}", run, lambda run: run.result.burst)
     judge.figure(f"gemm_per_watt.{dtype}", run, _work_per_watt)
@@ -57,7 +67,14 @@ def test_elementwise(gpu: Gpu, kind: str, loads: Loads, judge: Judge) -> None:
 
 def test_launch_latency(gpu: Gpu, loads: Loads, judge: Judge) -> None:
     """Kernels start promptly."""
-    run = loads.run(workload_elementwise.measure_launches, Elementwise).of(gpu)
+
+    def disturbed(run: Load[Launches]) -> bool:
+        figures = {"launch.latency": run.result.latency, "launch.interval": run.result.interval}
+        return bool(run.host_load and run.host_load.is_busy) and judge.any_would_fail(
+            figures, on=run.device.name, method=run.result.method
+        )
+
+    run = loads.run(workload_elementwise.measure_launches, Elementwise, retry_if=disturbed).of(gpu)
     judge.wrong_results("launch.wrong", run)
     judge.figure("launch.latency", run, lambda run: run.result.latency)
     judge.figure("launch.interval", run, lambda run: run.result.interval)

@@ -64,9 +64,12 @@ def measure_launches(_settings: Elementwise, _level: Level) -> Launches:
     for _ in range(_LAUNCHES):
         counter.add_(1)
     device.synchronize()
+    interval = (time.perf_counter() - start) / _LAUNCHES
+    # Long enough for the kernel's ticks to show other work on the host.
+    time.sleep(0.05)
     return Launches(
         method="torch",
-        interval=(time.perf_counter() - start) / _LAUNCHES * 1e6,
+        interval=interval * 1e6,
         latency=statistics.median(round_trips) * 1e6,
         timings=round_trips[-100:],
         wrong=abs(2 * _LAUNCHES - int(counter.item())),

@@ -11,6 +11,7 @@ from pytest_gpuaccept.core import MIB, Action, Fault, Unavailable, advise, missi
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.groups.host.spec import HostMemory, Stream
 from pytest_gpuaccept.runtime.api import Call, Loads, Node, RemoteModule
+from pytest_gpuaccept.runtime.host_load import HostLoad
 from pytest_gpuaccept.runtime.torch_errors import known_problem
 from pytest_gpuaccept.system.processors import Allowance
 from pytest_gpuaccept.workers import clock
@@ -52,9 +53,10 @@ class MemoryWorker:
         self._timeout = max(node.profile.workload.deadline, SHORTEST_START_UP)
         self._log = node.evidence / "worker-host.log"
         self._worker: Worker | None = None
-        self._streams: dict[frozenset[int], tuple[Stream, Span]] = {}
-        # Told when each result was measured, since a later check may use it again.
-        self.on_use: Callable[[Span], None] = lambda span: None
+        self._streams: dict[frozenset[int], tuple[Stream, Span, HostLoad]] = {}
+        self._watch_host = node.watch_host
+        # Told when each result was measured, and on how busy a host, since a later check may use it again.
+        self.on_use: Callable[[Span, HostLoad], None] = lambda span, host_load: None
 
     def start(self) -> None:
         """Import torch in the background, while the cards' workers do."""
@@ -70,22 +72,24 @@ class MemoryWorker:
     def stream(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
         if frozenset(cpus) not in self._streams:
             usable, rounds = self._usable(cpus), self._settings.rounds.at(self._level)
-            size, began = self._size(cpus, len(usable), node_bytes), clock.now()
+            size, began, host = self._size(cpus, len(usable), node_bytes), clock.now(), self._watch_host()
             result = self._call(Call(workload.stream, usable, size, rounds))
-            self._streams[frozenset(cpus)] = result, (began, clock.now())
-        result, span = self._streams[frozenset(cpus)]
-        self.on_use(span)
+            self._streams[frozenset(cpus)] = result, (began, clock.now()), host.so_far()
+        result, span, host_load = self._streams[frozenset(cpus)]
+        self.on_use(span, host_load)
         return result
 
     def retry_stream(self, cpus: Set[int], node_bytes: int | None = None) -> Stream:
         """The better of two runs. Other work on the host passes; a missing DIMM does not."""
-        first, _ = self._streams.pop(frozenset(cpus))
+        first, *_ = self._streams.pop(frozenset(cpus))
         second = self.stream(cpus, node_bytes)
         return max(first, second, key=lambda run: (run.wrong, run.rates["triad"]))
 
     def latency(self, cpus: Set[int], node_bytes: int | None) -> float:
-        cpu = self._usable(cpus)[-1]
-        return self._call(Call(workload.latency, cpu, self._size({cpu}, 1, node_bytes)))
+        cpu, began, host = self._usable(cpus)[-1], clock.now(), self._watch_host()
+        nanoseconds = self._call(Call(workload.latency, cpu, self._size({cpu}, 1, node_bytes)))
+        self.on_use((began, clock.now()), host.so_far())
+        return nanoseconds
 
     def close(self) -> None:
         if self._worker:
@@ -130,6 +134,13 @@ def pytest_gpuaccept_start(config: pytest.Config, node: Node, cases: Sequence[Ca
 @pytest.fixture
 def host_memory(pytestconfig: pytest.Config, loads: Loads) -> MemoryWorker:
     """Internal to the shipped checks: loads on the host's memory."""
+
+    def on_use(span: Span, host_load: HostLoad) -> None:
+        """A check that measures one node after another is as disturbed as the worst of them."""
+        loads.rests_on(span)
+        if not (loads.host_load and loads.host_load.is_busy):
+            loads.host_load = host_load
+
     worker = pytestconfig.stash[_WORKER]
-    worker.on_use = loads.rests_on
+    worker.on_use = on_use
     return worker

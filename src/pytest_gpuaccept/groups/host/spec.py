@@ -51,15 +51,15 @@ def _metrics() -> Iterator[Metric]:
                 expect=Expected("host_memory", Gibibytes, lambda size: (0.95 * size, 1.10 * size)))
     node = partial(metric, check="test_numa_nodes", symptom="slow_node")
     for kernel in STREAM_KERNELS:
-        yield metric(f"stream.{kernel}", "GB/s", msg("STREAM on all the cores, by its own count of bytes"), check="test_stream", symptom="slow_host", margin=0.1)
-        yield node(f"stream_numa.{kernel}", "GB/s", msg("The same on one NUMA node's cores and memory"), margin=0.1, headline=kernel == "triad")
+        yield metric(f"stream.{kernel}", "GB/s", msg("STREAM on all the cores, by its own count of bytes"), check="test_stream", symptom="slow_host", host_bound=True, margin=0.1)
+        yield node(f"stream_numa.{kernel}", "GB/s", msg("The same on one NUMA node's cores and memory"), host_bound=True, margin=0.1, headline=kernel == "triad")
     yield metric("stream_wrong", "", msg("Elements that differ from STREAM's expected values"), better="lower", symptom="host_memory", built_in="always-zero", headline=False,
                  advice=advise(Action.INSPECT, "The host's memory or a processor gave a wrong result. Run a memory test, and read the BMC's log."))
     yield node("numa.memory", "GiB", msg("The node's memory"), headline=False)
     yield node("numa.memory_of_largest", "%", msg("That, over the largest node's"))
-    yield node("numa.triad_of_best", "%", msg("The node's triad, over the best of the nodes that ran as many threads"))
-    yield node("numa.latency", "ns", msg("One load from the node's own memory that misses every cache"), better="lower", margin=0.2)
-    yield node("numa.latency_of_best", "%", msg("That, over the quickest node's"), better="lower", headline=False)
+    yield node("numa.triad_of_best", "%", msg("The node's triad, over the best of the nodes that ran as many threads"), host_bound=True)
+    yield node("numa.latency", "ns", msg("One load from the node's own memory that misses every cache"), better="lower", host_bound=True, margin=0.2)
+    yield node("numa.latency_of_best", "%", msg("That, over the quickest node's"), better="lower", host_bound=True, headline=False)
 # fmt: on
 
 

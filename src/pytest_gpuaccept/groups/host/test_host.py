@@ -7,7 +7,7 @@ import pytest
 from pytest_gpuaccept.core import GIB, HOST, Unavailable, msg
 from pytest_gpuaccept.groups.host.plugin import MemoryWorker
 from pytest_gpuaccept.groups.host.spec import Stream
-from pytest_gpuaccept.runtime.api import Judge, Node, Reading
+from pytest_gpuaccept.runtime.api import Judge, Node
 
 pytestmark = pytest.mark.needs_cards
 
@@ -25,7 +25,9 @@ def test_stream(node: Node, host_memory: MemoryWorker, judge: Judge) -> None:
     """All the cores together move data fast enough, and correctly."""
     cpus = node.processors.cpus() or os.sched_getaffinity(0)
     run = host_memory.stream(cpus)
-    slow = any(judge.would_fail(Reading(f"stream.{name}", HOST, rate), run.method) for name, rate in run.rates.items())
+    slow = judge.any_would_fail(
+        {f"stream.{name}": rate for name, rate in run.rates.items()}, on=HOST, method=run.method
+    )
     _judge_stream(judge, "stream", HOST, host_memory.retry_stream(cpus) if slow else run, measured_once=not slow)
 
 
@@ -45,9 +47,19 @@ def test_numa_nodes(node: Node, host_memory: MemoryWorker, judge: Judge) -> None
         except Unavailable as why:
             judge.note(msg("{node} was not measured: {reason}.", node=numa.name, reason=why.reason))
             judge("stream_numa.triad", None, on=numa.name, detail=why.reason)
-    best = max((run.rates["triad"] for run in streams.values()), default=0)
-    shares = (Reading("numa.triad_of_best", name, 100 * run.rates["triad"] / best) for name, run in streams.items())
-    slow = [share.subject for share in shares if judge.would_fail(share)]
+    best, quickest = (
+        max((run.rates["triad"] for run in streams.values()), default=0),
+        min(latencies.values(), default=0),
+    )
+    slow = []
+    for name, run in streams.items():
+        rates = {f"stream_numa.{kernel}": rate for kernel, rate in run.rates.items()}
+        share = {"numa.triad_of_best": 100 * run.rates["triad"] / best}
+        if judge.any_would_fail(rates, on=name, method=run.method) or judge.any_would_fail(share, on=name):
+            slow.append(name)
+        hops = {"numa.latency": latencies[name], "numa.latency_of_best": quickest and 100 * latencies[name] / quickest}
+        if judge.any_would_fail(hops, on=name):
+            latencies[name] = min(latencies[name], host_memory.latency(nodes[name].cpus, nodes[name].memory_bytes))
     streams |= {name: host_memory.retry_stream(nodes[name].cpus, nodes[name].memory_bytes) for name in slow}
     for name, run in streams.items():
         _judge_stream(judge, "stream_numa", name, run)

@@ -81,8 +81,8 @@ class _Block:
 
 
 def _high_word(bits: int, mantissa_bits: int, bias: int, exponent_bits: int) -> int:
-    kept = 2**31 | 2 ** (mantissa_bits + exponent_bits) - 1
-    return (bits & kept) + ((bias - 2**exponent_bits // 2) << mantissa_bits)
+    kept = 1 << 31 | (1 << mantissa_bits + exponent_bits) - 1
+    return (bits & kept) + ((bias - (1 << exponent_bits) // 2) << mantissa_bits)
 
 
 def _multiply_adds(fma: Callable[[float, float, float], float], code: str, operands: bytes) -> list[int]:

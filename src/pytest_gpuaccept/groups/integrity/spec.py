@@ -166,6 +166,7 @@ _REPLAY = Check(
 GROUP = Group(
     "integrity",
     list(_metrics()),
+    since="0.4",
     checks={
         "test_multiprocessors": Check(
             settings=("workload.integrity.screen_duration", "workload.integrity.load_shape*"), light_load=True

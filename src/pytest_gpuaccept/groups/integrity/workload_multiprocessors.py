@@ -54,7 +54,7 @@ class _Unit:
 
     def __post_init__(self) -> None:
         device = current()
-        self._kernel = kernels.load(SOURCE, f"screen_{self.name}", **constants(device.architecture))
+        self._kernel = kernels.load(SOURCE, f"screen_{self.name}", constants(device.architecture))
         if self.name == "l1_cache":
             self._words = _L1_TABLE.get(device.architecture, _SMALLEST_L1_TABLE) * 256
         else:

@@ -19,8 +19,9 @@ _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32,
 # Of two. Normal data spans some eight powers, so these leave no gap.
 _EXPONENTS = {"fp16": (-3, 0, 3)}
 _USUAL_EXPONENTS = (-12, -6, 0, 6, 12)
-# Ten times what rounding gives, or more. This only proves that the kernel did its job; the repeats find a flipped bit.
-_MOST_RELATIVE_ERROR = {"bf16": 0.1, "fp16": 0.05, "fp32": 1e-3, "fp64": 1e-9}
+# Many times what rounding gives, even where fp32 runs as TF32.
+# This only proves that the kernel did its job; the repeats find a flipped bit.
+_MOST_RELATIVE_ERROR = {"bf16": 0.1, "fp16": 0.05, "fp32": 0.01, "fp64": 1e-9}
 
 
 class _Trial:

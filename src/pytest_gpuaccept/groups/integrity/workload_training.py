@@ -22,7 +22,8 @@ class _Copy:
         torch.manual_seed(FIXED_SEED)
         with current().where:
             self._model = Transformer(size.layers, size.width, size.vocabulary, size.sequence).to(dtype)
-        self._weights, self._rate = list(self._model.parameters()), _LEARNING_RATE / size.width
+        self._weights: list[Tensor] = [*self._model.parameters()]
+        self._rate = _LEARNING_RATE / size.width
         self._squares: list[Tensor] = [torch.zeros_like(weight) for weight in self._weights]
 
     def step(self, text: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

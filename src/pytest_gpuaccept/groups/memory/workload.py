@@ -106,7 +106,7 @@ class KernelSweeper(Sweeper):
 
     def __init__(self) -> None:
         source = Path(__file__).with_suffix(".cu")
-        self._kernel = kernels.load(source, "sweep", ROW_WORDS=ROW_WORDS, TILE_WORDS=_TILE_WORDS)
+        self._kernel = kernels.load(source, "sweep", {"ROW_WORDS": ROW_WORDS, "TILE_WORDS": _TILE_WORDS})
         self.name, self._log = kernels.compiler_name(), FlipLog(current().where)
 
     def sweep(

@@ -19,6 +19,8 @@ ALL_HOSTS = "gpuaccept/test_between_hosts.py::test_all_hosts"
 
 Collective = Literal["all_reduce", "all_gather", "reduce_scatter", "broadcast", "sendrecv", "alltoall"]
 COLLECTIVES: tuple[Collective, ...] = get_args(Collective)
+# Below this size a call takes microseconds, and the host sets its pace.
+LARGE = 16 * MIB
 SIZE_NAMES = {2**power: f"{2 ** (power % 10)}{'KMG'[power // 10 - 1]}iB" for power in range(10, 35)}
 
 _FABRIC = advise(
@@ -75,14 +77,16 @@ def _metrics() -> Iterator[Metric]:
     wrong = partial(metric, better="lower", symptom="team_wrong", built_in="always-zero", advice=CORRUPTED_BETWEEN_CARDS)
     for collective in COLLECTIVES:
         sourced = partial(metric, check="test_collective", variant=collective, by_method=True)
-        for size in SIZE_NAMES.values():
+        for count, size in SIZE_NAMES.items():
+            sourced = partial(sourced, host_bound=count < LARGE)
             yield sourced(f"nccl.{collective}.{size}", "GB/s", msg("Bus bandwidth of the worst repeat"), headline=True, margin=0.15, chart="curve")
             yield sourced(f"nccl_mean.{collective}.{size}", "GB/s", msg("Mean bus bandwidth of the repeats"))
             yield sourced(f"nccl_deviation.{collective}.{size}", "GB/s", msg("Standard deviation of the repeats"), better="lower")
         yield wrong(f"nccl_wrong.{collective}", "", msg("Wrong elements in a result"), check="test_collective", variant=collective)
     pair = partial(metric, check="test_host_pair", advice=_FABRIC, headline=True, margin=0.15, chart="curve")
     for collective in COLLECTIVES:
-        yield from (pair(f"nccl_peer.{collective}.{size}", "GB/s", msg("The worst repeat's bus bandwidth over this host and one other")) for size in SIZE_NAMES.values())
+        yield from (pair(f"nccl_peer.{collective}.{size}", "GB/s", msg("The worst repeat's bus bandwidth over this host and one other"), host_bound=count < LARGE)
+                    for count, size in SIZE_NAMES.items())
         yield wrong(f"nccl_peer_wrong.{collective}", "", msg("Wrong elements in a result over this host and one other"), check="test_host_pair", advice=_FABRIC)
     # What all the hosts do at once is no one host's fault.
     fleet = partial(metric, check="test_all_hosts", kind="evidence", advice=_FABRIC, headline=True)
@@ -112,7 +116,7 @@ GROUP = Group(
     list(_metrics()),
     checks={
         # Its products are those of the stress test.
-        "test_overlap": Check(settings=("workload.nccl.*", "workload.stress.dtype", "workload.stress.shape*")),
+        "test_overlap": Check(settings=("workload.nccl.*", "workload.stress.*dtype", "workload.stress.shape*")),
         "test_host_pair": Check(required_by=("nccl_peer",), to_run_it=_RUN_A_FLEET),
         "test_all_hosts": Check(required_by=("nccl_peer",), to_run_it=_RUN_A_FLEET),
     },

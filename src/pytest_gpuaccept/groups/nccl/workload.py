@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 from pytest_gpuaccept.core import MIB, Level, Unavailable, msg
 from pytest_gpuaccept.core.settings import Shape
-from pytest_gpuaccept.groups.nccl.spec import Collective, Collectives, CollectiveTimes, Overlap
+from pytest_gpuaccept.groups.nccl.spec import LARGE, Collective, Collectives, CollectiveTimes, Overlap
 from pytest_gpuaccept.workers.child import found_wrong
 from pytest_gpuaccept.workloads.device import Mark, current, seconds_between
 from pytest_gpuaccept.workloads.gemm import Dimensions, format_of
@@ -25,8 +25,7 @@ _PERIOD = 65521
 _ELEMENTS_AT_ONCE = 2**24
 # So many ranks send values of their own; further ones repeat them.
 _WEIGHTS = 64
-# Below this size a call takes microseconds: it needs more of them, and no event between.
-_LARGE = 16 * MIB
+# Small calls need more of them, and no event between.
 _MORE_WHEN_SMALL = 10
 _WARM_UP_CALLS = 2
 _LARGEST_OVERLAPPED = 256 * MIB
@@ -126,7 +125,7 @@ class Exchange:
 
     def time(self, calls: int) -> float:
         """The calls that are not timed bring the ranks into step."""
-        announce = self._rank.milestone if self.bytes >= _LARGE else self._rank.step
+        announce = self._rank.milestone if self.bytes >= LARGE else self._rank.step
         for number in range(-_WARM_UP_CALLS, calls):
             if number == 0:
                 start = current().mark()
@@ -139,7 +138,7 @@ def measure(rank: Rank, settings: Collectives, level: Level, collective: Collect
     sizes, wrong = {}, Wrong()
     for size in settings.bytes:
         exchange, seconds = Exchange(rank, collective, size), []
-        calls = settings.iterations.at(level) * (1 if size >= _LARGE else _MORE_WHEN_SMALL)
+        calls = settings.iterations.at(level) * (1 if size >= LARGE else _MORE_WHEN_SMALL)
         exchange.reset()
         _skip_if_unsupported(rank, exchange, collective)
         for _ in range(settings.repeats):

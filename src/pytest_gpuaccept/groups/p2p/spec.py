@@ -56,16 +56,16 @@ def _metrics() -> Iterator[Metric]:
     for prefix, check, how in (("p2p", "test_peer_copy", msg("with peer access")), ("p2p_staged", "test_peer_staged", msg("staged through the host"))):
         for link in LINK_TYPES:
             # These name no check, since a limit for one type of link asks nothing of the others.
-            typed = partial(speed, variant=link, headline=True)
+            typed = partial(speed, variant=link, headline=True, host_bound=prefix == "p2p_staged")
             mapped = partial(typed, chart="heat_map" if prefix == "p2p" else None)
             yield typed(f"{prefix}.bandwidth.{link}", "GB/s", msg("One way, {how}", how=how), margin=0.15, chart="heat_map")
             yield mapped(f"{prefix}.bidirectional.{link}", "GB/s", msg("Both ways at once, summed, {how}", how=how), margin=0.15)
-            yield mapped(f"{prefix}.latency.{link}", "us", msg("Median time to copy 8 bytes {how} and see it done, by the host's clock", how=how), better="lower")
+            yield mapped(f"{prefix}.latency.{link}", "us", msg("Median time to copy 8 bytes {how} and see it done, by the host's clock", how=how), better="lower", host_bound=True)
             yield typed(f"{prefix}.of_link.{link}", "%", msg("One way, {how}, over the path's raw rate", how=how))
             yield typed(f"{prefix}.bidirectional_of_link.{link}", "%", msg("Both ways, {how}, over twice the path's raw rate", how=how), headline=False)
             if prefix == "p2p":
                 yield mapped(f"p2p.queued_latency.{link}", "us", msg("Time for each of 100 copies of 16 bytes that wait behind a kernel, by the card's clock"), better="lower", since="0.4")
-        yield speed(f"{prefix}.of_like_pairs", "%", msg("One way, over the upper quartile of like cards on like paths"))
+        yield speed(f"{prefix}.of_like_pairs", "%", msg("One way, over the upper quartile of like cards on like paths"), host_bound=prefix == "p2p_staged")
         yield wrong(f"{prefix}.wrong", "", msg("64-bit words that arrived changed, either way"), check=check)
         yield speed(f"{prefix}.counted_on_pcie", "%", msg("Bytes that the source's PCIe counter saw leave, over those of one copy"), check=check, better=None)
         yield speed(f"{prefix}.counted_on_nvlink", "%", msg("The same for its NVLink counter"), check=check, better=None)

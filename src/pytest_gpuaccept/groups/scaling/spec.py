@@ -52,11 +52,11 @@ def rank_groups(makes: Sequence[str]) -> list[list[int]]:
 def _metrics() -> Iterator[Metric]:
     metric = partial(Metric, group="scaling", check="test_scaling", better="higher", symptom="team_speed", advice=CHECK_COLLECTIVES, headline=True)
     for cards in range(1, _MOST_CARDS + 1):
-        yield metric(f"scaling.cg.{cards}", "GFLOPS", msg("The built-in conjugate gradient on so many cards; no HPCG score"), margin=0.15, chart="curve")
+        yield metric(f"scaling.cg.{cards}", "GFLOPS", msg("The built-in conjugate gradient on so many cards; no HPCG score"), host_bound=True, margin=0.15, chart="curve")
         yield metric(f"scaling.hpcg.{cards}", "GFLOPS", msg("The rating that the site's HPCG gives so many cards"), margin=0.1, chart="curve")
-    yield metric("scaling.gain", "%", msg("The least rise in throughput from one count of cards to the next"), by_method=True)
-    yield metric("scaling.efficiency", "%", msg("The lowest throughput for each card, over that of one card alone"), by_method=True)
-    yield metric("scaling.cg_bandwidth", "GB/s", msg("Bytes that the conjugate gradient must move on one card, each second"), symptom="speed", by_method=True, margin=0.1)
+    yield metric("scaling.gain", "%", msg("The least rise in throughput from one count of cards to the next"), host_bound=True, by_method=True)
+    yield metric("scaling.efficiency", "%", msg("The lowest throughput for each card, over that of one card alone"), host_bound=True, by_method=True)
+    yield metric("scaling.cg_bandwidth", "GB/s", msg("Bytes that the conjugate gradient must move on one card, each second"), symptom="speed", host_bound=True, by_method=True, margin=0.1)
     wrong = partial(metric, better="lower", symptom="team_wrong", advice=CORRUPTED_BETWEEN_CARDS, headline=False)
     yield wrong("scaling.residual", "", msg("The true residual after 50 iterations, over the first; at most 0.5"), built_in="reference")
     yield wrong("scaling.wrong", "", msg("Grid points whose residual is not the true one, and solves that differ; or invalid HPCG runs"), built_in="always-zero")

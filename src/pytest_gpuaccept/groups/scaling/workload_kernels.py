@@ -16,7 +16,7 @@ class FusedPasses:
     def __init__(self, side: int) -> None:
         self.name, planes, tiles = kernels.compiler_name(), 16 if side % 16 == 0 else 8, -(-(side**2) // (2 * THREADS))
         self._apply, self._reduce_residual, self._advance = (
-            kernels.load(_SOURCE, name, SIDE=side, PLANES=planes, TILES=tiles)
+            kernels.load(_SOURCE, name, {"SIDE": side, "PLANES": planes, "TILES": tiles})
             for name in ("apply", "reduce_residual", "advance")
         )
         self._tile_sums, self._block_sums = (

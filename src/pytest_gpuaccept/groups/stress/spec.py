@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
 
+from packaging.version import Version
 from pydantic import Field, model_validator
 
-from pytest_gpuaccept.core import LEVELS, Action, Result, advise, msg
+from pytest_gpuaccept.core import LEVELS, Action, Level, Message, Result, advise, msg
 from pytest_gpuaccept.core.group import Diagnosis, Group, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import CHECK_COOLING, CHECK_SPEED, SENSOR_NAMES, WRONG_RESULT
 from pytest_gpuaccept.core.metric import Metric, Noise
@@ -15,15 +16,22 @@ from pytest_gpuaccept.core.settings import Durations, Seconds, Shape, Table, by_
 from pytest_gpuaccept.core.spread import absolute_spread
 
 _FREE_THE_HOST = advise(Action.RETEST, "Run again, with nothing else at work on the host.")
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 0.02, 2
+_FEWEST_PERIODS, _MOST_PERIODS = 5, 13
+FloatDtype = Literal["fp64", "fp32", "tf32", "fp16", "bf16"]
 
 
 class Stress(Table):
-    dtype: Literal["fp64", "fp32", "tf32", "fp16", "bf16"] = "fp16"
+    # None rotates through all that the card has.
+    dtype: FloatDtype | None = None
+    # Of the plain products that give the throughput, unless `dtype` names one for the whole burn.
+    timed_dtype: FloatDtype = "fp16"
     shape: Shape | None = None
     memory_share: Annotated[float, in_unit("%"), Field(ge=1, le=95)] = 90
     duration: Durations = by_level(10, 120, 1800)
     pulsed: Durations = by_level(3, 15, 120)
-    pulse_period: Seconds = 1
+    # None sweeps it.
+    pulse_period: Seconds | None = None
     window: Seconds = 1
     rest: Durations = by_level(1.5, 5, 30)
 
@@ -33,10 +41,38 @@ class Stress(Table):
             raise ValueError(f"duration must span at least 5 windows of {self.window:g} s, or jitter cannot be judged")
         return self
 
+    def pulses(self, level: Level) -> list[float]:
+        """The period of each. A sweep shares the time out evenly, and gives every period at least one pulse."""
+        left = self.pulsed.at(level)
+        if self.pulse_period:
+            return [self.pulse_period] * max(1, round(left / self.pulse_period))
+        steps = min(_MOST_PERIODS, max(_FEWEST_PERIODS, int(left / _LONGEST_PERIOD)))
+        longest, pulses = min(_LONGEST_PERIOD, max(left * 2 / 3, _SHORTEST_PERIOD)), list[float]()
+        for step in reversed(range(steps)):
+            period = _SHORTEST_PERIOD * (longest / _SHORTEST_PERIOD) ** (step / (steps - 1))
+            count = max(1 if step else 10, round(left / (step + 1) / period))
+            pulses, left = [period] * count + pulses, left - count * period
+        return pulses
+
+    def as_before(self, version: Version) -> "Stress":
+        if version >= Version("0.4"):
+            return self
+        return self.model_copy(
+            update={
+                "dtype": self.dtype or self.timed_dtype,
+                "timed_dtype": "fp16",
+                "pulse_period": self.pulse_period or 1,
+            }
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Burn(Result):
+    dtypes: list[str]
+    checked_by: str
     products: int
+    wrong_in_products: tuple[int, Message]
+    wrong_in_copies: tuple[int, Message]
     # Before the pulsed part.
     seconds_loaded: float
     multiprocessors: int | None
@@ -45,6 +81,8 @@ class Burn(Result):
     rate: float | None
     jitter: float | None
     droop: float | None
+    # When the plain products were timed. `steady` is that of the mixed work.
+    timed: tuple[float, float]
     rest_before: tuple[float, float]
     pulsed: tuple[float, float]
     rest_after: tuple[float, float]
@@ -56,16 +94,18 @@ def _metrics() -> Iterator[Metric]:
     metric = partial(minor, headline=True)
     wrong = partial(metric, symptom="wrong", built_in="always-zero", advice=WRONG_RESULT)
     yield wrong("stress.wrong", "", msg("64-bit words of any product that differ from the confirmed reference"))
+    yield wrong("stress.copy_wrong", "", msg("64-bit words of any copy that differ from the original"), symptom="memory", since="0.4")
     yield minor("stress.products", "", msg("Products made and checked"), better="higher")
     yield minor("stress.seconds", "s", msg("Time really spent under the steady load; at least 95% of the duration"), better="higher",
                 kind="evidence", symptom="short_burn", built_in="reference", advice=_FREE_THE_HOST)
     speed = partial(metric, symptom="speed", better="higher")
-    yield speed("stress.throughput", "TFLOPS", msg("Steady throughput, checking included"), advice=CHECK_SPEED, margin=0.1)
-    yield speed("stress.jitter", "%", msg("Standard deviation of each second's throughput, over the mean"), better="lower")
-    yield speed("stress.droop", "%", msg("Throughput lost from the first third of the steady part to the last"), better="lower")
+    yield speed("stress.throughput", "TFLOPS", msg("Throughput of the plain products that end the burn, checking included"), advice=CHECK_SPEED, host_bound=True, margin=0.1)
+    yield speed("stress.jitter", "%", msg("Standard deviation of each second's throughput, over the mean"), better="lower", host_bound=True)
+    yield speed("stress.droop", "%", msg("Throughput lost from the first third of the steady part to the last"), better="lower", host_bound=True)
     yield speed("stress.power_mean", "W", msg("Steady mean power: was the card really loaded?"), kind="evidence", margin=0.15,
                 advice=advise(Action.FIX_SETUP, "The card was not fully loaded. Look at the stress dtype and shape, and at host load."))
     yield speed("stress.power_of_limit", "%", msg("Steady mean power over the card's power limit"), kind="evidence", advice=CHECK_SPEED)
+    yield speed("stress.memory_busy", "%", msg("Steady mean share of the time in which the memory was at work"), kind="evidence", advice=CHECK_SPEED, since="0.4")
     yield speed("stress.clock_lowest", "MHz", msg("The lowest steady core clock"), margin=0.2)
     for sensor, name in SENSOR_NAMES.items():
         yield metric(f"stress.temp_{sensor}", "°C", msg("The highest {sensor}, against the card's own threshold", sensor=name),
@@ -76,7 +116,7 @@ def _metrics() -> Iterator[Metric]:
     yield minor("stress.ramp_time", "s", msg("Time for power to make 90% of its rise"))
     yield minor("stress.overshoot", "%", msg("The highest power before the steady part, over the steady mean"))
     yield minor("stress.ripple", "W", msg("Standard deviation of steady power"))
-    yield minor("stress.pulse_swing", "W", msg("Highest less lowest power in the pulsed phase"), better=None)
+    yield metric("stress.pulse_swing", "W", msg("Highest less lowest power in the pulsed phase"), better=None)
     yield minor("stress.fall_time", "s", msg("Time for power to make 90% of its fall"))
     yield minor("stress.cooling", "°C", msg("Fall of the GPU temperature by the end of the cool-down"), better="higher")
     yield wrong("stress.disagreement", "", msg("Cards whose product differs from that of most like cards"), check="test_stress_balance")
@@ -103,7 +143,7 @@ GROUP = Group(
         # A count of work done, and the shape of a power curve, say more of the moment than of the machine.
         "stress.products stress.*_time stress.overshoot stress.ripple stress.pulse_swing stress.cooling stress.idle_*": None,
         "stress.throughput": Noise(0.03),
-        "stress.seconds stress.per_clock stress.power_mean stress.power_of_limit": Noise(0.05),
+        "stress.seconds stress.per_clock stress.power_mean stress.power_of_limit stress.memory_busy": Noise(0.05),
         "stress.jitter stress.droop": Noise(amount=3),
         "stress.power_spread": Noise(0.4, 20),
         "stress.clock_lowest": Noise(0.15),

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpuaccept.core import N_
+from pytest_gpuaccept.core import N_, join, msg
 from pytest_gpuaccept.core.device import SENSORS
+from pytest_gpuaccept.core.spread import span
 from pytest_gpuaccept.groups.stress.spec import Burn, Stress
 from pytest_gpuaccept.runtime.api import Device, Gpu, Judge, Load, Loads, Reading, Recorder, RemoteModule, need_several
 from pytest_gpuaccept.runtime.readings import work_per_clock
@@ -25,8 +26,18 @@ _LEAST_OF_DURATION = 0.95
 def test_stress(gpu: Gpu, loads: Loads, judge: Judge, recorder: Recorder) -> None:
     """Each card stays correct, fast, steady and cool at full power."""
     run = loads.run(workload.measure, Stress, peaks=_hottest).of(gpu)
-    judge.wrong_results("stress.wrong", run)
-    judge("stress.products", run.result.products, on=gpu)
+    burn, mixed = run.result, join(run.result.dtypes)
+    for metric, (count, first) in (
+        ("stress.wrong", burn.wrong_in_products),
+        ("stress.copy_wrong", burn.wrong_in_copies),
+    ):
+        judge(metric, count, on=gpu, method=burn.method, detail=judge.with_repeat(first))
+    judge(
+        "stress.products",
+        burn.products,
+        on=gpu,
+        detail=msg("{dtypes}; compared by {path}", dtypes=mixed, path=burn.checked_by),
+    )
     if run.result.wrong:
         return
     least = _LEAST_OF_DURATION * gpu.device.profile.workload.of(Stress).duration.at(loads.node.level)
@@ -40,7 +51,8 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge, recorder: Recorder) -> Non
     power = _steady_power(run)
     judge.figure("stress.power_mean", run, _steady_power)
     judge("stress.power_of_limit", 100 * power / power_limit if power and power_limit else None, on=gpu)
-    judge.figure("stress.per_clock", run, work_per_clock)
+    judge.figure("stress.per_clock", run, lambda run: work_per_clock(run, run.result.timed))
+    judge("stress.memory_busy", run.steady.mean("mem_busy") if run.watched("mem_busy") else None, on=gpu, detail=mixed)
     judge.figure("stress.clock_lowest", run, lambda run: run.steady.lowest("clock") if run.watched("clock") else None)
     for peak in _hottest(gpu.device, run.whole):
         watched = run.watched(peak.metric.removeprefix("stress."))
@@ -48,8 +60,10 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge, recorder: Recorder) -> Non
         # A sensor that fell silent cannot pass the card, but what it had shown can still fail it.
         if not watched and peak.value is not None:
             recorder.take([peak], method=N_("until the readings stopped"))
+    periods = gpu.device.profile.workload.of(Stress).pulses(loads.node.level)
+    swept = msg("periods of {periods} s", periods=span(min(periods), max(periods)))
     for metric, value in _power_curve(run).items():
-        judge(metric, value, on=gpu)
+        judge(metric, value, on=gpu, detail=swept if metric == "stress.pulse_swing" else "")
 
 
 def test_stress_balance(gpus: list[Gpu], loads: Loads, judge: Judge) -> None:
@@ -78,7 +92,7 @@ def _steady_power(run: Load[Burn]) -> float | None:
 def _power_curve(load: Load[Burn]) -> dict[str, float | None]:
     """How a burn's power and temperature rose and fell."""
     burn, temperature = load.result, load.whole.temperature
-    before, after, pulsed = (summarise(load.samples(span)) for span in (burn.rest_before, burn.rest_after, burn.pulsed))
+    before, after, pulsed = (summarise(load.samples(one)) for one in (burn.rest_before, burn.rest_after, burn.pulsed))
     idle, steady = before.mean("power"), load.steady.mean("power")
     hot, cooled = load.steady.mean(temperature), after.lowest(temperature)
     curve = {"stress.idle_power": idle, "stress.idle_temp": before.mean(temperature)}
@@ -87,9 +101,11 @@ def _power_curve(load: Load[Burn]) -> dict[str, float | None]:
     if not (idle and steady and burn.steady):
         return curve
 
-    def crossing(span: Span, share: float, *, rising: bool) -> float | None:
+    def crossing(during: Span, share: float, *, rising: bool) -> float | None:
         level = idle + share * (steady - idle)
-        crossed = (s.time - span[0] for s in load.samples(span) if s.power is not None and (s.power >= level) == rising)
+        crossed = (
+            s.time - during[0] for s in load.samples(during) if s.power is not None and (s.power >= level) == rising
+        )
         return next(crossed, None)
 
     start = (burn.rest_before[1], burn.steady[0])

@@ -10,6 +10,7 @@ from pydantic import Field, StrictInt, model_validator
 from pytest_gpuaccept.core import LEVELS, Action, Result, advise, msg
 from pytest_gpuaccept.core.group import Check, Diagnosis, Evidence, Failure, Group, Rule, Symptoms
 from pytest_gpuaccept.core.metric import CORRUPTED_BETWEEN_CARDS, Metric, Noise
+from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Run
 from pytest_gpuaccept.core.settings import Count, Counts, Table, by_level
 from pytest_gpuaccept.evaluation.causes import put_down_to
@@ -65,21 +66,22 @@ class Trained(Result):
 def _metrics() -> Iterator[Metric]:
     metric = partial(Metric, group="training", check="test_training", better="higher", symptom="team_speed", headline=True,
                      advice=advise(Action.INSPECT, "Look at the other groups' results, NCCL's settings, host load, and the torch and CUDA versions."))
+    timed = partial(metric, host_bound=True)
     setting = partial(metric, kind="evidence", symptom="small_model", advice=advise(Action.FIX_SETUP, "Free the cards' memory, or change [workload.training]."))
     yield setting("training.parameters", "million", msg("Parameters of the model"))
     yield setting("training.batch", "", msg("Sequences that each card takes in a step"))
     yield setting("training.sequence", "", msg("Tokens in a sequence"))
     yield setting("training.steps", "", msg("Timed steps"))
     yield setting("training.warmup", "", msg("Steps before those"))
-    yield metric("training.step_time", "ms", msg("Mean time of a step, on the slowest card"), better="lower")
-    yield metric("training.jitter", "%", msg("Standard deviation of the step time, over the mean"), better="lower")
-    yield metric("training.tokens", "tokens/s", msg("Tokens trained on by all cards"), margin=0.1, by_count=True)
-    yield metric("training.samples", "samples/s", msg("Sequences trained on by all cards"))
-    yield metric("training.throughput", "TFLOPS", msg("The model's operations on each card: 6 a parameter and token, and causal attention"))
-    yield metric("training.of_peak", "%", msg("That, over the profile's GEMM peak in the same dtype"))
+    yield timed("training.step_time", "ms", msg("Mean time of a step, on the slowest card"), better="lower")
+    yield timed("training.jitter", "%", msg("Standard deviation of the step time, over the mean"), better="lower")
+    yield timed("training.tokens", "tokens/s", msg("Tokens trained on by all cards"), margin=0.1, by_count=True)
+    yield timed("training.samples", "samples/s", msg("Sequences trained on by all cards"))
+    yield timed("training.throughput", "TFLOPS", msg("The model's operations on each card: 6 a parameter and token, and causal attention"))
+    yield timed("training.of_peak", "%", msg("That, over the profile's GEMM peak in the same dtype"))
     yield metric("training.peak_memory", "GiB", msg("The most memory that torch had in use on the card"), better=None)
-    yield metric("training.own_time", "ms", msg("The card's own forward and backward pass, without waiting for others"), better="lower", symptom="speed")
-    yield metric("training.lag", "%", msg("That, beyond the median of the other like cards"), better="lower", symptom="straggler")
+    yield timed("training.own_time", "ms", msg("The card's own forward and backward pass, without waiting for others"), better="lower", symptom="speed")
+    yield timed("training.lag", "%", msg("That, beyond the median of the other like cards"), better="lower", symptom="straggler")
     wrong = partial(metric, better="lower", symptom="team_wrong", built_in="always-zero", advice=CORRUPTED_BETWEEN_CARDS, headline=False)
     yield wrong("training.final_loss", "", msg("Mean loss of the cards in the last step"), built_in=None, headline=True)
     yield wrong("training.loss_fall", "%", msg("Fall of the loss from the first step to the median of the second half; at least 1%"), better="higher", built_in="reference")
@@ -88,13 +90,16 @@ def _metrics() -> Iterator[Metric]:
 # fmt: on
 
 
-def _share_of_peak(evidence: Evidence) -> None:
+def share_of_peak(profile: Profile, method: str, throughput: float | None) -> float | None:
+    return percent_of(throughput, profile.peak.get(f"gemm.{method.rpartition(' ')[2]}"))
+
+
+def _add_share_of_peak(evidence: Evidence) -> None:
     taken, evidence.measurements = [m for m in evidence.measurements if m.metric != "training.of_peak"], []
     for measured in taken:
         evidence.measurements.append(measured)
         if measured.metric == "training.throughput":
-            peak = evidence.run.profile.peak.get(f"gemm.{measured.method.rpartition(' ')[2]}")
-            share = percent_of(measured.value, peak)
+            share = share_of_peak(evidence.run.profile, measured.method, measured.value)
             evidence.measurements.append(measured.replace(metric="training.of_peak", unit="%", value=share))
 
 
@@ -115,7 +120,7 @@ def _attribute(_run: Run, failures: list[Failure]) -> list[Failure]:
 GROUP = Group(
     "training",
     list(_metrics()),
-    checks={"test_training": Check(review=_share_of_peak)},
+    checks={"test_training": Check(review=_add_share_of_peak)},
     settings={"training": Training},
     noise={
         "training.peak_memory training.final_loss training.loss_fall": None,

@@ -4,8 +4,8 @@ from statistics import fmean, median, pstdev
 from typing import TYPE_CHECKING
 
 from pytest_gpuaccept.core import ALL_GPUS, GIB, msg
-from pytest_gpuaccept.groups.training.spec import Trained, Training
-from pytest_gpuaccept.runtime.api import Gpu, Judge, Ranks, Reading, RemoteModule
+from pytest_gpuaccept.groups.training.spec import Trained, Training, share_of_peak
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Loads, Ranks, Reading, RemoteModule
 
 if TYPE_CHECKING:
     from pytest_gpuaccept.groups.training import workload
@@ -16,12 +16,25 @@ else:
 _LEAST_FALL = 1
 
 
-def test_training(gpus: list[Gpu], ranks: Ranks, judge: Judge) -> None:
+def test_training(gpus: list[Gpu], ranks: Ranks, loads: Loads, judge: Judge) -> None:
     """The loss falls, all ranks end with the same weights, and none holds the others back."""
-    results = {name: run.result for name, run in ranks.run(workload.measure, Training).items()}
-    slowest = max(results.values(), key=lambda result: sum(result.timings))
-    for name, value in _figures(slowest, len(gpus)).items():
-        judge(f"training.{name}", value, on=gpus, method=slowest.method, detail=slowest.detail)
+
+    def train() -> dict[str, Trained]:
+        return {name: run.result for name, run in ranks.run(workload.measure, Training).items()}
+
+    def falls_short(results: dict[str, Trained]) -> bool:
+        slowest = _slowest(results)
+        figures: dict[str, float | None] = {**_figures(slowest, len(gpus))}
+        figures["training.of_peak"] = share_of_peak(loads.node.profile, slowest.method, figures["training.throughput"])
+        is_right = len({one.digest for one in results.values()}) == 1 and all(
+            None not in one.losses for one in results.values()
+        )
+        lagging = any(judge.any_would_fail({"training.lag": lag}, on=name) for name, lag in _lags(results).items())
+        return is_right and (lagging or judge.any_would_fail(figures, on=gpus, method=slowest.method))
+
+    slowest = _slowest(results := loads.retaken(train, falls_short))
+    for metric, value in _figures(slowest, len(gpus)).items():
+        judge(metric, value, on=gpus, method=slowest.method, detail=slowest.detail)
     finite = _judge_losses(judge, results)
     for make in dict.fromkeys(gpu.card.make for gpu in gpus):
         alike = {gpu.name: results[gpu.name] for gpu in gpus if gpu.card.make == make}
@@ -30,9 +43,13 @@ def test_training(gpus: list[Gpu], ranks: Ranks, judge: Judge) -> None:
             judge.agreement("training.diverged", {name: result.digest for name, result in alike.items()}, model=make)
 
 
+def _slowest(results: dict[str, Trained]) -> Trained:
+    return max(results.values(), key=lambda result: sum(result.timings))
+
+
 def _figures(run: Trained, cards: int) -> dict[str, float]:
     step = fmean(run.timings)
-    return {
+    figures = {
         "parameters": run.parameters / 1e6,
         "batch": run.batch,
         "sequence": run.sequence,
@@ -44,6 +61,7 @@ def _figures(run: Trained, cards: int) -> dict[str, float]:
         "samples": cards * run.batch / step,
         "throughput": run.batch * run.sequence * run.operations_a_token / step / 1e12,
     }
+    return {f"training.{name}": value for name, value in figures.items()}
 
 
 def _judge_losses(judge: Judge, results: dict[str, Trained]) -> bool:
@@ -69,9 +87,15 @@ def _judge_losses(judge: Judge, results: dict[str, Trained]) -> bool:
 
 
 def _judge_own_work(judge: Judge, alike: dict[str, Trained]) -> None:
-    own = {name: median(result.own_seconds) for name, result in alike.items()}
+    lags = _lags(alike)
     for name, result in alike.items():
         judge("training.peak_memory", result.peak_bytes and result.peak_bytes / GIB, on=name)
-        judge("training.own_time", own[name] * 1e3, on=name)
-        if others := [seconds for other, seconds in own.items() if other != name]:
-            judge("training.lag", 100 * (own[name] / median(others) - 1), on=name)
+        judge("training.own_time", median(result.own_seconds) * 1e3, on=name)
+        if lags:
+            judge("training.lag", lags[name], on=name)
+
+
+def _lags(results: dict[str, Trained]) -> dict[str, float]:
+    own = {name: median(result.own_seconds) for name, result in results.items()}
+    others = {name: [seconds for other, seconds in own.items() if other != name] for name in own}
+    return {name: 100 * (own[name] / median(others[name]) - 1) for name in own if others[name]}
