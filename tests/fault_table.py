@@ -16,6 +16,10 @@ TWO_GEMMS = (SOME, "-k", "test_gemm and (bf16 or fp32) and not spread and not ba
 FP32 = (SOME, "-k", "test_gemm and fp32 and not spread and not batched")
 COPIES = (SOME, "-k", "test_host_copy and not together and not pageable and not bidirectional")
 MEMORY = (SOME, "-k", "own_address")
+SCREEN = (SOME, "-k", "test_multiprocessors")
+SOFTMAX = (SOME, "-k", "test_replay and softmax")
+SOFTMAX_ON_TWO = ("--hw-gpus=2,3", *SOFTMAX[1:])
+SOLO_TRAINING = (SOME, "-k", "test_replay and training")
 STRESS = (SOME, "-m", "stress")
 SOFTWARE = (SOME, "-k", "test_software")
 NVLINK = ("-m", "nvlink")
@@ -94,6 +98,10 @@ def identity(card_uuid):
     return f"NVRM: GPU at PCI:{bus_id(BAD)[:-2]}: {card_uuid}"
 
 
+def busy_host(server):
+    server.keep_busy(cores=14)
+
+
 def close_log(server):
     (server.root / "dev/kmsg").unlink()
 
@@ -111,6 +119,7 @@ IDLE, ERRORS, SETTINGS, LOG, LINK = (
     f"test_{name}[{{}}]" for name in ("idle", "memory_errors", "settings", "kernel_log", "pcie_link")
 )
 BF16, BURN = "test_gemm[{}-bf16]", "test_stress[{}]"
+HOST_COPIES, SMS = "test_host_copy[{}-h2d] test_host_copy[{}-d2h]", "test_multiprocessors[{}]"
 LINKS, SUM = "test_links[{}]", "test_collective[all_reduce]"
 PORT, WRITE, COUNTERS, PORT_1 = "test_port[{}]", "test_loopback[{}-write_bw]", "test_port_counters[{}]", "mlx5_1:1"
 SLOW_TO_ALL = {"peer_speeds": {"2": 0.5, "4": 0.5}}
@@ -160,12 +169,25 @@ FAULTS = [
     Planted("/dev/shm is 64 MiB", host(shm_bytes=2**26), HEALTH, "test_host_setup", "INCOMPLETE", "small_shm", "--shm-size", "host"),
     Planted("memlock is 64 KiB", small_memlock, HEALTH, "test_host_setup", "INCOMPLETE", "small_memlock", "ulimit -l", "host"),
     Planted("Slow copies over an x8 link", both(card(copy_speed=0.5), answer("GetCurrPcieLinkWidth()", 8)), COPIES, "test_host_copy[{}-h2d] test_host_copy[{}-d2h]", "REJECTED", "narrow_link", "gpu3's link is at x8, which explains these 2 failures. Reseat the card"),
+    Planted("The same on a busy host", both(card(copy_speed=0.5), answer("GetCurrPcieLinkWidth()", 8), busy_host), COPIES, HOST_COPIES, "REJECTED", "narrow_link", "gpu3's link is at x8"),
+    Planted("A link at half speed shows its full width, on a busy host", both(card(copy_speed=0.5, disturbed_tries=99), busy_host), COPIES, HOST_COPIES, "REJECTED", "slow_link", "gpu3's link never carries more than 0.5 GB/s"),
+    Planted("A busy host slows the copies over a sound link", both(card(disturbed_tries=99), busy_host), COPIES, "test_host_copy[gpu3-h2d] test_host_copy[gpu3-d2h]", "INCOMPLETE", "busy_host", "cores busy; the fastest window gives 1 GB/s", "host"),
     Planted("A copy arrives changed", card(plant="flip_in_copy"), COPIES, "test_host_copy[{}-h2d] test_host_copy[{}-d2h]", "REJECTED", "link_errors", "bit 17 flipped"),
     Planted("PCIe replays pile up", later("GetPcieReplayCounter()", 5000), COPIES, "test_host_copy[{}-h2d]", "REJECTED", "link_errors", "growth.pcie_replays is 5000"),
     Planted("One bit flips in memory", card(plant="flip_in_memory"), MEMORY, "test_memory[{}-own_address]", "REJECTED", "memory_fault", "offset 0x28268: bit 17 flipped"),
     Planted("Little memory is free", card(free_share=0.5), MEMORY, "test_memory[{}-own_address]", "INCOMPLETE", "little_memory", "memory.share_of_total"),
     Planted("Wrong arithmetic", card(plant="wrong_element"), GEMM, BF16, "REJECTED", "wrong_arithmetic", "element [3, 4]"),
     Planted("Wrong arithmetic, with only the spread selected", card(plant="wrong_element"), (SOME, "-k", "spread and bf16"), "test_gemm_spread[bf16]", "REJECTED", "wrong", "element [3, 4]"),
+    Planted("One bit flips in one product", card(plant="one_bit_in_a_product 300 bf16"), GEMM, BF16, "REJECTED", "wrong_arithmetic", "element [3, 4], bit 0 flipped; to repeat it: pytest "),
+    Planted("One multiprocessor errs now and then", card(plant="one_multiprocessor fp32"), SCREEN, SMS, "REJECTED", "wrong_multiprocessor", "gpu3's SM 77 gets fp32 multiply-adds wrong"),
+    Planted("One multiprocessor is slow", card(slow_multiprocessor=9), SCREEN, SMS, "REJECTED", "slow_unit", "SM 9 takes"),
+    Planted("Some multiprocessors get no work", card(multiprocessors=120), SCREEN, SMS, "INCOMPLETE", "not_reached", "integrity.reached is 120"),
+    Planted("A kernel errs in one range of values", card(plant="one_range_now_and_then"), SOFTMAX, "test_replay[{}-softmax]", "REJECTED", "wrong_arithmetic", "fp32 near 2^6, seed 0, softmax"),
+    Planted("One card of three is steadily off by a bit", card(plant="steady_error one_bit"), SOFTMAX, "test_replay_agreement[softmax]", "REJECTED", "wrong_arithmetic", "element [0, 0, 3]"),
+    Planted("One card of two is steadily off by more than rounding", card(plant="steady_error large"), SOFTMAX_ON_TWO, "test_replay_agreement[softmax]", "REJECTED", "wrong_arithmetic", "the CPU makes it"),
+    Planted("Two cards steadily differ by a bit", card(plant="steady_error one_bit"), SOFTMAX_ON_TWO, "test_replay_agreement[softmax]", "REJECTED", "disagreement", "gpu2, gpu3 disagree", "gpus"),
+    Planted("One element of one backward pass is wrong", card(plant="one_element_of_a_backward_pass 5"), SOLO_TRAINING, "test_replay[{}-training]", "REJECTED", "wrong_arithmetic", "step 3, seed 0"),
+    Planted("One card trains to other weights", card(plant="another_update"), SOLO_TRAINING, "test_replay_agreement[training]", "REJECTED", "wrong_arithmetic", "first in step 1"),
     Planted("fp32 runs as TF32", card(plant="fp32_as_tf32"), FP32, "test_gemm[{}-fp32]", "INCOMPLETE", "wrong_precision", "NVIDIA_TF32_OVERRIDE"),
     Planted("Slow under thermal slowdown", card(**SLOW, burn=THERMAL), GEMM_AND_SPREAD, f"{BF16} test_gemm_spread[bf16]", "REJECTED", "heat", "830 MHz under thermal slowdown at 88 °C"),
     Planted("Slow under a power cap", both(card(**SLOW, burn={"sm_mhz": 830}), answer("GetEnforcedPowerLimit()", 400_000)), GEMM, BF16, "REJECTED", "power_cap", "power limit is set to 400 W"),
@@ -188,7 +210,7 @@ FAULTS = [
     Planted("One pair is slow", card(peer_speeds={"2": 0.5}), PEER_COPIES, "test_peer_copy[gpu2>gpu3] test_peer_copy[gpu3>gpu2]", "REJECTED", "pair_speed", "0.5 GB/s, where like pairs reach 1", "gpu2>gpu3"),
     Planted("A card is slow with every peer", card(**SLOW_TO_ALL), PEER_COPIES, row("test_peer_copy"), "REJECTED", "bad_row", "gpu3 is slow with 2 of its peers, which explains these 4 failures"),
     Planted("A card has no peer access", card(no_peer_access=True), (SOME, "-k", "peer_access or peer_copy"), row("test_peer_access"), "REJECTED", "bad_row", "gpu3 has no peer access with 2 of its peers"),
-    Planted("A copy between two cards arrives changed", card(plant="flip_in_peer_copy"), PEER_COPIES, "test_peer_copy[gpu3>gpu4] test_peer_copy[gpu4>gpu3]", "REJECTED", "pair_wrong", "bit 17 flipped", "gpu3>gpu4"),
+    Planted("A copy between two cards arrives changed", card(plant="flip_in_copy"), PEER_COPIES, "test_peer_copy[gpu3>gpu4] test_peer_copy[gpu4>gpu3]", "REJECTED", "pair_wrong", "bit 17 flipped", "gpu3>gpu4"),
     Planted("A collective gives a wrong result", card(plant="wrong_sum"), ALL_REDUCE, SUM, "REJECTED", "team_wrong", "the summed element 77"),
     Planted("A collective is slow", card(collective_speed=0.5), ALL_REDUCE, SUM, "REJECTED", "team_speed", "nccl.all_reduce.64KiB is 0.6667 GB/s", "gpus"),
     Planted("A collective is slow beside another process", card(collective_speed=0.5, once_loaded={"pids": [4242]}), ALL_REDUCE, SUM, "INCOMPLETE", "other_process", "pid 4242"),
@@ -217,6 +239,7 @@ FAULTS = [
     Planted("A card is lost under load", card(once_loaded={"lost": True}), STRESS, BURN, "REJECTED", "lost", "GPU is lost"),
     Planted("The sampler stalls", card(once_loaded={"nvml_hangs": True}), (*GEMM, *SHORT_DEADLINES), BF16, "INCOMPLETE", "sampler_stalled", "sensors stopped answering"),
     Planted("One bit flips in one product of a burn", card(plant="flip_in_one_product"), STRESS, BURN, "REJECTED", "wrong_arithmetic", "bit 0 flipped"),
+    Planted("One bit flips in one copy of a burn", card(plant="one_bit_in_a_copy 40"), STRESS, BURN, "REJECTED", "memory_fault", "offset 0x268: bit 0 flipped"),
     Planted("A card agrees only with itself", card(plant="flip_in_every_product"), STRESS, "test_stress_balance", "REJECTED", "wrong_arithmetic", "stress.disagreement is 1"),
     Planted("Memory runs hot in the burn", card(burn={"temp_mem_c": 97}), STRESS, BURN, "REJECTED", "heat", "stress.temp_mem is 97 °C"),
     Planted("A card passes the abort temperature", card(burn={"temp_c": 93}), (*STRESS, "-k", "not balance"), BURN, "REJECTED", "heat", "its load was stopped"),

@@ -48,19 +48,12 @@ def test_a_host_copy_that_stays_slow_rejects_after_three_tries(begin):
     assert len((run.latest / "evidence/workloads.jsonl").read_text().splitlines()) == 3
 
 
-@pytest.mark.parametrize(("path", "method"), [("auto", "triton"), ("torch", "torch")])
+@pytest.mark.parametrize(("path", "method"), [("auto", "nvrtc"), ("torch", "torch")])
 def test_one_flipped_bit_in_memory(begin, path, method):
     run = begin("-k", "own_address", f"--hw-set=workload.memory.path={path}", plant="flip_in_memory").wait()
     assert run.verdict == "REJECTED"
     (wrong,) = run.measured("memory_wrong.own_address")
     assert (wrong["value"], wrong["method"], wrong["detail"]) == (1, method, "offset 0x28268: bit 17 flipped")
-
-
-def test_one_flipped_bit_in_the_burn(begin):
-    run = begin("-m", "stress", plant="flip_in_one_product").wait()
-    assert run.verdict == "REJECTED"
-    (wrong,) = run.measured("stress.wrong")
-    assert (wrong["value"], wrong["detail"][-13:]) == (1, "bit 0 flipped")
 
 
 def test_a_competing_process(begin):
@@ -172,6 +165,8 @@ def test_two_nccl_ranks_on_the_one_card(as_twins):
     assert run.verdict == "PARTIAL"
     wrong = {m["metric"] for m in run.record["measurements"] if "wrong" in m["metric"] and m["outcome"] == "passed"}
     assert wrong >= {"p2p.wrong", "p2p_atomics.wrong", "scaling.wrong", *(f"nccl_wrong.{one}" for one in COLLECTIVES)}
+    assert wrong >= {"nccl_overlap.wrong"}
+    assert run.measured("p2p.queued_latency.other")[0]["value"] > 0
     # The card's own counter sees a staged copy leave, with PCIe's headers on top.
     assert 100 < run.measured("p2p_staged.counted_on_pcie")[0]["value"] < 130
 

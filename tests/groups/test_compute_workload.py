@@ -7,6 +7,7 @@ from pytest_gpuaccept.groups.compute import workload_elementwise as elementwise
 from pytest_gpuaccept.profiles.loading import load_profile
 from pytest_gpuaccept.workloads import device
 from pytest_gpuaccept.workloads.gemm import Dimensions
+from pytest_gpuaccept.workloads.timing import repeating
 
 SETTINGS = load_profile("cpu").workload.elementwise
 
@@ -31,7 +32,7 @@ def test_the_first_shape_stays_unless_it_loses_twice(seconds, chosen, monkeypatc
     """The second shape is twice the work."""
     trials = iter([*seconds, 1])
     monkeypatch.setattr(gemm, "candidate_shapes", lambda _: [Dimensions(32, 32, 32), Dimensions(64, 32, 32)])
-    monkeypatch.setattr(gemm, "burst", lambda call, **_: (call(), next(trials) / 1e3)[1])
+    monkeypatch.setattr(gemm, "burst", lambda queue, **_: (queue(1), next(trials) / 1e3)[1])
     result = gemm.measure(load_profile("cpu", ["workload.gemm.duration=0.01"]).workload.gemm, "quick", "fp32")
     assert result.detail == f"{chosen}x32x32 nt"
 
@@ -40,5 +41,7 @@ def test_the_first_shape_stays_unless_it_loses_twice(seconds, chosen, monkeypatc
 def test_elementwise_results_are_verified(monkeypatch, name):
     assert elementwise.measure(SETTINGS, "quick", name).wrong == 0
     sustain = elementwise.sustain
-    monkeypatch.setattr(elementwise, "sustain", lambda _call, *times: sustain(lambda: sum(range(999)), *times))
+    monkeypatch.setattr(
+        elementwise, "sustain", lambda _call, *times: sustain(repeating(lambda: sum(range(999))), *times)
+    )
     assert elementwise.measure(SETTINGS, "quick", name).wrong > 0

@@ -4,14 +4,18 @@ from pytest_gpuaccept.profiles.loading import load_profile
 
 torch = pytest.importorskip("torch")
 
-from pytest_gpuaccept.groups.training.workload import Transformer, _fitted  # noqa: E402
+from pytest_gpuaccept.groups.training.workload import _fitted  # noqa: E402
+from pytest_gpuaccept.workloads.transformer import Transformer  # noqa: E402
 
 
 def test_the_default_model_has_one_and_a_half_billion_parameters_and_fits_an_h100():
     training = load_profile("h100-sxm").workload.training
     size = _fitted(training, "bf16", 79 * 2**30)
     with torch.device("meta"):
-        parameters = sum(parameter.numel() for parameter in Transformer(size).parameters())
+        parameters = sum(
+            parameter.numel()
+            for parameter in Transformer(size.layers, size.width, size.vocabulary, size.sequence).parameters()
+        )
     assert (size.batch, size.layers, round(parameters / 1e8)) == (8, 28, 15)
     assert size.multiplied_parameters == pytest.approx(parameters, rel=0.005)
 

@@ -4,12 +4,16 @@ import ctypes
 import itertools
 import os
 import signal
+import threading
 import time
 from pathlib import Path
 
 import torch
 
+from standins import silent_errors
+
 FLIPPED_ROW, FLIPPED_COLUMN, FLIPPED_BIT = 5, 77, 17
+LOG_WORDS = 513
 _ballast = []
 
 
@@ -18,8 +22,10 @@ def install(server):
 
 
 def plant(name):
+    """A function of this module or of silent_errors, and then its arguments, split at spaces."""
     if name:
-        globals()[name]()
+        function, *args = name.split()
+        (globals().get(function) or getattr(silent_errors, function))(*args)
 
 
 def flip_in_memory():
@@ -84,7 +90,8 @@ def flip_in_copy():
 
     def copy_(tensor, source, **options):
         copy(tensor, source, **options)
-        tensor[FLIPPED_ROW, FLIPPED_COLUMN] ^= 1 << FLIPPED_BIT
+        if tensor.dim() == 2 and len(tensor) > FLIPPED_ROW:
+            tensor[FLIPPED_ROW, FLIPPED_COLUMN] ^= 1 << FLIPPED_BIT
 
     torch.Tensor.copy_ = copy_
 
@@ -100,14 +107,14 @@ def crash():
 
 def _after_a_wrong_word_is_located(action):
     """At the next wait for the card, so that the load has seen the fault and has not yet returned."""
-    nonzero = torch.Tensor.nonzero
+    tolist = torch.Tensor.tolist
 
-    def locate(tensor):
-        if tensor.dtype == torch.int64 and tensor.any():
+    def read_the_log(tensor):
+        if tensor.shape == (LOG_WORDS,) and tensor[0]:
             torch.cuda.Event.synchronize = lambda _: action()
-        return nonzero(tensor)
+        return tolist(tensor)
 
-    torch.Tensor.nonzero = locate
+    torch.Tensor.tolist = read_the_log
 
 
 def flip_and_then_crash():
@@ -122,9 +129,7 @@ def flip_and_then_wait():
 
 def flip_in_memory_and_then_wait():
     flip_in_memory()
-    # The first wait is for the pass that found it.
-    waits = itertools.count()
-    _after_a_wrong_word_is_located(lambda: next(waits) and time.sleep(600))
+    _after_a_wrong_word_is_located(lambda: time.sleep(600))
 
 
 def _in_mid_burn(action):
@@ -132,7 +137,7 @@ def _in_mid_burn(action):
     synchronize, waits = torch.cuda.Event.synchronize, itertools.count(1)
 
     def wait(event):
-        if next(waits) == 101:
+        if threading.current_thread() is threading.main_thread() and next(waits) == 61:
             action(event)
         synchronize(event)
 
@@ -177,17 +182,6 @@ def out_of_memory():
 
 def ecc_error():
     _raise_once(RuntimeError("CUDA error: uncorrectable ECC error encountered"))
-
-
-def flip_in_peer_copy():
-    copy = torch.Tensor.copy_
-
-    def copy_(tensor, source, **options):
-        copy(tensor, source, **options)
-        if len(tensor) > FLIPPED_ROW:
-            tensor[FLIPPED_ROW, FLIPPED_COLUMN] ^= 1 << FLIPPED_BIT
-
-    torch.Tensor.copy_ = copy_
 
 
 def _after_all_reduce(action, when=lambda tensor: True):

@@ -2,6 +2,9 @@
 
 import json
 import os
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from standins import programs
@@ -62,6 +65,19 @@ class Server:
     def write(self, name, text):
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).write_text(text)
+
+    def keep_busy(self, cores=0, stolen=0):
+        """Of 16 CPUs, so many run other programs, and so many are stolen. A pipe gives each reader the latest."""
+
+        def serve():
+            while True:
+                with suppress(BrokenPipeError), (self.root / "proc/stat").open("w") as stat:
+                    user, idle, steal = (int(100 * time.monotonic() * n) for n in (cores, 16 - cores - stolen, stolen))
+                    print(f"cpu  {user} 0 0 {idle} 0 0 0 {steal} 0 0", file=stat)
+                time.sleep(0.005)
+
+        os.mkfifo(self.root / "proc/stat")
+        threading.Thread(target=serve, daemon=True).start()
 
     def add_pci_device(self, path, **files):
         folder = Path("sys/devices/pci0000:00", *path)

@@ -33,7 +33,7 @@ def test_the_exact_check_finds_one_element_off_by_one_and_unwritten_ones(dtype):
         out[7, 9] += 1
 
     wrong = check_exact_answer(form, SIZE, off_by_one)
-    assert (wrong.count, wrong.detail[:14]) == (1, "element [7, 9]")
+    assert (wrong.count, "on whole numbers: element [7, 9]" in wrong.detail) == (1, True)
     unwritten = check_exact_answer(form, SIZE, lambda a, b, out: None)
     assert unwritten.count >= SIZE.m
     json.dumps(unwritten.detail.params, allow_nan=False)

@@ -154,10 +154,15 @@ class Loads:
 
     def retaken(self, take: Callable[[], R], falls_short: Callable[[R], bool]) -> R:
         """Once more after a rest, if it fell short while the host was busy. A wrong result must not count as short."""
+        report, taken = self.on_result, list[Result]()
+        self.on_result = taken.append
         result = take()
         if self.host_load and self.host_load.is_busy and falls_short(result):
             time.sleep(self.node.profile.workload.retry_rest)
-            return take()
+            result = take()
+        # Only the timings of the try that counts.
+        if taken:
+            report(taken[-1])
         return result
 
     def rests_on(self, span: Span | None) -> None:

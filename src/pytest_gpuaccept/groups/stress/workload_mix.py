@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -72,7 +73,8 @@ class Mix:
         self._streamed = int(min(_MOST_STREAMED_BYTES, _SHARE_STREAMED * current().free_and_total_memory()[1]))
         self._seeds, self._settled, self._made = count(3), Wrong(), 0
         # The CPU confirms each fresh product here, while the card goes on.
-        self._confirmer, self._stream = ThreadPoolExecutor(1), current().own_stream()
+        self._stream = ExitStack()
+        self._confirmer = ThreadPoolExecutor(1, initializer=lambda: self._stream.enter_context(current().own_stream()))
         self._confirming: Future[Wrong] | None = None
         self._copy, ring = _RepeatedCopy(self._streamed, 1), Ring(8 * self._streamed)
         self._copy_seconds = time_calls(partial(self._copy.queue, ring))
@@ -127,6 +129,7 @@ class Mix:
         return sum((turn.product.wrong_in_the_rest() for turn in self._turns), self._settled), self._copy.wrong()
 
     def close(self) -> None:
+        self._confirmer.submit(self._stream.close)
         self._confirmer.shutdown()
 
     def _take_confirmation(self) -> None:
@@ -134,20 +137,20 @@ class Mix:
             self._settled, self._confirming = self._settled + self._confirming.result(), None
 
     def _confirm(self, old: RepeatedProduct, new: RepeatedProduct, made: Mark) -> Wrong:
-        current().make_current()
         made.synchronize()
-        with self._stream:
-            return old.wrong_in_the_rest() + new.wrong_in_the_first()
+        return old.wrong_in_the_rest() + new.wrong_in_the_first()
 
     def _first_turns(self, dtype: str | None, ring: Ring) -> Iterator[_Turn]:
         for form in [format_of(dtype)] if dtype else _formats():
             try:
                 with form.precision():
-                    yield self._balanced(form, ring)
+                    turn = self._balanced(form, ring)
             except (RuntimeError, TypeError) as error:
                 if dtype or not form.is_fragile:
                     raise
                 print(f"the burn leaves {form.name} out: {error}")
+            else:
+                yield turn
 
     def _balanced(self, form: Format, ring: Ring) -> _Turn:
         elements = self._streamed // form.operand.itemsize
