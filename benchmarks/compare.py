@@ -15,14 +15,15 @@ from pathlib import Path
 from typing import Any
 
 import peers
-from product import run_product
+from busy_host import saturated_memory
+from product import ProductRun, run_product
 from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.groups.compute.spec import Gemm
 from pytest_gpuaccept.profiles.matching import profile_name
 from pytest_gpuaccept.runtime.sensors import Sensors
 from pytest_gpuaccept.vendors.nvidia import nvml
 from pytest_gpuaccept.vendors.nvidia.monitor import NvmlMonitor
-from rows import Row, ceiling, print_table, ratio
+from rows import Row, band, ceiling, floor, print_table, ratio
 
 _SUSTAINED_TARGETS = {"bf16": 1.02, "fp16": 1.02, "tf32": 1.02, "fp8": 1.05, "int8": 1.20}
 _COPY_TARGETS = {"h2d": 0.99, "d2h": 0.99, "bidirectional": 0.95, "device": 1.01}
@@ -111,7 +112,7 @@ def memory(given: argparse.Namespace) -> Iterator[Row]:
 
 
 def together(given: argparse.Namespace) -> Iterator[Row]:
-    for path, target in (("auto", 0.5), ("torch", None)):
+    for path, target in (("auto", 0.9), ("torch", None)):
         run = run_product(
             given.uuid, "-k", "test_scaling or device_bandwidth", f"--hw-set=workload.scaling.path={path}"
         )
@@ -130,25 +131,50 @@ def stress(given: argparse.Namespace) -> Iterator[Row]:
     yield ratio(
         "stress throughput with checking against without, TFLOPS", run.values["stress.throughput"], unchecked, 0.97
     )
+    yield floor("stress: memory busy, %", run.values["stress.memory_busy"], 80)
     if given.gpu_burn:
         watts = peers.gpu_burn(given.gpu_burn, given.gpu, _BURN_SECONDS)
         yield ratio("stress power against gpu-burn -tc, W", run.values["stress.power_mean"], watts, 0.99)
 
 
-def _accepted(given: argparse.Namespace, level: str, count: int, seconds: float) -> Iterator[Row]:
-    """Every group, under a profile for this one card. Anything but ACCEPTED ends the benchmark."""
+def _whole_run(given: argparse.Namespace, level: str) -> ProductRun:
+    """Every group, under a profile for this one card."""
     profile = f'extends = "{given.profile}"\nlevel = "quick"\nexpect.gpu_count = 1\n'
-    for _ in range(count):
-        run = run_product(given.uuid, "--hw-strict", level=level, profile=profile, keep=given.keep)
-        yield ceiling(f"ACCEPTED at {level}, with {run.warnings} warnings, s", run.seconds, seconds)
+    return run_product(given.uuid, "--hw-strict", level=level, profile=profile, keep=given.keep, may_fail=True)
+
+
+def _accepted(given: argparse.Namespace, level: str, seconds: float) -> Row:
+    run = _whole_run(given, level)
+    what = f"{run.verdict} at {level}, with {run.warnings} warnings, s"
+    return ceiling(what, run.seconds if run.verdict == "ACCEPTED" else math.inf, seconds)
 
 
 def quick(given: argparse.Namespace) -> Iterator[Row]:
-    return _accepted(given, "quick", 3, 90)
+    return (_accepted(given, "quick", 90) for _ in range(given.runs))
 
 
 def standard(given: argparse.Namespace) -> Iterator[Row]:
-    return _accepted(given, "standard", 1, 300)
+    yield _accepted(given, "standard", 300)
+
+
+def busy(given: argparse.Namespace) -> Iterator[Row]:
+    with saturated_memory():
+        for _ in range(given.runs):
+            run = _whole_run(given, "quick")
+            what = f"on a busy host, {run.verdict} {run.causes} in {run.seconds:.0f} s; rejections"
+            yield ceiling(what, run.verdict == "REJECTED", 0)
+
+
+def _checked_and_unchecked() -> dict[str, tuple[float, float]]:
+    import checking
+
+    return checking.checked_and_unchecked()
+
+
+def checks(_given: argparse.Namespace) -> Iterator[Row]:
+    """Not lower, to within the scatter of a second's rate, and at most 1% higher."""
+    for dtype, (checked, unchecked) in in_subprocess(_checked_and_unchecked).items():
+        yield band(f"{dtype} with every product checked against without", checked, unchecked, 0.997, 1.01)
 
 
 def _plain_loop(side: int, seconds: float) -> float:
@@ -177,11 +203,15 @@ def sampler(given: argparse.Namespace) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (quick, standard, compute, bandwidth, memory, together, stress, sampler)}
+    parts = {
+        part.__name__: part
+        for part in (quick, standard, busy, compute, checks, bandwidth, memory, together, stress, sampler)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--gpu", type=int, default=0, help="the card's index in nvidia-smi")
-    parser.add_argument("--keep", type=Path, help="a folder for the runs of quick and standard")
+    parser.add_argument("--runs", type=int, default=3, help="how many of quick, and of busy")
+    parser.add_argument("--keep", type=Path, help="a folder for the runs of quick, standard and busy")
     for peer in ("mamf-finder", "nvbandwidth", "cuda-memtest", "gpu-burn"):
         parser.add_argument(
             f"--{peer}", type=lambda path: Path(path).resolve(strict=True), help="its path; else its rows are left out"

@@ -12,6 +12,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class ProductRun:
+    verdict: str
+    causes: list[str]
     seconds: float
     values: dict[str, float]
     methods: dict[str, str]
@@ -21,9 +23,9 @@ class ProductRun:
 
 
 def run_product(
-    gpu: str, *options: str, level: str = "quick", profile: str = "", keep: Path | None = None
+    gpu: str, *options: str, level: str = "quick", profile: str = "", keep: Path | None = None, may_fail: bool = False
 ) -> ProductRun:
-    """Exits if the run fails. `profile` is TOML; `keep` takes a copy of the run's folder either way."""
+    """Exits if the run fails, unless it may. `profile` is TOML; `keep` takes a copy of the run's folder either way."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "one-card.toml").write_text(profile)
         chosen = (f"--hw-profile={'one-card.toml' if profile else 'auto'}", f"--hw-level={level}", f"--hw-gpus={gpu}")
@@ -34,15 +36,18 @@ def run_product(
         latest = Path(folder, "gpuaccept-reports/latest")
         if keep and latest.is_dir():
             shutil.copytree(latest, keep / latest.resolve().name)
-        if done.returncode:
+        if done.returncode > may_fail:
             sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-4000:]}{done.stderr}")
-        measurements = json.loads((latest / "run.json").read_text())["measurements"]
+        record = json.loads((latest / "run.json").read_text())
+        measurements = record["measurements"]
         lines = [
             json.loads(line)
             for file in latest.glob("evidence/workloads.jsonl")
             for line in file.read_text().splitlines()
         ]
         return ProductRun(
+            record["verdict"],
+            [cause["code"] for cause in record["causes"]],
             seconds,
             {m["metric"]: m["value"] for m in measurements},
             {m["metric"]: f"{m['method']} {m['detail']}" for m in measurements},

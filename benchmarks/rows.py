@@ -10,6 +10,10 @@ def ratio(what: str, ours: float, theirs: float, target: float | None) -> Row:
     return what, f"{ours:.4g}", f"{theirs:.4g}", f"{ours / theirs:.3f}", f">= {target}" if target else "", met
 
 
+def band(what: str, ours: float, theirs: float, low: float, high: float) -> Row:
+    return *ratio(what, ours, theirs, None)[:4], f"{low} to {high}", "yes" if low <= ours / theirs <= high else "NO"
+
+
 def ceiling(what: str, value: float, most: float) -> Row:
     return what, f"{value:.3g}", "", "", f"<= {most}", "yes" if value <= most else "NO"
 

@@ -27,7 +27,7 @@ def accepted_run():
 
 
 def released(name):
-    """The text of a record that version 0.2.1 saved."""
+    """The text of a record that a released version saved."""
     return lzma.decompress((ROOT / f"tests/data/released/{name}.json.xz").read_bytes())
 
 

@@ -27,7 +27,7 @@ def test_one_bit_in_one_product_of_each_dtype(rejected):
     found = wrong(rejected("test_gemm and not batched", f"one_bit_in_a_product 400 {' '.join(DTYPES)}"))
     assert found.keys() == {f"gemm_wrong.{dtype}" for dtype in DTYPES}
     assert all(
-        count == 1 and ", 4], bit 0 flipped; to repeat it: pytest " in detail for count, detail in found.values()
+        count == 1 and ", 4], bit 0 flipped; to repeat it: `pytest " in detail for count, detail in found.values()
     )
 
 

@@ -1,4 +1,4 @@
-"""Records that version 0.2.1 saved open whole, are judged as it judged them, and render."""
+"""Records that released versions saved open whole, are judged as they were, and render."""
 
 import json
 import tarfile
@@ -45,6 +45,74 @@ def test_a_record_opens_whole_and_is_judged_as_before(name):
     dropped = {".cases.problems"} if name == "no-peer-access" and any(c["problems"] for c in saved["cases"]) else set()
     assert set(lost(saved, json.loads(encode_run(run)))) == dropped
     assert results(json.loads(encode_run(evaluate(run)))) == results(saved)
+
+
+@pytest.fixture
+def judged(tmp_path):
+    """The real H100's record, under a profile that extends today's shipped one."""
+
+    def judge(text="", extends="h100-sxm", record="0.2.0-real-h100"):
+        (tmp_path / "old.json").write_bytes(released(record))
+        (tmp_path / "ours.toml").write_text(f'extends = "{extends}"\nlevel = "quick"\n{text}\n[expect]\ngpu_count = 1')
+        main(
+            [
+                "judge",
+                str(tmp_path / "old.json"),
+                f"--hw-profile={tmp_path / 'ours.toml'}",
+                f"--hw-report-dir={tmp_path}",
+            ]
+        )
+        return json.loads((tmp_path / "latest/run.json").read_text())
+
+    return judge
+
+
+def test_todays_profile_asks_no_later_check_or_default_of_an_earlier_run(judged):
+    record = judged()
+    assert results(record) == results(json.loads(released("0.2.0-real-h100")))
+    assert record["verdict"] == "ACCEPTED"
+    assert [note for note in record["notes"] if "integrity" in note or "settings" in note] == [
+        "Version 0.2.0 made this run, and had no checks of: integrity."
+    ]
+
+
+def test_a_shipped_list_of_required_groups_does_not_either(judged):
+    assert not any("integrity" in line for line in judged(extends="h100-sxm-x8")["not_covered"])
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict", "says"),
+    [
+        ('require = ["compute"]', "ACCEPTED", ""),
+        ('require = ["compute", "integrity"]', "PARTIAL", "had no checks of: integrity"),
+        ('limits."integrity.slowest_sm" = 110', "INCOMPLETE", "integrity.slowest_sm has a limit"),
+        ('workload.stress.dtype = "bf16"', "ACCEPTED", ""),
+        ('workload.stress.timed_dtype = "fp32"', "INCOMPLETE", "dtype was bf16, not fp32"),
+        ("workload.stress.pulse_period = 0.5", "INCOMPLETE", "pulse_period was 1, not 0.5"),
+    ],
+)
+def test_what_the_users_own_file_asks_of_an_earlier_run_still_counts(judged, text, verdict, says):
+    record = judged(text)
+    assert record["verdict"] == verdict
+    assert says in " ".join([*record["not_covered"], *(cause["text"] for cause in record["causes"])])
+
+
+def test_a_record_of_0_3_is_judged_as_before_under_todays_copy_of_its_profile(tmp_path):
+    (tmp_path / "old.json").write_bytes(saved := released("0.3.0-two-cards"))
+    (tmp_path / "ours.toml").write_text(
+        f'extends = "{TESTS / "standins/server.toml"}"\nrequire = {json.loads(saved)["profile"]["require"]}'
+    )
+    main(["judge", str(tmp_path / "old.json"), f"--hw-profile={tmp_path / 'ours.toml'}", f"--hw-report-dir={tmp_path}"])
+    assert results(json.loads((tmp_path / "latest/run.json").read_text())) == results(json.loads(saved))
+
+
+def test_a_limit_written_for_triton_holds_for_the_kernels_that_replaced_it(server, accept, tmp_path):
+    limit = '[{ min = 1e9, when.method = "built-in, triton" }, { min = 0 }]'
+    (tmp_path / "ours.toml").write_text(f'extends = "{server.profile}"\nlimits."scaling.cg_bandwidth" = {limit}')
+    (measured,) = accept(server, "--hw-gpus=3", "-m", "scaling", profile=tmp_path / "ours.toml").measured(
+        "scaling.cg_bandwidth"
+    )
+    assert (measured["method"], measured["outcome"]) == ("built-in, nvrtc", "failed")
 
 
 @pytest.mark.parametrize("name", ["xid-48", "rdma-port-down", "z100-hot-and-slow"])

@@ -29,7 +29,7 @@ from standins.fork_client import WORKER, delegate_workers
 
 def preload(*names):
     for name in names:
-        # Each process then meets the error itself, as when torch or Triton is not installed.
+        # Each process then meets the error itself, as when torch is not installed.
         with suppress(Exception):
             import_module(name)
 

@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import hashlib
 import os
+import signal
 import subprocess
 import tempfile
 import threading
@@ -59,6 +60,8 @@ class Library:
 
     @result
     def nvrtcCreateProgram(self, source, *_):
+        if self.card.get("compiler_crashes"):
+            os.kill(os.getpid(), signal.SIGSEGV)
         return self.keep(source)
 
     def nvrtcGetCUBINSize(self, program, size):

@@ -46,7 +46,7 @@ class Device:
         self._worker: Worker | None = None
         self._view: TorchView | None = None
         self._starting = threading.Lock()
-        self._is_open = False
+        self._is_open, self._why_no_kernels = False, ""
         self.stopped = False
 
     def health(self) -> Health:
@@ -104,6 +104,11 @@ class Device:
         if self.card.is_gpu:
             cpus = self._bus.local_cpus(self.card.bus_id or "") if self.card.numa_node is not None else set()
             self.on_own_numa_node = self._start_up(Call(opening.open_gpu, self.torch_device().index, cpus))
+            try:
+                self._start_up(Call(opening.try_own_kernels, self._why_no_kernels))
+            except Unavailable as crashed:
+                self._why_no_kernels, first_worker = str(crashed.reason), self.sensors.take_pids() - before
+                return first_worker | self.open()
         else:
             self._start_up(Call(opening.open_cpu, int(self.profile.workload.cpu_memory * MIB)))
         self._is_open = True

@@ -59,7 +59,7 @@ class Judge:
     def with_repeat(self, failure: Message, *options: str) -> Message:
         """Adds the command that runs this case again, unless there is no failure."""
         command = shlex.join(["pytest", *dict.fromkeys([*self._terms, *options]), self._recorder.case.id])
-        return failure and msg("{failure}; to repeat it: {command}", failure=failure, command=command)
+        return failure and msg("{failure}; to repeat it: `{command}`", failure=failure, command=command)
 
     def spread(self, metric: str, among: Mapping[str, float | str], *, model: str) -> None:
         """How far the cards of a model differ, attributed to the one that stands out."""

@@ -68,6 +68,13 @@ class _KernelComparer(Comparer):
         self._kernel(-(-pairs // THREADS), copies, original, pairs, len(copies), first_offset, self._log.words)
 
 
+def launch_a_first_kernel() -> None:
+    """Raises Unbuildable. Its answer is tested later."""
+    words = torch.zeros(1, 8, dtype=torch.int64, device=current().where)
+    _KernelComparer().compare(words, words[0])
+    current().synchronize()
+
+
 def new_comparer() -> Comparer:
     return _fastest(current())()
 

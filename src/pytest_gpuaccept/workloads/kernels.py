@@ -26,6 +26,11 @@ _IN_HIP = {
 _MOST_DYNAMIC_SHARED, _MOST_SHARED_OF_A_BLOCK = 8, 97
 # Every compute unit since GCN has at least this, and needs no asking.
 _SHARED_ON_AMD = 64 * 1024
+_given_up: list[str] = []
+
+
+def give_up(reason: str) -> None:
+    _given_up.append(reason)
 
 
 def compiler_name() -> str:
@@ -37,6 +42,8 @@ def _library() -> ctypes.CDLL:
     """torch's own link to its compiler and to the driver, under this name on every vendor's build."""
     if current().architecture == "cpu":
         raise Unbuildable("the CPU runs no kernels")
+    if _given_up:
+        raise Unbuildable(_given_up[0])
     try:
         return ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libcaffe2_nvrtc.so"))
     except OSError as error:

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,10 @@ import torch
 
 from pytest_gpuaccept.core.device import TorchDevice, TorchView, normal_bus_id
 from pytest_gpuaccept.workers.call import Target
-from pytest_gpuaccept.workloads import device
+from pytest_gpuaccept.workers.child import trying
+from pytest_gpuaccept.workloads import device, kernels
+from pytest_gpuaccept.workloads.comparing import launch_a_first_kernel
+from pytest_gpuaccept.workloads.compiler import Unbuildable
 
 # Else each full collection would go through all of torch's objects again.
 gc.freeze()
@@ -46,6 +50,14 @@ def open_gpu(index: int, local_cpus: set[int]) -> bool:
         os.sched_setaffinity(0, allowed)
     device.use(device.CudaDevice(index))
     return bool(allowed)
+
+
+def try_own_kernels(failed_before: str) -> None:
+    """A vendor's compiler may crash the process. The next worker is then told, and uses plain torch."""
+    if failed_before:
+        kernels.give_up(failed_before)
+    with trying(kernels.compiler_name()), suppress(Unbuildable):
+        launch_a_first_kernel()
 
 
 def release_memory() -> None:

@@ -13,13 +13,14 @@ _WORDS_IN_USE = 512
 
 def repeatable_attention() -> AbstractContextManager[object]:
     """For use in deterministic mode, which only NVIDIA's fused kernels heed, and only in a recent torch."""
-    if current().architecture.startswith("sm") and torch.__version__ >= "2.5":
-        from torch.nn.attention import SDPBackend, sdpa_kernel
-
-        return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
     if current().architecture == "cpu":
         return nullcontext()
-    return torch.backends.cuda.sdp_kernel(enable_flash=False, enable_mem_efficient=False)
+    if torch.__version__ < "2.5":
+        return torch.backends.cuda.sdp_kernel(enable_flash=False, enable_mem_efficient=False)
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    fused = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
+    return sdpa_kernel([*(fused if current().architecture.startswith("sm") else []), SDPBackend.MATH])
 
 
 def heads_of(width: int) -> int:

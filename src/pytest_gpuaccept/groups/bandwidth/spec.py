@@ -56,7 +56,7 @@ def _metrics() -> Iterator[Metric]:
 # fmt: on
 
 
-def _slow_link(seen: Symptoms) -> Diagnosis | None:
+def _slow_pcie(seen: Symptoms) -> Diagnosis | None:
     """As behind a narrow hop that this machine does not show."""
     fastest = seen.get("bandwidth.link_fastest")
     if not (fastest and fastest.value and fastest.reference and fastest.value <= fastest.reference / 2):
@@ -76,6 +76,6 @@ GROUP = Group(
         "test_device_bandwidth": Check(settings=("workload.bandwidth.device_*", "workload.bandwidth.duration")),
     },
     settings={"bandwidth": Bandwidth},
-    rules=[Rule(BUSY_HOST_RANK + 1, "slow_link", _slow_link, {"link_speed"})],
+    rules=[Rule(BUSY_HOST_RANK + 1, "slow_pcie", _slow_pcie, {"link_speed"})],
     noise={"bandwidth*_pageable": Noise(0.35), "bandwidth.device* bandwidth_of_bus.*": Noise(0.03)},
 )

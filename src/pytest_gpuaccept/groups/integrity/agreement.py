@@ -16,7 +16,13 @@ _SHOWN = 3
 class Dispute(NamedTuple):
     # Empty if nothing shows which side is right.
     odd: list[str]
-    cards: list[str]
+    detail: Message
+
+
+class _Found(NamedTuple):
+    # Cards that gave another result when they ran again.
+    changed: list[str]
+    beyond_rounding: list[str]
     detail: Message
 
 
@@ -39,23 +45,23 @@ def disputes(results: Mapping[str, Replayed], again: Replayer) -> Iterator[Dispu
             has_majority = 2 * len(sides[0]) > len(results)
             by_vote = [card for side in sides[1:] for card in side] if has_majority else []
             if variants:
-                before = dict(zip(results, values, strict=True))
-                by_evidence, detail = _look_into(sides, before, variants[number], again)
+                found = _look_into(sides, dict(zip(results, values, strict=True)), variants[number], again)
             else:
-                by_evidence, detail = [], msg("first in step {step}", step=number + 1)
-            settled[key] = Dispute(by_vote or (by_evidence if len(sides) == 2 else []), list(results), detail)
+                found = _Found([], [], msg("first in step {step}", step=number + 1))
+            odd = [*found.changed, *(by_vote or (found.beyond_rounding if len(sides) == 2 else []))]
+            settled[key] = Dispute(list(dict.fromkeys(odd)), found.detail)
         yield settled[key]
 
 
-def _look_into(
-    sides: list[list[str]], before: Mapping[str, int], variant: Variant, again: Replayer
-) -> tuple[list[str], Message]:
+def _look_into(sides: list[list[str]], before: Mapping[str, int], variant: Variant, again: Replayer) -> _Found:
     """One card of each of the two largest sides runs it again, and the CPU works out the slice where they part."""
     pair = [side[0] for side in sides[:2]]
     repeats = {card: again.fingerprints(card, variant) for card in pair}
     if changed := [card for card in pair if repeats[card][0] != before[card]]:
-        return changed, msg(
-            "{variant}: {cards} gave another result when it ran again", variant=variant.label, cards=changed
+        return _Found(
+            changed,
+            [],
+            msg("{variant}: {cards} gave another result when it ran again", variant=variant.label, cards=changed),
         )
     number = next(
         n for n, values in enumerate(zip(*(repeats[card][1] for card in pair), strict=True)) if len({*values}) > 1
@@ -69,8 +75,8 @@ def _look_into(
             beyond = [_is_beyond_rounding(each, differs) for each in both]
             odd = sides[beyond.index(True)] if beyond.count(True) == 1 else []
             shown = join((_element(at, number, pair, both) for at in places[:_SHOWN]), "clauses")
-            return odd, variant.of_output(name, both[0].shape, shown)
-    return [], variant.label
+            return _Found([], odd, variant.of_output(name, both[0].shape, shown))
+    return _Found([], [], variant.label)
 
 
 def _is_beyond_rounding(one: Slice, differs: list[bool]) -> bool:

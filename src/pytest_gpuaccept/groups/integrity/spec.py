@@ -127,7 +127,7 @@ def _metrics() -> Iterator[Metric]:
         yield metric(f"integrity_sm.{unit}", "", msg("The number of the first of them, if there is one"), better=None)
     screen = partial(metric, check="test_multiprocessors", headline=True)
     yield wrong("integrity_wrong.load", "", msg("Wrong words in the products that heat the card between launches"), check="test_multiprocessors")
-    yield screen("integrity.reached", "", msg("Multiprocessors that every unit's work ran on, cold and after load; at least all"), better="higher",
+    yield screen("integrity.reached", "", msg("Multiprocessors that every unit's work ran on, cold and after load; it must be all"), better="higher",
                  kind="evidence", symptom="not_reached", built_in="reference",
                  advice=advise(Action.FIX_SETUP, "Look for MPS, MIG or a mask that keeps this process off some multiprocessors."))
     yield screen("integrity.slowest_sm", "%", msg("The cycles of the slowest multiprocessor over the median's, in the unit where that is highest"),

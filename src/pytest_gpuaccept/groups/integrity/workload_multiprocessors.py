@@ -32,7 +32,7 @@ _TRIAL_ROUNDS = 8
 _CYCLES_OF_A_LAUNCH = 2**21
 _LOAD_BEFORE_A_LAUNCH = 0.004
 _SHARE_COLD = 0.25
-_FEWEST_LAUNCHES = 3
+_FEWEST_LAUNCHES, _MOST_LAUNCHES_TO_REACH_ALL = 3, 16
 _SHOWN = 3
 
 
@@ -162,7 +162,8 @@ def _screen(units: list[_Unit], when: Message, seconds: float, load: Callable[[]
     until, passes, pending = clock.now() + seconds, 0, None
     while True:
         queued = None
-        if passes < _FEWEST_LAUNCHES or clock.now() < until:
+        unreached = any(len(unit.reached.get(when, ())) != current().multiprocessors for unit in units)
+        if passes < (_MOST_LAUNCHES_TO_REACH_ALL if unreached else _FEWEST_LAUNCHES) or clock.now() < until:
             results = torch.stack([(load(), unit.launch())[1] for unit in units])
             queued, passes = (results.to("cpu", non_blocking=True), current().mark()), passes + 1
         if pending:

@@ -53,7 +53,7 @@ def test_stress(gpu: Gpu, loads: Loads, judge: Judge, recorder: Recorder) -> Non
     judge("stress.power_of_limit", 100 * power / power_limit if power and power_limit else None, on=gpu)
     judge.figure("stress.per_clock", run, lambda run: work_per_clock(run, run.result.timed))
     judge("stress.memory_busy", run.steady.mean("mem_busy") if run.watched("mem_busy") else None, on=gpu, detail=mixed)
-    judge.figure("stress.clock_lowest", run, lambda run: run.steady.lowest("clock") if run.watched("clock") else None)
+    judge.figure("stress.clock_lowest", run, _lowest_clock)
     for peak in _hottest(gpu.device, run.whole):
         watched = run.watched(peak.metric.removeprefix("stress."))
         judge.readings([peak if watched else peak._replace(value=None)])
@@ -83,6 +83,13 @@ def _hottest(device: Device, seen: Summary) -> Iterator[Reading]:
     for sensor in SENSORS:
         metric = f"stress.temp_{sensor}"
         yield Reading(metric, device.name, seen.highest(f"temp_{sensor}"), reference=thresholds.get(metric))
+
+
+def _lowest_clock(run: Load[Burn]) -> float | None:
+    """Of the plain products too, which hold it lower than the mixed work does."""
+    burn = run.result
+    during = (burn.steady or burn.timed)[0], burn.timed[1]
+    return summarise(run.samples(during)).lowest("clock") if run.watched("clock") else None
 
 
 def _steady_power(run: Load[Burn]) -> float | None:
