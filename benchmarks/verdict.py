@@ -11,7 +11,7 @@ from rows import Row, ceiling, print_table
 from watching import watched
 
 _TESTS = Path(__file__).resolve().parents[1] / "tests"
-_PER_CARD = "inventory or health or bandwidth or memory or compute or stress"
+_PER_CARD = "inventory or health or bandwidth or memory or compute or integrity or stress"
 _PYTEST = (sys.executable, "-m", "pytest")
 _TINY_LOADS = """
 [workload]

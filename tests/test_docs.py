@@ -185,7 +185,7 @@ def test_a_saved_record_fits_the_schema(file):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({file.name.partition(".")[0] for file in TESTS.glob("data/released/*.json.xz")} - {"healthy"})
+    "name", sorted({file.name.removesuffix(".json.xz") for file in TESTS.glob("data/released/*.json.xz")} - {"healthy"})
 )
 def test_a_released_record_fits_the_schema(name):
     assert record_errors(released(name)) == []

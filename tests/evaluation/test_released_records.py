@@ -41,8 +41,9 @@ def lost(old, new, path=""):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_record_opens_whole_and_is_judged_as_before(name):
     saved, run = json.loads(released(name)), decode_run(released(name))
-    # The one thing that the upgrade takes out: a verdict on peer access, which evaluation now derives.
-    dropped = {".cases.problems"} if name == "no-peer-access" and any(c["problems"] for c in saved["cases"]) else set()
+    # The one thing that an upgrade takes out: a verdict on peer access or RDMA ports, which evaluation now derives.
+    derived = name in ("no-peer-access", "0.2.0-real-h100") and any(case["problems"] for case in saved["cases"])
+    dropped = {".cases.problems"} if derived else set()
     assert set(lost(saved, json.loads(encode_run(run)))) == dropped
     assert results(json.loads(encode_run(evaluate(run)))) == results(saved)
 

@@ -157,7 +157,10 @@ def test_a_slow_host_and_a_host_with_a_slow_link_are_singled_out(fleet, cluster,
         'extends = "cpu"\nworkload.nccl.sizes = ["64 KiB"]\nlimits."nccl_peer.all_reduce.64KiB" = 0.8'
     )
     checks = "all_reduce or (test_gemm and fp32 and not spread and not batched)"
-    ended = fleet("ssh", "--hosts=n[1-3]", "--hw-profile=ours.toml", "--hw-gpus=0", "-k", checks)
+    # This machine is busy with the other tests, which would excuse the slow link.
+    (dock / "quiet/sys").mkdir(parents=True)
+    quiet = f"--hw-sysroot={dock / 'quiet'}"
+    ended = fleet("ssh", "--hosts=n[1-3]", "--hw-profile=ours.toml", quiet, "--hw-gpus=0", "-k", checks)
 
     assert (ended.status, ended.verdicts) == (1, {"n1": "PARTIAL", "n2": "PARTIAL", "n3": "REJECTED"})
     assert "n3: gpus: nccl_peer.all_reduce.64KiB is 0.5 GB/s, below the minimum of 0.8 GB/s (with n" in ended.output

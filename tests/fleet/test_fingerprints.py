@@ -1,5 +1,7 @@
 """Hosts whose cards each repeat themselves, and so pass alone, can still differ from one another."""
 
+from pathlib import Path
+
 import pytest
 
 from pytest_gpuaccept.cli.main import main
@@ -13,6 +15,8 @@ pytestmark = needs_torch
 def fleet(server, accept, tmp_path, capsys):
     def run_with(plant):
         server.card(3)["plant"] = plant
+        for left_by_the_last_run in Path(server.spec["state"]).iterdir():
+            left_by_the_last_run.unlink()
         run = accept(server, "--hw-gpus=3", "-k", "test_replay and softmax")
         assert run.verdict == "PARTIAL"
         return run.latest.resolve()

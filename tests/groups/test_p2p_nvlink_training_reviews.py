@@ -39,7 +39,10 @@ def run_under(three_cards, accept, dock):
         for left_by_the_last_run in Path(three_cards.spec["state"]).iterdir():
             left_by_the_last_run.unlink()
         (dock / "site.toml").write_text(f'name = "site"\n{keys}\n')
-        return load_run(accept(three_cards, *options, profile=dock / "site.toml").latest)
+        run = load_run(accept(three_cards, *options, profile=dock / "site.toml").latest)
+        # As the released records have them, beside which these are judged.
+        cases, software = [case for case in run.cases if case.group != "integrity"], {"pytest-gpuaccept": "0.2.1"}
+        return judged_under(run.replace(cases=cases, software=software), run.profile).replace(rejudged=None)
 
     return run_under
 

@@ -142,7 +142,7 @@ def test_inheritance(load, tmp_path):
     assert profile.require == ["stress"]
     assert profile.match is None
     stress = profile.workload.stress
-    assert (stress.dtype, stress.duration.quick, stress.duration.burn_in) == ("bf16", 20, 50)
+    assert (stress.timed_dtype, stress.duration.quick, stress.duration.burn_in) == ("bf16", 20, 50)
 
 
 def test_overrides(load):

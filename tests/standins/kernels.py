@@ -27,7 +27,12 @@ def built(source):
         if not library.exists():
             options = ["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-ffp-contract=off", "-w"]
             new = library.with_suffix(".new")
-            subprocess.run(["g++", *options, "-x", "c++", "-", "-o", new], input=text, text=True, check=True)
+            # Some tests leave the product hardly any PATH.
+            command, env = (
+                ["g++", *options, "-x", "c++", "-", "-o", new],
+                {"PATH": f"{os.environ['PATH']}:{os.defpath}"},
+            )
+            subprocess.run(command, input=text, text=True, env=env, check=True)
             new.replace(library)
     return library
 

@@ -110,7 +110,8 @@ def _after_a_wrong_word_is_located(action):
     tolist = torch.Tensor.tolist
 
     def read_the_log(tensor):
-        if tensor.shape == (LOG_WORDS,) and tensor[0]:
+        # Not the flip that a self-test plants.
+        if tensor.shape == (LOG_WORDS,) and tensor[0] and tensor[2] != 1 << 40:
             torch.cuda.Event.synchronize = lambda _: action()
         return tolist(tensor)
 
@@ -134,11 +135,14 @@ def flip_in_memory_and_then_wait():
 
 def _in_mid_burn(action):
     """Once, as the host waits for a batch some way into the steady part."""
-    synchronize, waits = torch.cuda.Event.synchronize, itertools.count(1)
+    synchronize, waits = torch.cuda.Event.synchronize, []
 
     def wait(event):
-        if threading.current_thread() is threading.main_thread() and next(waits) == 61:
-            action(event)
+        if threading.current_thread() is threading.main_thread():
+            waits.append(time.monotonic())
+            # Fewer than 20 waits come before the burn.
+            if len(waits) > 20 and waits[-2] <= waits[19] + 0.7 < waits[-1]:
+                action(event)
         synchronize(event)
 
     torch.cuda.Event.synchronize = wait

@@ -182,12 +182,13 @@ def _values(run: Run) -> Iterator[Value]:
 def _fingerprints(run: Run) -> Iterator[Value]:
     """Processors of one name may still take other paths through a library, so CPU workers are left out."""
     versions, peer_group = run.versions, cache(PeerGroup)
-    software = [versions.get(name) for name in ("pytest-gpuaccept", "torch", "runtime", "driver")]
+    software = [versions.get(name) for name in ("pytest-gpuaccept", "torch", "runtime")]
     setting = f"{software} {sorted(run.profile.site.env.items())}"
     cards = {card.name: card for card in run.tested_cards if card.is_gpu}
     for m in run.measurements:
         if m.metric in fingerprint_metrics() and m.value is not None and m.subject in cards:
-            yield Value(peer_group(m.metric, cards[m.subject].make, m.method, setting), m.subject, m.value, True)
+            card = cards[m.subject]
+            yield Value(peer_group(m.metric, card.make, m.method, f"{card.driver} {setting}"), m.subject, m.value, True)
 
 
 def _spool(host: HostSummary, run: Run, spool: Path) -> None:

@@ -51,10 +51,10 @@ class _Burner:
         self._look_for_wrong()
 
     def queue_mixed(self) -> None:
-        self.mix.queue_batch(self._ring, _BATCH_SECONDS)
         if clock.now() - self._renewed > _RENEWAL_SECONDS:
             self._renewed = clock.now()
             self.mix.renew_one()
+        self.mix.queue_batch(self._ring, _BATCH_SECONDS)
 
     def queue_plain(self, count: int) -> None:
         with self.form.precision():
@@ -111,7 +111,7 @@ def measure(stress: Stress, level: Level) -> Burn:
         ready = rendezvous()
         pause(ready + rest - clock.now())
         began, plain_seconds = clock.now(), min(_PLAIN_SHARE * duration, _LONGEST_PLAIN)
-        settled = began + min(_SETTLING_SHARE * duration, _LONGEST_SETTLING)
+        settled = ready + rest + min(_SETTLING_SHARE * duration, _LONGEST_SETTLING)
         timings = _window_timings(burner, settled, began + duration - plain_seconds, stress.window)
         steady = (settled, clock.now()) if timings else None
         rate, timed = _time_plain_products(burner, max(began + duration, clock.now() + plain_seconds / 2))

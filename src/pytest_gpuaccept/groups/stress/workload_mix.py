@@ -61,6 +61,8 @@ class _RepeatedCopy:
 class _Turn:
     product: RepeatedProduct
     seconds: float
+    # A fresh first product has been made in this batch already.
+    ahead: int = 0
 
 
 class Mix:
@@ -102,7 +104,8 @@ class Mix:
         for turn in self._turns:
             share = seconds * (1 - _SHARE_FOR_COPIES) / len(self._turns)
             with turn.product.operands.form.precision():
-                turn.product.queue(ring, max(1, round(share / turn.seconds)))
+                turn.product.queue(ring, max(1, round(share / turn.seconds)) - turn.ahead)
+            turn.ahead = 0
         self._copy.queue(ring, max(1, round(seconds * _SHARE_FOR_COPIES / self._copy_seconds)))
 
     def renew_one(self) -> None:
@@ -113,7 +116,7 @@ class Mix:
         turn = self._turns[(seed := next(self._seeds)) % len(self._turns)]
         old = turn.product
         with old.operands.form.precision():
-            turn.product = _product(old.operands.form, old.operands.size, seed)
+            turn.product, turn.ahead = _product(old.operands.form, old.operands.size, seed), 1
         self._made += old.made
         self._confirming = self._confirmer.submit(self._confirm, old, turn.product, current().mark())
 
