@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 import torch
@@ -92,3 +93,13 @@ def test_a_failure_gives_the_count_the_first_offsets_and_the_bits():
     assert found.detail.startswith(
         f"offset 0x18: bits 0x0000000000000005 flipped, offset {2 * ROW_BYTES + 8:#x}: bit 63 flipped"
     )
+
+
+@pytest.mark.parametrize(("version", "at_the_first_product"), [("2.9.1+cu128", [":4096:8"]), ("2.11.0+cu130", [])])
+def test_no_timed_product_pays_for_the_cublas_workspace_variable(monkeypatch, version, at_the_first_product):
+    seen = []
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":16:8")
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)(version))
+    monkeypatch.setattr(torch, "mm", lambda *_: seen.append(os.environ["CUBLAS_WORKSPACE_CONFIG"]))
+    device.settle_cublas_workspace(torch.device("cpu"))
+    assert (seen, os.environ.get("CUBLAS_WORKSPACE_CONFIG")) == (at_the_first_product, None)

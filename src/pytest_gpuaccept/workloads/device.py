@@ -44,6 +44,16 @@ def architecture_of(properties: Any) -> str:
     return f"sm{properties.major}{properties.minor}"
 
 
+def settle_cublas_workspace(where: torch.device) -> None:
+    """Left set, the variable is parsed anew for each product, which takes the host longer than fp8 takes the card."""
+    if torch.__version__ < "2.10" and not torch.version.hip:
+        # These refuse cuBLAS in the deterministic mode, unless it was set at the first product.
+        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+        square = torch.ones(8, 8, device=where)
+        torch.mm(square, square)
+    os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None)
+
+
 class WorkerDevice:
     """The CPU, with a budget that stands for device memory."""
 
@@ -103,8 +113,6 @@ class CudaDevice(WorkerDevice):
 
     def __init__(self, index: int) -> None:
         self.where = torch.device("cuda", index)
-        # Without it torch refuses cuBLAS in its deterministic mode. The size is Hopper's default.
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(index)
         properties = torch.cuda.get_device_properties(index)
         self.multiprocessors = properties.multi_processor_count
@@ -113,6 +121,7 @@ class CudaDevice(WorkerDevice):
         torch.set_num_threads(min(8, len(os.sched_getaffinity(0))))
         # Runs a kernel, so that a torch with none for this card fails here.
         torch.ones(1, device=self.where).add_(1).item()
+        settle_cublas_workspace(self.where)
 
     def mark(self) -> Mark:
         event: Any = torch.cuda.Event(enable_timing=True)
