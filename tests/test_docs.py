@@ -2,9 +2,6 @@
 
 import json
 import re
-import shlex
-import subprocess
-import sys
 from functools import cache
 
 import pytest
@@ -21,7 +18,7 @@ from pytest_gpuaccept.groups.nccl.spec import SIZE_NAMES
 from pytest_gpuaccept.profiles.files import read_table
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
 from records import EXAMPLE, released, released_run
-from running import ROOT, TESTS, python_path, user_environment
+from running import ROOT, TESTS
 from schemas import as_json, canonical, profile_schema, record_schema
 
 DOCS = ROOT / "docs"
@@ -261,19 +258,6 @@ def test_the_documented_wheelhouse_holds_every_dependency_but_torch():
     needed = {re.match(r"[\w-]+", line)[0] for line in read_table(ROOT / "pyproject.toml")["project"]["dependencies"]}
     command = re.search(r"pip download.*?```", (DOCS / "start/installing.md").read_text(), re.DOTALL)[0]
     assert needed - set(command.split()) == {"torch"}
-
-
-def test_the_jenkinsfile_fails_a_build_that_is_only_partial_and_finds_the_run_folder(tmp_path, preloaded):
-    pipeline = (ROOT / "Jenkinsfile").read_text().replace("${env.BUILD_NUMBER}", "7")
-    command = re.search(r"sh 'python3(.*)'", pipeline)[1]
-    env = user_environment() | preloaded | {"PYTHONPATH": python_path(TESTS / "standins/boot", TESTS)}
-    env |= {"PROFILE": "cpu", "BUILD_NUMBER": "7", "PYTEST_ADDOPTS": "-k test_processors"}
-    built = subprocess.run(
-        ["sh", "-c", shlex.quote(sys.executable) + command], cwd=tmp_path, env=env, capture_output=True
-    )
-    assert (built.returncode, b"PARTIAL: " in built.stdout) == (1, True)
-    assert len(list(tmp_path.glob(re.search(r'testResults: "(.*?)"', pipeline)[1]))) == 1
-    assert list(tmp_path.glob(re.search(r'artifacts: "(.*?)"', pipeline)[1] + "/report.html"))
 
 
 if __name__ == "__main__":

@@ -148,6 +148,53 @@ def test_the_current_allocation_is_used(cluster, dock):
     assert (ended.status, ended.verdicts) == (1, {"n1": "PARTIAL", "n3": "PARTIAL"})
 
 
+WHAT_THE_STEP_GOT = """
+import os, resource, subprocess
+def test_step(judge):
+    left = subprocess.check_output(["squeue", "-h", "-j", os.environ["SLURM_JOB_ID"], "-o", "%l"], text=True).strip()
+    judge.note(f"{os.environ.get('CUDA_VISIBLE_DEVICES')} {left} {resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]}")
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "options", "cards", "time_limit"),
+    [
+        ((), ["--partition=dock"], "0,1", "1:30:00"),
+        ((), ["--slurm", "--timeout=10 min"], "0,1", "30:00"),
+        ((), ["--slurm", "--slurm-option=--gres=gpu:1", "--slurm-option=-t7"], "0", "7:00"),
+        (("salloc", "--nodelist=n1", "--exclusive", "--time=9"), ["--slurm"], "0,1", "9:00"),
+        (("salloc", "--nodelist=n1", "--gres=gpu:1", "--time=9"), ["--slurm"], "0", "9:00"),
+    ],
+)
+def test_a_step_has_the_cards_time_enough_and_the_hosts_own_memlock(
+    before, options, cards, time_limit, cluster, dock, site
+):
+    """The partition's default is one minute, and its most is 90."""
+    checks = ("--hosts=n1", "--hw-profile=cpu", site(WHAT_THE_STEP_GOT), "-k", "test_step")
+    command = ("prlimit", "--memlock=4096:", *before, *FLEET, *options, f"--python={cluster.python}", *checks)
+    (note,) = (one for one in Ended(cluster.run(*command, cwd=dock), dock).record("n1")["notes"] if ":00 " in one)
+    assert note.split()[:2] == [cards, time_limit]
+    assert int(note.split()[2]) != 4096
+
+
+@pytest.mark.skipif(not os.environ.get("GPUACCEPT_TEST_ALL"), reason="it waits 100 s")
+def test_a_prolog_may_take_longer_than_a_host_may_be_silent(fleet, cluster):
+    cluster.plant("slow-prolog")
+    assert fleet("slurm", "--hosts=n1", *NO_TORCH).verdicts == {"n1": "PARTIAL"}
+
+
+def test_a_host_whose_name_is_a_loopback_address_here_is_given_its_real_one(cluster):
+    script = "from types import SimpleNamespace as Job; from pytest_gpuaccept.fleet.executors.slurm import *\n"
+    script += (
+        "slurm = SlurmExecutor('dock', []); print(*(slurm.address_of(Job(host=n)) for n in slurm.hosts('n[4,2]')))"
+    )
+    cluster.run("scontrol", "update", "NodeName=n4", "NodeAddr=localhost")
+    try:
+        assert cluster.run(sys.executable, "-c", script).stdout.split() == ["10.77.0.254", "10.77.0.2"]
+    finally:
+        cluster.run("scontrol", "update", "NodeName=n4", "NodeAddr=10.77.0.4")
+
+
 @needs_torch
 def test_a_slow_host_and_a_host_with_a_slow_link_are_singled_out(fleet, cluster, dock):
     for host, pace in {"n1": {"paced": 1}, "n2": {"paced": 0.9}, "n3": {"paced": 1, "link_speed": 0.5}}.items():

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from fault_table import SOME
@@ -35,3 +37,12 @@ def test_a_card_on_which_dcgm_skips_every_subtest_does_not_pass(server, accept, 
     }
     assert "DCGM did not run any subtest" in cases["gpu2"]["message"]
     assert run.verdict == verdict
+
+
+@pytest.mark.parametrize("installed", [False, True])
+def test_the_driver_is_left_alone_while_the_extended_diagnostic_may_run(server, accept, installed):
+    if installed:
+        server.write("usr/share/nvidia/diagnostic/specializediag", "")
+    run = accept(server, SOME, "-k", "dcgm or (test_stress and not balance)", "--hw-set=workload.dcgm.level=3")
+    assert (run.verdict, len(list(Path(server.spec["state"]).glob("shut-down-*")))) == ("PARTIAL", 3 * installed)
+    assert [m["outcome"] for m in run.measured("stress.temp_edge")] == ["passed"] * 3

@@ -7,7 +7,7 @@ from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.groups.dcgm.dcgmi import read_dcgmi
 from pytest_gpuaccept.groups.rdma.adapters import Adapters
-from pytest_gpuaccept.groups.rdma.fabric import fabric_of
+from pytest_gpuaccept.groups.rdma.membership import fabric_of
 from pytest_gpuaccept.system.pci import PciBus
 
 MIB_IN_GIGABITS = 2**20 * 8 / 1e9
@@ -109,7 +109,7 @@ def test_the_real_infiniband_tree(samples, tmp_path):
     assert Counter((port.state, port.rate, port.link_layer) for port in ports) == {
         ("ACTIVE", 400, "InfiniBand"): 8, ("ACTIVE", 200, "Ethernet"): 1,
     }  # fmt: skip
-    fabric = fabric_of(ports, Profile(expect={"rdma_ports": 8, "rdma_rate": 400}))
+    fabric = fabric_of(ports, Profile(expect={"rdma_ports": 8, "rdma_rate": 400})).names
     assert [port.name for port in ports if port.name not in fabric] == ["mlx5_bond_0:1"]
     first, second = map(adapters.counters, ports[:2])
     assert (first["port_rcv_errors"], first["excessive_buffer_overrun_errors"], second["link_downed"]) == (14, 15, 255)

@@ -82,8 +82,15 @@ TaskPlugin=task/none
 MpiDefault=none
 SlurmdParameters=config_overrides
 KillWait=1
+SelectType=select/cons_tres
+GresTypes=gpu
+Prolog={folder}/prolog
 {nodes}
-PartitionName=dock Nodes=n[1-4] Default=YES State=UP
+PartitionName=dock Nodes=n[1-4] Default=YES State=UP DefaultTime=1 MaxTime=90
+"""
+GRES = "Name=gpu Type=h100 File={folder}/gpu[0-1]"
+PROLOG = """#!/bin/sh
+[ ! -f {folder}/planted/slow-prolog ] || /bin/sleep 100
 """
 PYTHON = """#!/bin/sh
 STANDINS={boot}:
@@ -165,9 +172,14 @@ class Cluster:
         (folder / "known_hosts").write_text(f"known {(folder / 'host_key.pub').read_text()}")
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o400)
-        nodes = "\n".join(f"NodeName=n{n} NodeAddr=10.77.0.{n} CPUs=2" for n in range(1, 5))
+        nodes = "\n".join(f"NodeName=n{n} NodeAddr=10.77.0.{n} CPUs=2 Gres=gpu:h100:2" for n in range(1, 5))
         paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
         python = {"python": sys.executable, "paths": paths, "boot": TESTS / "standins/boot"}
-        for name, text in {"sshd_config": SSHD, "ssh_config": SSH, "slurm.conf": SLURM, "python": PYTHON}.items():
+        files = {"sshd_config": SSHD, "ssh_config": SSH, "slurm.conf": SLURM, "gres.conf": GRES}
+        for name, text in (files | {"python": PYTHON, "prolog": PROLOG}).items():
             (folder / name).write_text(text.format(folder=folder, nodes=nodes, **python))
-        self.python.chmod(0o755)
+        for name in ("python", "prolog"):
+            (folder / name).chmod(0o755)
+        # Slurm takes any character device for a card.
+        for number, device in enumerate(("/dev/null", "/dev/zero")):
+            (folder / f"gpu{number}").symlink_to(device)

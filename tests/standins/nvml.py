@@ -15,7 +15,10 @@ DATA = Path(__file__).parents[1] / "data"
 # Long enough that a starved test machine cannot make a loaded card look idle.
 STAYS_WARM_SECONDS = 3
 ONE_READING_SECONDS = 0.005
+NOT_SUPPORTED = {"error": "NVMLError_NotSupported"}
 ALL_LINKS = 2**32 - 1
+# Their count, and each one's state and MB/s.
+C2C_FIELDS = (170, 171, 172)
 _LINK = "NVML_FI_DEV_NVLINK_"
 LINK_FIELDS = {number: name.removeprefix(_LINK) for name, number in vars(pynvml).items() if name.startswith(_LINK)}
 
@@ -58,6 +61,8 @@ class Nvml:
     def call(self, name, *args):
         if name == "nvmlInit":
             return self.unpack(self.server["init"])
+        if name == "nvmlShutdown":
+            return (self.state / f"shut-down-{os.getpid()}").touch()
         if name == "nvmlDeviceGetCount":
             return len(self.server["cards"])
         if name == "nvmlEventSetCreate":
@@ -79,13 +84,16 @@ class Nvml:
         if name == "nvmlDeviceGetGpuFabricInfo":
             rest[0].contents.state = card.get("fabric_state", 3)
             return 0
+        if name == "nvmlDeviceGetSramEccErrorStatus":
+            rest[0]._obj.bThresholdExceeded = self.unpack(card["calls"].get(f"{name}()", NOT_SUPPORTED))
+            return 0
         if name == "nvmlDeviceGetNvLinkRemoteDeviceType" and card["links"]:
             return pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH
         key = f"{name}({', '.join(map(str, rest))})"
         if key not in card["calls"] and (live := self.live(card, key)) is not None:
             return as_returned(live)
-        recorded = recording(card["recording"])["calls"].get(key, {"error": "NVMLError_NotSupported"})
-        return self.unpack(card["calls"].get(key, recorded))
+        recorded = recording(card["recording"])["calls"].get(key, NOT_SUPPORTED)
+        return self.unpack(card["calls"].get(key, NOT_SUPPORTED if card.get("only_these_calls") else recorded))
 
     def card(self, index):
         card = self.server["cards"][index]
@@ -134,13 +142,18 @@ class Nvml:
                 "GET_SPEED": card.get("link_speeds", {}).get(str(link), 26562),
                 "ERROR_DL_CRC": card.get("link_errors", 0) * (link == 7),
                 "COUNT_SYMBOL_ERRORS": card.get("symbol_errors", 0) * (link == 7),
-                "ERROR_DL_REPLAY": 0,
+                "ERROR_DL_REPLAY": card.get("link_replays", 0) * (link == 7),
                 "ERROR_DL_RECOVERY": 0,
             }
         return self.answer(number, pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, values.get(LINK_FIELDS.get(number)))
 
     def field(self, card, number, scope):
-        fields = recording(card["recording"])["fields"]
+        fields, c2c = recording(card["recording"])["fields"], card.get("c2c_links")
+        if c2c and number in C2C_FIELDS:
+            values = dict(zip(C2C_FIELDS, (len(c2c), c2c[scope], 44712), strict=True))
+            return self.answer(number, pynvml.NVML_VALUE_TYPE_UNSIGNED_INT, values[number])
+        if card.get("slowdown_ids_from") == 251:
+            number = {251: 269, 252: 270, 253: 271, 269: 0, 270: 0, 271: 0}.get(number, number)
         if not (name := field_names(card["recording"]).get(number)):
             return self.link_field(card, number, scope)
         row = self.sample(card)
@@ -171,7 +184,7 @@ class Nvml:
 def install(server):
     nvml = Nvml(server)
     for name in dir(pynvml):
-        if name.startswith(("nvmlInit", "nvmlDevice", "nvmlSystem", "nvmlEventSet")) and callable(
+        if name.startswith(("nvmlInit", "nvmlShutdown", "nvmlDevice", "nvmlSystem", "nvmlEventSet")) and callable(
             getattr(pynvml, name)
         ):
             setattr(pynvml, name, partial(nvml.call, name))

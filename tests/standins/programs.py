@@ -57,8 +57,18 @@ def xhpcg(_name, quirks, _args):
 
 def perftest(name, quirks, args):
     if args == ["--help"]:
-        print("--bind_source_ip --report_gbits", "--use_cuda=<id>" * quirks.get("cuda", True))
+        print(
+            "--bind_source_ip --report_gbits",
+            "--use_cuda=<id>" * quirks.get("cuda", True),
+            "--use_cuda_dmabuf" * quirks.get("dmabuf", False),
+        )
         sys.exit(1)
+    if name.endswith("_lat") and "-q" in args:
+        sys.exit(" Multiple QPs only available on bw tests")
+    if "--use_cuda_dmabuf" in args and "--use_cuda=0" not in args:
+        sys.exit("CUDA DMA-BUF cannot be used without CUDA")
+    if "--use_cuda=0" in args and quirks.get("no_peermem") and "--use_cuda_dmabuf" not in args:
+        sys.exit("Couldn't allocate MR with error=14\nfailed to create mr")
     device, where = args[args.index("-d") + 1], ("127.0.0.1", int(args[args.index("-p") + 1]))
     if "--bind_source_ip" in args:
         with socket.create_server((args[args.index("--bind_source_ip") + 1], where[1])) as listener:
@@ -70,6 +80,9 @@ def perftest(name, quirks, args):
     print(f" Device : {device}\n card: {os.environ.get('CUDA_VISIBLE_DEVICES')}\n{'-' * 80}")
     for counter, count in own.get("counts", {}).items():
         Path(quirks["root"], f"sys/class/infiniband/{device}/ports/1/counters/{counter}").write_text(f"{count}\n")
+    if "fails_at_once" in own:
+        sys.exit(own["fails_at_once"])
+    name = f"gpu_{name}" if "--use_cuda=0" in args and f"gpu_{name}" in own else name
     if name.endswith("_bw"):
         print(" #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]")
         print(f" 1048576 5000 395.00 {own.get(name, 390)} 0.046")
@@ -81,6 +94,8 @@ def perftest(name, quirks, args):
 
 
 def ibping(_name, quirks, args):
+    if quirks.get("not_root"):
+        sys.exit("ibwarn: [7] mad_rpc_open_port: can't open UMAD port (mlx5_0:1)")
     time.sleep(600 * ("-S" in args))
     print(f"100 packets transmitted, {quirks.get('pongs', 100)} received, 0% packet loss, time 3 ms")
     print("rtt min/avg/max = 0.010/0.020/0.030 ms")
@@ -99,11 +114,14 @@ def dcgmi(_name, quirks, args):
     level, ids = int(args[args.index("-r") + 1]), list(map(int, args[args.index("-i") + 1].split(",")))
 
     def result(test, gpu):
-        status, message = quirks.get("dcgm", {}).get(
+        status, message, *numbers = quirks.get("dcgm", {}).get(
             f"{test} {gpu}", ("Skip" if quirks.get("skips") and test != "software" else "Pass", "")
         )
         status, message = ("Fail", "a process holds the card") if busy else (status, message)
-        return {"entity_group": "GPU", "entity_id": gpu, "status": status, "warnings": [{"warning": message}]}
+        warning = dict(
+            zip(("warning", "error_id", "error_category", "error_severity"), (message, *numbers), strict=False)
+        )
+        return {"entity_group": "GPU", "entity_id": gpu, "status": status, "warnings": [warning]}
 
     categories = {
         "Deployment": ["software"],

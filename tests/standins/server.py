@@ -44,7 +44,7 @@ class Server:
             "cards": [],
             "programs": {},
         }
-        self.write("dev/kmsg", "6,1,1000,-;NVRM: loading NVIDIA UNIX Open Kernel Module\n")
+        self.write("dev/kmsg", "6,0,1000,-;NVRM: loading NVIDIA UNIX Open Kernel Module\n")
         self.write("proc/uptime", "86400.0 0\n")
         self.write("proc/meminfo", "MemTotal:       2113928744 kB\n")
         self.write("proc/self/limits", "Max locked memory         unlimited            unlimited            bytes\n")
@@ -58,7 +58,7 @@ class Server:
             self.add_port(0)
             self.add_port(1)
             # For management, and not plugged in.
-            self.add_port(2, state="1: DOWN", phys_state="3: Disabled", rate="40 Gb/sec (4X QDR)")
+            self.add_port(2, beside_card=False, state="1: DOWN", phys_state="3: Disabled", rate="40 Gb/sec (4X QDR)")
             programs.install(folder / "bin", programs.OF_A_SERVER, server=str(self.file))
             self.env["PATH"] = f"{folder / 'bin'}:{os.environ['PATH']}"
 
@@ -98,10 +98,11 @@ class Server:
             self.write(f"sys/devices/system/node/node{node}/cpulist", f"{4 * node}-{4 * node + 3}\n")
             self.write(f"sys/devices/system/node/node{node}/meminfo", f"Node {node} MemTotal: 1056964372 kB\n")
 
-    def add_port(self, index, **files):
-        """Its adapter shares a switch with the card of the same index."""
-        bus, name = BUSES[index], f"sys/class/infiniband/mlx5_{index}"
-        path = [root_port(index), f"0000:{bus - 2:02x}:00.0", f"0000:{bus + 1:02x}:00.0"]
+    def add_port(self, index, *, beside_card=True, **files):
+        """Its adapter shares a switch with the card of the same index, or has a root port of its own."""
+        name, path = f"sys/class/infiniband/mlx5_{index}", [f"0000:e0:{index:02x}.0", f"0000:{0xE1 + index:02x}:00.0"]
+        if beside_card:
+            path = [root_port(index), f"0000:{BUSES[index] - 2:02x}:00.0", f"0000:{BUSES[index] + 1:02x}:00.0"]
         self.add_pci_device(path, vendor="0x15b3", numa_node=index // 4, **{"class": "0x020700"})
         guid = f"a088:c203:{hash(self.root) % 2**16:04x}:000{index}"
         for file, text in {"fw_ver": "28.39.1002", "board_id": "MT_0000000838", "node_guid": guid}.items():
@@ -124,7 +125,7 @@ class Server:
         bus = BUSES[index]
         path = [root_port(index), f"0000:{bus - 2:02x}:00.0", f"0000:{bus - 1:02x}:00.0", bus_id(index)]
         for depth in (1, 2, 3):
-            self.add_pci_device(path[:depth])
+            self.add_pci_device(path[:depth], config="\0" * 4095)
         product = {"h100": 0x2330, "h200": 0x2335}[model]
         self.add_pci_device(
             path,

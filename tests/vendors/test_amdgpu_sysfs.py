@@ -42,3 +42,12 @@ def test_kfd_gives_the_architecture_by_address(tmp_path):
         (node := tmp_path / f"sys/class/kfd/kfd/topology/nodes/{number}").mkdir(parents=True)
         (node / "properties").write_text(text)
     assert {bus_id: node.architecture for bus_id, node in kfd_nodes(tmp_path).items()} == {"0000:43:00.0": "gfx906"}
+
+
+def test_either_file_of_a_block_counts_once_and_so_do_deferred_errors():
+    files = {
+        "ras/umc_err_count": "ue: 0\nce: 4\nde: 3\n",
+        "ras/aca_umc": "ue: 0\nce: 4\nde: 3\n",
+        "ras/aca_gfx": "ue: 1\nce: 1\n",
+    }
+    assert values_in(files) == {"ecc_uncorrected": 1, "ecc_corrected": 5, "ecc_deferred": 3}

@@ -5,6 +5,7 @@ import pytest
 from pytest_gpuaccept.cli.parse import parse_kernel_log
 from pytest_gpuaccept.runtime.events import log_parser
 from pytest_gpuaccept.vendors.nvidia.log_rules import xid_event
+from pytest_gpuaccept.vendors.nvidia.xids import SXIDS, XIDS, XIDS_BY_TEXT
 
 SAMPLES = {
     "aer-correctable-gpu-and-root-port": {("aer_corrected", None, "00:01.0"): 1, ("aer_corrected", None, "01:00.0"): 1},
@@ -26,7 +27,7 @@ SAMPLES = {
         ("sxid_fatal", 20034, "06:00.0"): 1,
         ("sxid_fatal", 20034, "07:00.0"): 1,
     },
-    "xid94-xid95-mig-vendor-examples": {("xid_hardware", 94, "01:00.0"): 2, ("xid_hardware", 95, "01:00.0"): 1},
+    "xid94-xid95-mig-vendor-examples": {("xid_application", 94, "01:00.0"): 2, ("xid_hardware", 95, "01:00.0"): 1},
     "xid95-uncontained-bare": {("xid_hardware", 95, "37:00.0"): 1},
 }
 
@@ -75,7 +76,10 @@ def test_a_root_ports_notice_counts_where_no_report_follows():
     [
         (149, "NETIR Fatal XC0", "xid_hardware"),
         (149, "NETIR Nonfatal XC0", "xid_notice"),
-        (158, "", "xid_driver"),
+        (154, "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)", "xid_driver"),
+        (154, "GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)", "xid_notice"),
+        *((code, "", "xid_driver") for code in (110, 155, 157, 158, 161, 167, 168, 169, 173, 175)),
+        *((code, "", "xid_application") for code in (94, 137)),
         (999, "", "xid_notice"),
     ],
 )
@@ -98,6 +102,11 @@ def test_a_real_amdgpu_log(samples):
         ("hycu 0000:43:00.0: XID:81", ["xid_application"]),
         ("hycu 0000:43:00.0: XID:79", ["xid_notice"]),
         ("amdgpu 0000:43:00.0: amdgpu: 0 uncorrectable hardware errors detected in umc block", []),
+        ("amdgpu 0000:43:00.0: amdgpu: 3 new deferred hardware errors detected in umc block", ["xid_hardware"]),
+        ("amdgpu 0000:43:00.0: {1}[Hardware Error]: Accelerator Check Architecture events logged", []),
+        ("amdgpu 0000:43:00.0: amdgpu: [Hardware error] aca entry[00].STATUS=0xbaa000000000080b", ["xid_hardware"]),
+        ("amdgpu 0000:43:00.0: {7}[Hardware Error]: ACA[01/02].STATUS=0x9c2040000000011b", ["xid_notice"]),
+        ("amdgpu 0000:43:00.0: {7}[Hardware Error]: ACA[02/02].STATUS=0x9c2010000000011b", ["xid_hardware"]),
         ("amdgpu 0000:43:00.0: amdgpu: GPU reset(2) failed", ["xid_hardware"]),
         ("amdgpu 0000:43:00.0: amdgpu: ring gfx uses VM inv eng 0 on hub 0", []),
     ],
@@ -134,3 +143,45 @@ def test_parse_prints_the_released_keys():
     event |= {"meaning": "double-bit ECC error", "seconds_since_boot": 2.5, "date": None}
     event |= {"line": "[ 2.5] NVRM: Xid (PCI:0000:01:00): 48, x"}
     assert (read, sound) == ({"lines": 2, "faults": 1, "events": [event]}, False)
+
+
+def test_an_sxid_is_fatal_by_its_word_or_its_number_and_any_other_is_shown():
+    texts = {10004: "NVSWITCH Temperature 110C", 10005: "Thermal slowdown Disengaged", 10007: "IO failure"}
+    texts |= {12028: "Non-fatal, Link 3 egress", 20034: "Fatal, Link 63", 26008: "SOE Watchdog error", 99999: "New"}
+    lines = (
+        f"nvidia-nvswitch0: SXid (PCI:0000:05:00.0): {code}, {line}"
+        for code, text in texts.items()
+        for line in (text, "Severity 1 Engine instance 63 Sub-engine instance 00", "Data {0x10000000}")
+    )
+    events = log_parser().feed("\n".join(lines))
+    assert [event.code for event in events] == list(texts)
+    assert {event.code for event in events if event.severity == "sxid_fatal"} == {10004, 10007, 20034, 26008}
+
+
+LOST = (
+    "NVRM: nvCheckOkFailedNoLog: Check failed: GPU lost from the bus [NV_ERR_GPU_IS_LOST] (0x0000000F) returned from x"
+)
+NO_START = (
+    "NVRM: GPU 0000:2a:00.0: RmInitAdapter failed! (0x62:0x40:2015)\nNVRM: GPU 0000:2a:00.0: rm_init_adapter failed"
+)
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ([NO_START, NO_START, LOST, LOST], [("xid_driver", "0000:2a:00.0"), ("xid_hardware", "")]),
+        (["NVRM: Xid (PCI:0000:18:00): 79, x", LOST], [("xid_hardware", "0000:18:00.0")]),
+        (
+            ["NVRM: GPU 0000:2a:00.0: GPU does not have the necessary power cables connected."],
+            [("xid_hardware", "0000:2a:00.0")],
+        ),
+        (["NVRM: nvAssertOkFailedNoLog: Assertion failed: Call not supported [NV_ERR_NOT_SUPPORTED] (0x00000056)"], []),
+    ],
+)
+def test_failures_with_no_xid(lines, expected):
+    assert [(event.severity, event.bus_id) for event in log_parser().feed("\n".join(lines))] == expected
+
+
+def test_each_listed_code_has_its_meaning_remedy_and_source():
+    codes = (*XIDS.values(), *SXIDS.values(), *(code for _, code in XIDS_BY_TEXT.values()))
+    assert all(code.meaning and code.remedy.action and code.source for code in codes)

@@ -73,7 +73,6 @@ STANDINS = {
             "power_cap": "Run `nvidia-smi -i 1 -pl 700`.",
             "clock_setting": "Run `nvidia-smi -i 1 -rac`.",
             "low_clock": "`nvidia-smi -i 1 -q -d PERFORMANCE`",
-            "xid": "NVIDIA's catalogue",
             "ecc_mode": "Run `nvidia-smi -i 1 -e 1` and reboot.",
             "mig_mode": "Run `nvidia-smi -i 1 -mig 0`.",
             "compute_mode": "Run `nvidia-smi -i 1 -c DEFAULT`.",
@@ -94,7 +93,6 @@ STANDINS = {
                 "power_cap": f"Run `{tool} -d 1 --resetpoweroverdrive`.",
                 "low_clock": f"`{tool} -d 1 --showperflevel`",
                 "performance_level": f"`{tool} -d 1 --setperflevel auto`",
-                "xid": "evidence/kernel-driver.log",
                 "ecc_mode": "Have the vendor turn memory ECC on.",
             },
         )

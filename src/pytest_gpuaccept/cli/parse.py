@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from pytest_gpuaccept.core import BadInput, input_limits, registry
-from pytest_gpuaccept.core.group import Parser
+from pytest_gpuaccept.core.line_prefixes import OfOneJob, Parser, by_source
 from pytest_gpuaccept.core.text import decode_text
 from pytest_gpuaccept.runtime.events import log_parser
 from pytest_gpuaccept.runtime.vendor import vendors
-from pytest_gpuaccept.system.kernel_log import FAULTS, is_kernel_log
+from pytest_gpuaccept.system.kernel_log import is_kernel_log
+from pytest_gpuaccept.system.log_events import FAULTS
 
 # gzip, xz, zstd, bzip2, zip and the journal, in which no event would be seen.
 _NOT_TEXT = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh", b"PK\x03\x04", b"LPKSHHRH")
-_NOT_PRINTED = ("component", "label")
+_NOT_PRINTED = ("component", "label", "remedy", "repeats")
 
 
 @cache
@@ -32,9 +33,22 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    parsed, healthy = parsers()[arguments.tool](_read(arguments.file))
+    parsed, healthy = parse(arguments.tool, _read(arguments.file))
     print(json.dumps(parsed, indent=2))
     return 0 if healthy else 1
+
+
+def parse(tool: str, text: str) -> tuple[dict[str, Any], bool]:
+    """The outputs of several hosts are read one by one, since a sound card 0 would otherwise hide a faulty one."""
+    parser = parsers()[tool]
+    # The prefixes of a kernel log hold its times.
+    if isinstance(parser, OfOneJob) or parser is parse_kernel_log:
+        return parser(text)
+    results = {source: parser(own) for source, own in by_source(text).items()}
+    if len(results) == 1:
+        return results.popitem()[1]
+    problems = [f"{source}: {problem}" for source, (read, _) in results.items() for problem in read["problems"]]
+    return {"sources": {source: read for source, (read, _) in results.items()}, "problems": problems}, not problems
 
 
 def _read(name: str) -> str:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.interconnect import Interconnect
+from pytest_gpuaccept.core.messages import Message
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.subjects import Subject
 from pytest_gpuaccept.core.units import GIB
@@ -44,6 +45,8 @@ class Card:
     driver: str | None = None
     max_pcie_generation: int | None = None
     max_pcie_width: int | None = None
+    # Its traffic to the host goes over NVLink-C2C, and PCIe only manages it.
+    has_c2c: bool = False
     architecture: str | None = None
     default_power_limit: float | None = None
     # GB/s, from the width and clock of the memory bus.
@@ -147,3 +150,5 @@ class Health:
     shutdown: dict[str, float | None] = field(default_factory=dict)
     # None where it is not known whether the card has links to others.
     interconnect: Interconnect | None = None
+    # What could not be read, though a newer driver or binding has it.
+    unknowns: list[Message] = field(default_factory=list)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.findings import Finding, Problem
+from pytest_gpuaccept.core.line_prefixes import Parser
 from pytest_gpuaccept.core.messages import Message, Remedy
 from pytest_gpuaccept.core.metric import Fact, Metric, Noise
 from pytest_gpuaccept.core.record import Case, Measurement, Observation, Run
@@ -17,8 +18,6 @@ from pytest_gpuaccept.names import Kind
 SHARED_SPEED = ("pair_speed", "team_speed")
 
 Failure = tuple[Case, Finding]
-# From a tool's saved output: what `gpuaccept parse` prints, and whether that is a whole result with no fault.
-Parser = Callable[[str], tuple[dict[str, Any], bool]]
 
 
 @dataclass

@@ -29,6 +29,8 @@ class Interconnect:
     # By metric.
     counts: dict[str, float | None] = field(default_factory=dict)
     fabric: str | None = None
+    # Otherwise the links are those that the driver found at boot, and any may be down by now.
+    is_live: bool = True
 
     @property
     def active(self) -> list[CardLink]:
@@ -64,6 +66,10 @@ class Port:
     pcie: str | None = None
     numa_node: int | None = None
     interface: str | None = None
+    # The cards that share a PCIe switch with it. None where the bus does not show that, as in a virtual machine.
+    beside: list[str] | None = None
+    # Of a ConnectX through which the host manages the NVSwitches.
+    manages_switches: bool = False
     # False for one that is not tested, such as a management port.
     in_fabric: bool = True
 
@@ -78,6 +84,11 @@ class Port:
     @property
     def has_link(self) -> bool:
         return self.active or self.physical_state == "LinkUp"
+
+    @property
+    def adapter(self) -> str:
+        """The same for the ports of one board, which are mostly functions of one PCI device."""
+        return self.bus_id.rpartition(".")[0] if self.bus_id else self.device
 
     def is_named(self, pattern: str) -> bool:
         return fnmatchcase(self.name, pattern) or fnmatchcase(self.device, pattern)

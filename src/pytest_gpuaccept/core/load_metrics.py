@@ -35,6 +35,13 @@ CHECK_SPEED = advise(
 RESET_FOR_MEMORY = advise(Action.RESET, "Reset the card and test again; replace it if the count returns or grows.")
 WRONG_RESULT = advise(Action.REPLACE, "The card returned a wrong result. Replace it.")
 _READ_THE_LOG = advise(Action.INSPECT, "Read the lines in evidence/kernel-events.log, and send them to the vendor.")
+_MEND_THE_HOST = advise(
+    Action.REPLACE, "Have the vendor replace the DIMM or processor that evidence/kernel-events.log names."
+)
+_REBOOT_THE_HOST = advise(
+    Action.RESET, "Reboot and test again; send evidence/kernel-events.log to the vendor if it recurs."
+)
+KEEP_THE_LOG = advise(Action.FIX_SETUP, "Reboot, with `log_buf_len=16M` on the kernel's command line, and test again.")
 
 
 # fmt: off
@@ -45,8 +52,13 @@ def event_metrics(prefix: str, when: Message, *, check: str, host_check: str = "
     yield event(f"{prefix}.xid_driver", "", msg("Those that point to the driver or firmware, and call for a reset, {when}", when=when), built_in="zero", kind="evidence")
     yield event(f"{prefix}.xid_application", "", msg("Those that a program usually causes, {when}", when=when), built_in="zero" if check == EVERY_LOAD else None, kind="evidence")
     yield event(f"{prefix}.xid_notice", "", msg("The others, and SXids that are not fatal, {when}", when=when), built_in="warn-zero")
-    yield event(f"{prefix}.sxid_fatal", "", msg("Fatal NVSwitch errors {when}", when=when), built_in="zero", symptom="switch", check=host_check,
-                witness="" if host_check else f"{prefix}.xid_hardware")
+    of_the_host = partial(event, check=host_check, witness="" if host_check else f"{prefix}.xid_hardware")
+    yield of_the_host(f"{prefix}.sxid_fatal", "", msg("Fatal NVSwitch errors {when}", when=when), built_in="zero", symptom="switch")
+    own = partial(of_the_host, since="0.4.0", symptom="host_error", advice=_MEND_THE_HOST)
+    yield own(f"{prefix}.host_uncorrected", "", msg("Uncorrected errors of the host's memory and processors, {when}", when=when), built_in="zero")
+    yield own(f"{prefix}.host_earlier_boot", "", msg("Those that an earlier boot left, and that were logged {when}", when=when), built_in="zero", kind="evidence", advice=_REBOOT_THE_HOST)
+    yield own(f"{prefix}.host_notice", "", msg("The host's corrected errors, and those of unknown severity, {when}", when=when), built_in="warn-zero", advice=_READ_THE_LOG)
+    yield own(f"{prefix}.log_gaps", "", msg("Gaps in the kernel log {when}", when=when), built_in="warn-zero", kind="evidence", symptom="log_gap", advice=KEEP_THE_LOG)
     aer = partial(event, symptom="link_errors", advice=CHECK_PCIE)
     yield aer(f"{prefix}.aer_uncorrected", "", msg("Uncorrected PCIe errors {when}", when=when), built_in="zero")
     yield aer(f"{prefix}.aer_corrected", "", msg("Corrected PCIe errors {when}", when=when), built_in="warn-zero")

@@ -72,6 +72,8 @@ class Metric:
     of_like_cards: bool = False
     # For a metric that is recorded only when it is not zero: another, whose value shows that it was watched.
     witness: str = ""
+    # For a counter's growth by the second: the metric of that growth.
+    rate_of: str = ""
     # For a metric over like cards: works it out from each card's own figure.
     spread: Callable[[Mapping[str, Any]], Spread] | None = None
     # Words a broken limit, where "is 7, below the minimum of 8" would not do.

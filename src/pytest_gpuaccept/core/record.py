@@ -12,7 +12,7 @@ from pytest_gpuaccept import __version__
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.findings import Cause, Finding, Problem
 from pytest_gpuaccept.core.interconnect import Port
-from pytest_gpuaccept.core.messages import NO_MESSAGE, Message
+from pytest_gpuaccept.core.messages import NO_MESSAGE, NO_REMEDY, Message, Remedy
 from pytest_gpuaccept.core.metric import Metric
 from pytest_gpuaccept.core.profile import Limit, Profile, Site, Workload
 from pytest_gpuaccept.core.registry import registry
@@ -45,6 +45,7 @@ class EventCount(Entry, kw_only=True):
     # The part of the card that the vendor says it concerns, such as "memory".
     component: str = ""
     count: int = 1
+    remedy: Remedy = NO_REMEDY
 
 
 class Windows(Entry, kw_only=True):
@@ -84,6 +85,11 @@ class Measurement(Entry, kw_only=True, gc=False):
     limit: Limit | None = None
     percent_of_peak: float | None = None
     outcome: Outcome = "recorded"
+
+    @property
+    def remedy(self) -> Remedy:
+        """That of the first event counted which has one."""
+        return next((event.remedy for event in self.events or () if event.remedy), NO_REMEDY)
 
     @property
     def phase(self) -> str:

@@ -28,6 +28,10 @@ class VendorSpec(Protocol):
     def remedy(self, code: str, card: "Card", params: Mapping[str, Any]) -> Remedy | None:
         """For a diagnosed cause or a wrong fact, where the vendor knows better than the group's general advice."""
 
+    def blames_hardware(self, xid: int) -> bool:
+        """Whether its driver's event of that number does, where another tool reports one."""
+        return False
+
 
 class Registry:
     def __init__(self) -> None:
@@ -40,6 +44,7 @@ class Registry:
         self.gpu_vendors = tuple(vendor.name for vendor in vendors if vendor.is_gpu)
         declared = [*(metric for group in groups for metric in group.metrics), *load_metrics]
         self.metrics = {metric.name: metric for metric in declared}
+        self.rates = [metric for metric in declared if metric.rate_of]
         self.facts = {fact.name: fact for group in groups for fact in group.facts}
         self.checks: dict[str, Check] = {name: check for group in groups for name, check in group.checks.items()}
         self.rules = sorted((rule for group in groups for rule in group.rules), key=lambda rule: rule.rank)

@@ -65,9 +65,12 @@ def by_level(*values: float) -> Any:
     return Field(default=dict(zip(LEVELS, values, strict=True)), validate_default=True)
 
 
+# Row-major A, then B: t is stored transposed.
+Layout = Literal["nn", "nt", "tn", "tt"]
+
+
 class Shape(Table):
     m: Side
     n: Side
     k: Side
-    # Row-major A, then B: t is stored transposed.
-    layout: Literal["nn", "nt", "tn", "tt"] = "nt"
+    layout: Layout = "nt"

@@ -113,7 +113,9 @@ def _finding(run: Run, judged: Measurement, limits: list[Limit]) -> Finding:
     subject, text, metric = Subject(judged.card or judged.subject), describe(run, judged), run.metric_of(judged)
     methods = list(dict.fromkeys(limit.when.method for limit in limits))
     if judged.limit and judged.value is not None:
-        return Finding(subject, metric.kind, text, metric.symptom, remedy=metric.advice, metric=metric.name)
+        return Finding(
+            subject, metric.kind, text, metric.symptom, remedy=judged.remedy or metric.advice, metric=metric.name
+        )
     if judged.limit or any(limit.when.fits_method(judged.method) for limit in limits):
         return Finding(subject, "evidence", text, "not_measured")
     named = {"wanted": methods, "method": judged.method}

@@ -12,6 +12,10 @@ from pytest_gpuaccept.evaluation.causes import ALTERED, gather_causes
 from pytest_gpuaccept.evaluation.ledger import Ledger, not_applied
 from pytest_gpuaccept.evaluation.owed import absent_cases
 
+_SHOW_THE_CARDS = advise(
+    Action.FIX_SETUP, "Ask Slurm for them with --gres, pass them into the container, or look at `*_VISIBLE_DEVICES`."
+)
+
 
 def evaluate(run: Run) -> Run:
     """A copy of the record with every outcome, the causes and the verdict worked out afresh."""
@@ -110,6 +114,10 @@ def _review_run(evidence: Evidence) -> None:
         ending = msg("the run was interrupted") if run.interrupted else msg("the run did not finish")
         message = msg("{ending}: {count} selected checks did not run", ending=ending, count=waiting)
         problems.append(Problem("evidence", "unfinished", message))
+    elif run.cards and all(card.selection == "hidden" for card in run.cards):
+        problems.append(
+            Problem("evidence", "all_hidden", msg("every card is hidden from this process"), _SHOW_THE_CARDS)
+        )
     elif run.cards and not problems and not _judged_anything(run):
         message = msg("nothing was judged: no check was selected")
         if any(case.selected for case in run.cases):

@@ -131,7 +131,9 @@ class Collection:
         self.is_complete = True
 
     def has_its_cards(self, item: pytest.Item) -> bool:
-        return set(self._selected_cards()).issuperset(self.case_of(item).cards)
+        """With every card hidden nothing runs, and the run has that one cause."""
+        selected, needed = set(self._selected_cards()), self.case_of(item).cards
+        return bool(selected or not self._machine.cards) and selected.issuperset(needed)
 
     def load_of(self, item: pytest.Item) -> tuple[str, ...]:
         """Cases that share a load run next to each other, so that all are judged as soon as it ends."""

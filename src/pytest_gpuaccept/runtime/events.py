@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pytest_gpuaccept.core import HOST
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.runtime.vendor import vendors
-from pytest_gpuaccept.system.kernel_log import AER, MOST_LINES_KEPT, Event, KernelLog, LogParser
+from pytest_gpuaccept.system.kernel_log import LogParser
+from pytest_gpuaccept.system.kmsg import MOST_LINES_KEPT, KernelLog
+from pytest_gpuaccept.system.log_events import AER, OF_THE_HOST, Event
 from pytest_gpuaccept.system.pci import PciBus
 
 
@@ -83,11 +85,13 @@ class Events:
             self._keep(file, "".join(kept))
 
     def _subjects(self, event: Event) -> list[str]:
+        if event.severity in OF_THE_HOST:
+            return [HOST]
         if event.source == AER:
             return [name for name, path in self._paths.items() if event.bus_id in path] or [HOST]
         if moved := [card.name for card in self._cards if event.uuid and card.uuid == event.uuid]:
             return moved
-        if (card := next((card for card in self._cards if card.bus_id == event.bus_id), None)) is None:
+        if (card := next((card for card in self._cards if card.bus_id and card.bus_id == event.bus_id), None)) is None:
             return [HOST] if self._rules[event.source].concerns_host(event, self._cards, self._bus) else []
         if card.uuid and event.uuid:
             # Another card has the slot now.

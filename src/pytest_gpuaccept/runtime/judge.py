@@ -85,8 +85,8 @@ class Judge:
     def any_would_fail(self, values: Mapping[str, float | None], *, on: object, method: str = "") -> bool:
         return any(self.would_fail(Reading(metric, _subject(on), one), method) for metric, one in values.items() if one)
 
-    def readings(self, readings: Iterable[Reading]) -> None:
-        self._recorder.take(readings)
+    def readings(self, readings: Iterable[Reading], *, method: str = "") -> None:
+        self._recorder.take(readings, method=method)
 
     def fact(self, fact: str, value: object, *, on: object) -> None:
         """An observation that is not a number, held against the profile's `[expect]`."""

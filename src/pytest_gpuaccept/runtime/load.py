@@ -11,7 +11,7 @@ from pytest_gpuaccept.core.metric import CORRUPTED_BETWEEN_CARDS
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.host_load import HostLoad
 from pytest_gpuaccept.runtime.series import Summary, Tally, summarise
-from pytest_gpuaccept.system.kernel_log import Event
+from pytest_gpuaccept.system.log_events import Event
 from pytest_gpuaccept.workers.call import R
 from pytest_gpuaccept.workers.clock import Span
 

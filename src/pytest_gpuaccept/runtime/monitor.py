@@ -5,7 +5,7 @@ from typing import Protocol
 
 from pytest_gpuaccept.core import Counter, Fault, Message, Remedy, missing_evidence, msg
 from pytest_gpuaccept.core.device import Health, Link, Sample
-from pytest_gpuaccept.system.kernel_log import Event
+from pytest_gpuaccept.system.log_events import Event
 from pytest_gpuaccept.workers.call import Call, R
 from pytest_gpuaccept.workers.worker import Worker, WorkerError
 
@@ -35,6 +35,10 @@ class Monitor(Protocol):
 
     def catch_up(self, since: float) -> None:
         """Wait until `counters` is no older than this time. Never called while a load runs."""
+        return
+
+    def release_driver(self) -> None:
+        """Hold nothing of it open until the next reading."""
         return
 
     def warnings(self) -> list[Message]:

@@ -1,16 +1,15 @@
 """Turn what the sensors saw of a load into values for the metrics of every load."""
 
 import heapq
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from pytest_gpuaccept.core import ALL_GPUS, HOST, NO_MESSAGE, Message, grouped, join, msg
+from pytest_gpuaccept.core import ALL_GPUS, HOST, NO_MESSAGE, Message, grouped, join, msg, registry
 from pytest_gpuaccept.core.device import READINGS, UNNAMED_PROCESS, Card, Link
 from pytest_gpuaccept.core.record import EventCount
 from pytest_gpuaccept.runtime.load import Load
 from pytest_gpuaccept.runtime.series import summarise
-from pytest_gpuaccept.system.kernel_log import Event, Severity
+from pytest_gpuaccept.system.log_events import OF_THE_HOST, Event, Severity
 from pytest_gpuaccept.workers.clock import Span
 
 _MOST_EVENTS_NAMED = 5
@@ -46,6 +45,10 @@ def around_load(load: Load[Any]) -> Iterator[Reading]:
 def changes(load: Load[Any]) -> Iterator[Reading]:
     name = load.device.name
     yield from (Reading(metric, name, growth) for metric, growth in load.growth.items())
+    # A short load's growth includes that of the rest before it.
+    for rate in registry().rates:
+        if load.span and rate.rate_of in load.growth:
+            yield Reading(rate.name, name, load.growth[rate.rate_of] / max(1.0, load.span[1] - load.span[0]))
     if load.events is not None:
         counts = count_events("growth", name, load.events)
         yield from (count for count in counts if ".xid" in count.metric or not load.driver_events_only)
@@ -55,8 +58,7 @@ def changes(load: Load[Any]) -> Iterator[Reading]:
 def count_events(prefix: str, subject: str, events: Sequence[Event]) -> Iterator[Reading]:
     for severity in get_args(Severity):
         found = [event for event in events if event.severity == severity]
-        # An NVSwitch belongs to the host, not to a card.
-        if found or severity != "sxid_fatal" or subject == HOST:
+        if found or severity not in OF_THE_HOST or subject == HOST:
             yield Reading(f"{prefix}.{severity}", subject, len(found), name_events(found), events=_distinct(found))
 
 
@@ -72,10 +74,10 @@ def name_events(events: Sequence[Event]) -> Message:
 
 
 def _distinct(events: Sequence[Event]) -> list[EventCount] | None:
-    counts = Counter((event.source, event.code, event.bus_id, event.component) for event in events)
+    alike = grouped(((event.source, event.code, event.bus_id, event.component), event) for event in events)
     return [
-        EventCount(source=source, code=code, bus_id=bus_id, component=component, count=count)
-        for (source, code, bus_id, component), count in counts.items()
+        EventCount(source=source, code=code, bus_id=bus_id, component=part, count=len(same), remedy=same[0].remedy)
+        for (source, code, bus_id, part), same in alike.items()
     ] or None
 
 
@@ -94,7 +96,7 @@ def link_state(card: Card, links: Sequence[Link]) -> Iterator[Reading]:
         known = [(value, link.bus_id) for link in links if (value := getattr(link, what))]
         value, where = min(known, key=lambda hop: hop[0], default=(None, card.bus_id))
         detail = NO_MESSAGE if where in (card.bus_id, "") else msg("at the bridge {bridge}", bridge=where)
-        yield Reading(f"pcie.{what}", card.name, value, detail, own_best)
+        yield Reading(f"pcie.{what}", card.name, value, detail, None if card.has_c2c else own_best)
 
 
 def work_per_clock(load: Load[Any], timed: Span | None = None) -> float | None:

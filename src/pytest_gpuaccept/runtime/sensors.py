@@ -1,7 +1,8 @@
 """One card's sensors: its health at the start, its samples, and the growth of its counters."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +11,7 @@ from pytest_gpuaccept.core.device import READINGS, Health, Sample
 from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.runtime.monitor import Monitor
 from pytest_gpuaccept.runtime.series import Series, Tally
-from pytest_gpuaccept.system.kernel_log import Event
+from pytest_gpuaccept.system.log_events import Event
 from pytest_gpuaccept.workers import clock
 
 T = TypeVar("T")
@@ -88,6 +89,18 @@ class Sensors:
             self._read_events()
             events, self.events = self.events, None
             return events
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """For a program that needs the driver to itself. Nothing is read meanwhile, so nothing watches the heat."""
+        with self._in_order, self._looking:
+            monitor, self._monitor = self._monitor, None
+            if monitor:
+                self._or_give_up(monitor.release_driver)
+        try:
+            yield
+        finally:
+            self._monitor = monitor
 
     def stop(self) -> None:
         self._stopped.set()

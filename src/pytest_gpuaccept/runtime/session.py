@@ -38,7 +38,8 @@ class Session:
         self.loads.record_leftovers()
         sensor_warnings: dict[Message, list[str]] = {}
         for device in self.node.devices.values():
-            for warning in device.sensors.read(lambda monitor: monitor.warnings()) or ():
+            unknowns = device.sensors.health.unknowns if device.sensors.health else []
+            for warning in (*unknowns, *(device.sensors.read(lambda monitor: monitor.warnings()) or ())):
                 sensor_warnings.setdefault(warning, []).append(device.name)
         for warning, cards in sensor_warnings.items():
             self.recorder.note(msg("{cards}: {warning}.", cards=cards, warning=warning))

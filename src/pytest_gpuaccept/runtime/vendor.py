@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from pytest_gpuaccept.core import Action, Message, Port, Problem, Remedy, VendorSpec, advise, registry
 from pytest_gpuaccept.core.device import Card, TorchDevice
-from pytest_gpuaccept.system.kernel_log import LogRules
+from pytest_gpuaccept.system.log_events import LogRules
 from pytest_gpuaccept.system.pci import PciBus, PciMatch
 
 if TYPE_CHECKING:
-    from pytest_gpuaccept.core.group import Parser
+    from pytest_gpuaccept.core.line_prefixes import Parser
     from pytest_gpuaccept.core.profile import Profile
     from pytest_gpuaccept.runtime.monitor import Monitor
     from pytest_gpuaccept.runtime.recorder import EvidenceLog

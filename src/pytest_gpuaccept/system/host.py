@@ -17,13 +17,18 @@ _CAP_IPC_LOCK = 1 << 14
 _SIOCGIFADDR = 0x8915
 
 
-def interface_towards(address: str) -> str | None:
-    """By the kernel's own choice of route; nothing is sent."""
+def address_towards(other: str) -> str | None:
+    """This host's own, by the kernel's choice of route; nothing is sent."""
     with suppress(OSError, UnicodeError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        probe.connect((address, 9))
-        own = probe.getsockname()[0]
-        if own.startswith("127."):
-            return "lo"
+        probe.connect((other, 9))
+        return str(probe.getsockname()[0])
+    return None
+
+
+def interface_towards(address: str) -> str | None:
+    if not (own := address_towards(address)) or own.startswith("127."):
+        return own and "lo"
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         for _, name in socket.if_nameindex():
             with suppress(OSError):
                 request = struct.pack("256s", name.encode())

@@ -3,19 +3,25 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import IO
 
 from pytest_gpuaccept.core import BadInput, msg, with_asides
+from pytest_gpuaccept.fleet.executors.slurm_requests import gres_option, time_option
 from pytest_gpuaccept.fleet.host_lists import check_size, parts
 from pytest_gpuaccept.fleet.remote_job import POLL_SECONDS, RemoteJob
+from pytest_gpuaccept.system.host import address_towards
 
 # Without it, a request for a drained or busy node waits for ever.
 _IMMEDIATE = "--immediate=60"
 _QUERY_SECONDS = 60
+# A step waits for the site's prolog, which may run its own diagnostics.
+_PROLOG_SECONDS = 900
 _OUT_OF_SERVICE = re.compile(r"\b(DOWN|DRAIN|FAIL|NOT_RESPONDING)\b")
 # Holds an allocation until our end of the pipe closes, however we end.
 _HOLD = ("sh", "-c", 'echo "$SLURM_JOB_ID"; exec cat')
@@ -28,6 +34,7 @@ class SlurmExecutor:
         self._partition, self._options = partition, [*options, *([f"--partition={partition}"] if partition else [])]
         self._current = None if partition else os.environ.get("SLURM_JOB_ID")
         self._held: dict[str, tuple[str, subprocess.Popen[bytes]]] = {}
+        self._hosts: list[str] = []
 
     def hosts(self, node_list: str | None) -> list[str]:
         if node_list is None and self._partition:
@@ -36,15 +43,18 @@ class SlurmExecutor:
             raise BadInput("--slurm: not in an allocation; use salloc or sbatch, or give --partition or --hosts")
         check_size(node_list)
         # In parts, since Linux takes no argument of over 128 KiB.
-        return "".join(_query("scontrol", "show", "hostnames", "--", part) for part in parts(node_list)).split()
+        self._hosts = "".join(_query("scontrol", "show", "hostnames", "--", part) for part in parts(node_list)).split()
+        return self._hosts
 
     def execute(self, job: RemoteJob, command: str) -> None:
         if not (job_id := self._current or self._allocation(job)):
             return
-        job.restart_clock()
+        job.restart_clock(start_up=_PROLOG_SECONDS)
         step = [f"--jobid={job_id}", f"--nodelist={job.host}", "--nodes=1", "--ntasks=1", "--overlap", "--whole"]
         # The hosts need not have our working directory.
-        step += ["--cpu-bind=none", "--mpi=none", "--chdir=/", "--export=ALL", _IMMEDIATE]
+        step += ["--cpu-bind=none", "--mpi=none", "--chdir=/", "--export=ALL", f"--immediate={_PROLOG_SECONDS}"]
+        # A login node's small memlock limit would otherwise hold on the host too.
+        step += ["--propagate=NONE", *self._implied_gres(job.host)]
         with _start("srun", *step, "sh", "-c", command) as srun:
             assert srun.stdin
             lock = threading.Lock()
@@ -64,8 +74,13 @@ class SlurmExecutor:
                 reader.join()
 
     def address_of(self, job: RemoteJob) -> str:
-        address = re.search(r"\bNodeAddr=(\S+)", self._node(job.host))
-        return address[1] if address else job.host
+        """Numeric where it can be, since on the host itself its name may stand for a loopback address."""
+        own = self._address(job.host)
+        if own.startswith("127."):
+            # This is that host.
+            others = (self._address(host) for host in self._hosts if host != job.host)
+            return next(filter(None, (address_towards(one) for one in others if not one.startswith("127."))), own)
+        return own
 
     def close(self) -> None:
         for _, holder in self._held.values():
@@ -84,6 +99,8 @@ class SlurmExecutor:
                 job.fail(with_asides(trouble, reason[1].strip() if reason else ""))
                 return None
             whole = [f"--nodelist={job.host}", "--nodes=1", "--exclusive", "--mem=0", "--job-name=gpuaccept"]
+            whole += gres_option(node, self._options, os.environ)
+            whole += time_option(job.spec.timeout, self._partitions, self._options, os.environ)
             holder = _start("salloc", *whole, _IMMEDIATE, *self._options, *_HOLD)
             assert holder.stdout
             if not (job_id := holder.stdout.readline().decode().strip()).isdigit():
@@ -92,6 +109,27 @@ class SlurmExecutor:
                 return None
             self._held[job.host] = job_id, holder
         return self._held[job.host][0]
+
+    def _implied_gres(self, host: str) -> list[str]:
+        """For a step in the user's own allocation, if that is exclusive and asked for no cards."""
+        with suppress(BadInput):
+            job = _query("scontrol", "show", "job", self._current) if self._current else ""
+            if re.search(r"\b(OverSubscribe=NO|Exclusive=NODE)\b", job) and not re.search(r"\bTresPer\w+=\S*gres", job):
+                return gres_option(self._node(host), (), {})
+        return []
+
+    @cached_property
+    def _partitions(self) -> str:
+        with suppress(BadInput):
+            return _query("sinfo", "--noheader", "--all", "--format=%P %l")
+        return ""
+
+    def _address(self, host: str) -> str:
+        listed = re.search(r"\bNodeAddr=(\S+)", self._node(host))
+        name = listed[1] if listed else host
+        with suppress(OSError, UnicodeError):
+            return socket.gethostbyname(name)
+        return name
 
     def _node(self, host: str) -> str:
         with suppress(BadInput):

@@ -10,7 +10,7 @@ from pytest_gpuaccept.core import DTYPES, Action, Dtype, Rate, Result, advise, m
 from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import CHECK_SPEED, WRONG_RESULT
 from pytest_gpuaccept.core.metric import Metric, Noise
-from pytest_gpuaccept.core.settings import Count, Durations, Shape, Side, Table, by_level
+from pytest_gpuaccept.core.settings import Count, Durations, Layout, Shape, Side, Table, by_level
 from pytest_gpuaccept.core.spread import percent_spread
 
 BATCHED_DTYPES = ("fp64", "fp32")
@@ -23,6 +23,8 @@ class Gemm(Table):
     warmup: Durations = by_level(1, 2, 5)
     duration: Durations = by_level(1, 4, 20)
     shape: dict[Dtype, Shape] = {}
+    # Tried too for a shape that is given, but for FP8's. The fastest counts.
+    other_layouts: list[Layout] = []
 
     @model_validator(mode="after")
     def _fp8_layout(self) -> "Gemm":

@@ -29,7 +29,10 @@ class _Plan(NamedTuple):
 
 
 def measure(gemm: Gemm, level: Level, dtype: Dtype) -> GemmRate:
-    sizes = [Dimensions.of(gemm.shape[dtype])] if dtype in gemm.shape else candidate_shapes(current().multiprocessors)
+    sizes = candidate_shapes(current().multiprocessors)
+    if shape := gemm.shape.get(dtype):
+        layouts = dict.fromkeys([shape.layout, *(gemm.other_layouts if dtype != "fp8" else ())])
+        sizes = [Dimensions.of(shape)._replace(layout=layout) for layout in layouts]
     with (form := format_of(dtype)).precision():
         return _measure(form, sizes, gemm.warmup.at(level), gemm.duration.at(level))
 
@@ -94,7 +97,7 @@ class _Bench:
     def fastest(self, sizes: list[Dimensions]) -> _Plan:
         plans: list[_Plan] = []
         for size in sizes:
-            if not plans or plans[0].seconds_per_operation * size.operations <= _LONGEST_TRIAL:
+            if size[:3] == sizes[0][:3] or plans[0].seconds_per_operation * size.operations <= _LONGEST_TRIAL:
                 plans.append(self._fastest_path(size, is_the_only=len(sizes) == 1))
         if _first_of_the_fastest(plans) is not plans[0]:
             # A busy host can slow one trial of a short product, so the likeliest shape must lose twice.

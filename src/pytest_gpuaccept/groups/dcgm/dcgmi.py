@@ -2,74 +2,35 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from pytest_gpuaccept.core import Message, grouped, msg
 from pytest_gpuaccept.core.input_limits import json_at
-from pytest_gpuaccept.core.text import without_colours
+from pytest_gpuaccept.core.line_prefixes import plain_output
+from pytest_gpuaccept.groups.dcgm.errors import DcgmError
+from pytest_gpuaccept.groups.dcgm.results import DEPLOYMENT, DcgmReport, Subtest, untested
 
 _STATUSES = ("Pass", "Skip", "Warn", "Fail")
-_LONGEST_MESSAGE = 4000
 _STATUS = r"(Pass|Skip|Warn|Fail|Not Run)"
-# The hardware tests that every supported card has, by the level from which they run.
-_HARDWARE_TESTS = {"memory": 2, "pcie": 2, "targeted_stress": 3, "targeted_power": 3}
-# Of what DCGM calls deployment, these are the card's own state and not the host's software.
-_OF_THE_CARD = re.compile(r"retire|remap|inforom|\bECC\b|SRAM|\bXid\b|fallen|recovery", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Subtest:
-    category: str
-    name: str
-    # DCGM's id; None stands for every card.
-    gpu: int | None
-    status: str
-    message: str = ""
-
-    @property
-    def key(self) -> str:
-        """The same in every version."""
-        return self.name.lower().replace(" ", "_").removeprefix("gpu_")
-
-    @property
-    def is_setup(self) -> bool:
-        return self.category == "Deployment" and not _OF_THE_CARD.search(f"{self.name} {self.message}")
-
-
-@dataclass
-class DcgmReport:
-    version: str | None = None
-    results: list[Subtest] = field(default_factory=list)
-    # By card: the count of NVLinks that are up, and down.
-    links: dict[int, dict[str, int]] = field(default_factory=dict)
-    # Why the output is incomplete.
-    errors: list[Message] = field(default_factory=list)
-
-    def of_card(self, gpu: int) -> list[Subtest]:
-        """One for each subtest: the worst, where there are several."""
-        own = (one for one in self.results if one.gpu in (None, gpu))
-        return list({one.key: one for one in sorted(own, key=lambda one: _STATUSES.index(one.status))}.values())
-
-
-def untested(results: list[Subtest], level: int = 1) -> list[str]:
-    """The hardware tests that were skipped, or that this level should have run."""
-    skipped = {one.key for one in results if one.status == "Skip"}
-    absent = {key for key, first in _HARDWARE_TESTS.items() if first <= level} - {one.key for one in results}
-    return [key for key in _HARDWARE_TESTS if key in skipped | absent]
+_HEADING = re.compile(r"\|\s*Diagnostic\s*\|\s*Result")
+_REMARK = r"(Warning|Error|Info)\b(?! [A-Z][a-z])"
+_A_ROW = re.compile(
+    rf"^[ \t]{{0,20}}\|(?: {_REMARK}[^|\n]{{0,60}}\||[^|\n]{{1,80}}\| (?:GPU ?\d+: )?{_STATUS}\b)", re.MULTILINE
+)
+# For the rows of a fragment that begins below their subtest's name.
+_UNNAMED = "a subtest"
+_MOST_ERRORS, _LONGEST_ERROR = 16, 4000
 
 
 def read_dcgmi(text: str) -> DcgmReport:
-    report, text = DcgmReport(), without_colours(text)
+    report, text = DcgmReport(), plain_output(text)
     if re.search(r'"DCGM (GPU )?Diagnostic"', text):
         _read_json(report, text)
-    elif re.search(r"\|\s*Diagnostic\s*\|\s*Result", text):
+    elif _HEADING.search(text) or _A_ROW.search(text):
         _read_table(report, text)
-    elif "NvLink Link Status" in text:
+    elif "NvLink Link Status" in text or re.search(r"\bgpuId \d+:", text):
         _read_links(report, text)
-    # DCGM passes a card on which it could not run the subtest, and says so only in a warning.
-    untried = {f"{one.name}: {one.message}": None for one in report.results if one.status == "Pass" and one.message}
-    report.errors += (msg("no evidence: {why}", why=why) for why in untried)
     report.errors += map(Message, re.findall(r"^[ \t]*(Error: .*\S)", text, re.MULTILINE))
     if not (report.results or report.links or report.errors):
         report.errors.append(msg("no result table found"))
@@ -77,18 +38,25 @@ def read_dcgmi(text: str) -> DcgmReport:
 
 
 def parse_dcgmi(text: str) -> tuple[dict[str, Any], bool]:
-    report, problems = read_dcgmi(text), []
-    for one in (one for one in report.results if one.status == "Fail"):
-        where = "" if one.gpu is None else f" on GPU {one.gpu}"
-        problems.append(f"{one.name} failed{where}" + (f": {one.message}" if one.message else ""))
+    report = read_dcgmi(text)
+    found = grouped((one.finding, one) for one in report.results)
+    problems = [_described(one, "failed") for one in found.get("failed", ())]
+    for one in sorted(found.get("no evidence", ()), key=lambda one: one.follows_another):
+        problems.append("no evidence: " + _described(one, "failed" if one.category == DEPLOYMENT else "gave no result"))
     problems += [f"GPU {gpu} has {links['down']} NVLinks down" for gpu, links in report.links.items() if links["down"]]
     problems += [f"no evidence: {name} was skipped" for name in untested(report.results)] + report.errors
-    if not (problems or report.links or any(one.status != "Skip" for one in report.results)):
+    if not (problems or report.links or found.keys() - {"skipped"}):
         problems.append("no evidence: every subtest was skipped")
     if not problems and report.links and not any(links["up"] for links in report.links.values()):
         problems.append("no evidence: no NVLink is up")
-    read = {"version": report.version, "results": list(map(asdict, report.results)), "links": report.links}
-    return read | {"problems": problems}, not problems
+    keys = ("category", "name", "gpu", "status", "message", "finding")
+    results = [{key: getattr(one, key) for key in keys} for one in report.results]
+    return {"version": report.version, "results": results, "links": report.links, "problems": problems}, not problems
+
+
+def _described(one: Subtest, what: str) -> str:
+    where = "" if one.gpu is None else f" on GPU {one.gpu}"
+    return f"{one.name} {what}{where}" + (f": {one.message}" if one.message else "")
 
 
 def read_discovery(text: str) -> dict[str, int]:
@@ -106,8 +74,8 @@ def _read_json(report: DcgmReport, text: str) -> None:
         report.errors += [Message(root["runtime_error"])] if "runtime_error" in root else []
         for category in root.get("test_categories") or ():
             for test in category["tests"]:
-                report.results += _json_results(category["category"], test)
-    except (ValueError, LookupError, TypeError, AttributeError):
+                report.results += _with_followers(_json_results(category["category"], test))
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
         report.errors.append(msg("the JSON is cut off, or not of a known form"))
 
 
@@ -116,16 +84,31 @@ def _json_results(category: str, test: dict[str, Any]) -> list[Subtest]:
     for result in test.get("results") or ():
         if result.get("entity_group", "GPU") == "GPU":
             ids = next((result[key] for key in ("entity_id", "gpu_id", "gpu_ids") if key in result), "")
-            found += _for_cards(Subtest(category, name, None, _status(result["status"]), _message(result)), str(ids))
+            found += _for_cards(Subtest(category, name, None, _status(result["status"]), _errors(result)), str(ids))
     if summary := test.get("test_summary"):
-        return _with_summary(found, Subtest(category, name, None, _status(summary["status"]), _message(summary)))
+        return _with_summary(found, Subtest(category, name, None, _status(summary["status"]), _errors(summary)))
     return found
 
 
 def _with_summary(of_cards: list[Subtest], summary: Subtest) -> list[Subtest]:
     """It stands for every card only where no card's own result accounts for it."""
-    accounted = summary.status in ("Pass", "Skip", *(one.status for one in of_cards))
+    if summary.status in ("Pass", "Skip"):
+        accounted = not summary.errors or any(one.errors for one in of_cards)
+    else:
+        accounted = summary.status in (one.status for one in of_cards)
+    if accounted and summary.errors and not any(one.errors for one in of_cards):
+        return [replace(one, errors=summary.errors) if one.status == summary.status else one for one in of_cards] or [
+            summary
+        ]
     return of_cards if of_cards and accounted else [*of_cards, summary]
+
+
+def _with_followers(results: list[Subtest]) -> list[Subtest]:
+    """Of one subtest. One card's error can mark them all Fail."""
+    told = [one for one in results if one.status == "Fail" and one.errors]
+    if told and (told[0].category == DEPLOYMENT or all(one.finding != "failed" for one in told)):
+        return [replace(one, follows_another=one.status == "Fail" and not one.errors) for one in results]
+    return results
 
 
 def _status(text: str) -> str:
@@ -134,16 +117,19 @@ def _status(text: str) -> str:
     return status
 
 
-def _message(result: dict[str, Any]) -> str:
+def _errors(result: dict[str, Any]) -> tuple[DcgmError, ...]:
     warnings = result.get("warnings") or []
-    listed = warnings if isinstance(warnings, list) else [warnings]
-    texts = (one["warning"] if isinstance(one, dict) else one for one in listed)
-    return _joined(texts)
+    listed = (
+        one if isinstance(one, dict) else {"warning": one}
+        for one in (warnings if isinstance(warnings, list) else [warnings])
+    )
+    keys = ("error_id", "error_category", "error_severity")
+    return _kept(DcgmError(one["warning"], *(one.get(key) and int(one[key]) for key in keys)) for one in listed)
 
 
-def _joined(texts: Iterable[str]) -> str:
-    """Shortened, since each card's result holds a copy. evidence/dcgmi.txt has the whole."""
-    return " ".join(" ".join(texts).split())[:_LONGEST_MESSAGE]
+def _kept(errors: Iterable[DcgmError]) -> tuple[DcgmError, ...]:
+    tidy = (replace(error, text=" ".join(error.text.split())[:_LONGEST_ERROR]) for error in errors)
+    return tuple(dict.fromkeys(error for error in tidy if error.text or error.id))[:_MOST_ERRORS]
 
 
 def _for_cards(result: Subtest, ids: str) -> list[Subtest]:
@@ -162,20 +148,23 @@ def _read_table(report: DcgmReport, text: str) -> None:
             category, closed = heading[1], False
         elif re.fullmatch(r"\+-+\+-+\+", line):
             closed = bool(tests)
-        elif category and (row := re.fullmatch(r"\|([^|]*)\| ?(.*)\|", line)):
+        elif not (closed or _HEADING.match(line)) and (row := re.fullmatch(r"\|([^|]*)\| ?(.*)\|", line)):
             label = row[1].strip()
-            if category == "Metadata":
+            if category == "Metadata" or label.endswith((" Version", " Detected")):
                 report.version = row[2].strip() if label == "DCGM Version" else report.version
-            elif label and not re.match(r"(Warning|Error|Info)\b(?! [A-Z][a-z])", label):
+            elif label and not re.match(_REMARK, label):
                 tests.append((category, label, [["", row[2]]]))
             elif tests:
                 tests[-1][2].append([label, row[2]])
+            elif label or re.search(_STATUS, row[2]):
+                tests.append((category, _UNNAMED, [[label, row[2]]]))
         elif tests and not closed and line:
             report.errors.append(msg("a row cannot be read: {row}", row=line[:200]))
     for category, name, rows in tests:
         if not (results := _table_results(category, name, rows)):
             report.errors.append(msg("the result of {subtest} cannot be read", subtest=name))
-        report.results += results
+        report.results += _with_followers(results)
+    report.errors += [] if _HEADING.search(text) else [msg("the table is not whole: its heading is missing")]
     report.errors += [] if closed else [msg("the table stops before its closing line")]
 
 
@@ -193,21 +182,40 @@ def _table_results(category: str, name: str, rows: list[list[str]]) -> list[Subt
         elif cell.strip() and not re.fullmatch(r"\w+: (Pass|Skip)", cell.strip()):
             return []
     messages = [(label, _unwrapped(lines)) for label, *lines in remarks if not label.startswith("Info")]
-    named = grouped(
-        (gpu, text) for label, text in messages for gpu in set(re.findall(r"GPU ?(\d*)\b", f"{label} {text}"))
+    if name == _UNNAMED and messages and not statuses:
+        statuses = [("Fail", "")]
+    # By the card that its label names, or else its text; under None where neither does.
+    errors = grouped(
+        (gpu, DcgmError(text)) for label, text in messages for gpu in _named(label) or _named(text) or [None]
     )
-    of_card = {gpu: _joined(texts) for gpu, texts in named.items()}
-    results, of_all = [], _joined(text for _, text in messages)
     all_pass = all(status == "Pass" for status, _ in statuses)
+    results = []
     for status, ids in statuses:
-        # Beside a result that is no pass, the warnings are that result's.
-        message = of_card.get(ids.strip(), of_all) if status != "Pass" or all_pass else ""
-        results.append(_for_cards(Subtest(category, name, None, _status(status), message), ids))
-    flat = [one for each in results for one in each]
+        for one in _for_cards(Subtest(category, name, None, _status(status)), ids):
+            own_errors = [*errors.get(one.gpu, ()), *errors.get(None, ())]
+            if one.gpu is None:
+                own_errors = [DcgmError(text) for _, text in messages]
+            elif status == "Pass" and not all_pass:
+                # Beside a result that is no pass, only a warning under this card's own label is not that result's.
+                own_errors = [DcgmError(text) for label, text in messages if one.gpu in _named(label)]
+            results.append(replace(one, errors=_kept(own_errors)))
     # From version 4 the first row sums up those of the cards.
     if len(statuses) > 1 and not statuses[0][1]:
-        return _with_summary(flat[len(results[0]) :], replace(results[0][0], gpu=None))
-    return flat
+        return _with_summary(results[1:], results[0])
+    return [own for one in results for own in ([one] if one.gpu is not None else _by_named_card(one))]
+
+
+def _by_named_card(result: Subtest) -> list[Subtest]:
+    """For a row that lists no card. Each error is that of the cards that it names."""
+    named = grouped((gpu, error) for error in result.errors for gpu in _named(error.text) or [None])
+    own = [replace(result, gpu=gpu, errors=tuple(errors)) for gpu, errors in named.items()]
+    if result.status in ("Warn", "Fail") or None in named:
+        return own or [result]
+    return [replace(result, errors=()), *own]
+
+
+def _named(text: str) -> list[int | None]:
+    return list(dict.fromkeys(map(int, re.findall(r"\bGPU:? ?(\d{1,4})\b", text))))
 
 
 def _unwrapped(lines: list[str]) -> str:
@@ -222,4 +230,5 @@ def _read_links(report: DcgmReport, text: str) -> None:
             report.links[int(gpu)] = {"up": states.count("U"), "down": states.count("D")}
         else:
             report.errors.append(msg("a row cannot be read: {row}", row=states[:200]))
+    report.errors += [] if "NvLink Link Status" in text else [msg("the table is not whole: its heading is missing")]
     report.errors += [] if "Key:" in text else [msg("the output stops before its closing line")]

@@ -5,11 +5,12 @@ from typing import Annotated
 
 from pydantic import Field, StrictInt
 
-from pytest_gpuaccept.core import Action, advise, msg
+from pytest_gpuaccept.core import msg
 from pytest_gpuaccept.core.group import Check, Group
 from pytest_gpuaccept.core.metric import Metric
 from pytest_gpuaccept.core.settings import ByLevel, Seconds, Table, by_level
 from pytest_gpuaccept.groups.dcgm.dcgmi import parse_dcgmi
+from pytest_gpuaccept.groups.dcgm.errors import FOLLOW_DCGM, SEND_THE_OUTPUT
 
 
 class DcgmLevels(ByLevel[Annotated[StrictInt, Field(ge=1, le=4)]]):
@@ -22,16 +23,15 @@ class Dcgm(Table):
     allowance: Seconds = 3 * 3600
 
 
-_SEND_THE_OUTPUT = advise(Action.INSPECT, "Read evidence/dcgmi.txt, and send it to the vendor.")
-_metric = partial(Metric, group="dcgm", better="lower", symptom="dcgm", advice=_SEND_THE_OUTPUT, built_in="zero")
+_metric = partial(Metric, group="dcgm", better="lower", symptom="dcgm", advice=SEND_THE_OUTPUT, built_in="zero")
 
 # fmt: off
 GROUP = Group(
     "dcgm",
     metrics=[
         _metric("dcgm.failed", "", msg("1 if the subtest that `method` names failed on the card; unknown if it was skipped"), check="test_dcgm", headline=True),
-        _metric("dcgm.setup_failed", "", msg("The same, for a subtest of the host's software and settings"), kind="evidence", symptom="dcgm_setup",
-                advice=advise(Action.FIX_SETUP, "Do as DCGM's message says, and run again.")),
+        _metric("dcgm.setup_failed", "", msg("The same, where the cause is the host's software, a setting or DCGM itself"), kind="evidence", symptom="dcgm_setup",
+                advice=FOLLOW_DCGM),
         _metric("dcgm.warned", "", msg("1 if the subtest only warned"), built_in="warn-zero", witness="dcgm.setup_failed"),
     ],
     # DCGM skips the subtests that follow a failure.

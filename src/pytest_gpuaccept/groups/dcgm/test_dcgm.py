@@ -1,14 +1,19 @@
 """What does NVIDIA's own diagnostic find?"""
 
+from contextlib import ExitStack
+
 import pytest
 
-from pytest_gpuaccept.core import Action, Fault, NotApplicable, advise, missing_evidence, msg
-from pytest_gpuaccept.groups.dcgm.dcgmi import DcgmReport, read_dcgmi, read_discovery, untested
+from pytest_gpuaccept.core import Action, Fault, Message, NotApplicable, advise, missing_evidence, msg
+from pytest_gpuaccept.core.record import EventCount
+from pytest_gpuaccept.groups.dcgm.dcgmi import read_dcgmi, read_discovery
+from pytest_gpuaccept.groups.dcgm.results import DcgmReport, untested
 from pytest_gpuaccept.groups.dcgm.spec import Dcgm
-from pytest_gpuaccept.runtime.api import Gpu, Judge, Loads, Node, Programs
+from pytest_gpuaccept.runtime.api import Gpu, Judge, Loads, Node, Programs, Reading
 from pytest_gpuaccept.system.program import Runner, need_program
 from pytest_gpuaccept.workers.clock import Span
 
+_EUD, _EUD_LEVEL = "usr/share/nvidia/diagnostic", 3
 _START_THE_ENGINE = advise(
     Action.FIX_SETUP, "Read evidence/dcgmi.txt. If the host engine is down, run `systemctl start nvidia-dcgm`."
 )
@@ -27,16 +32,22 @@ def test_dcgm(gpu: Gpu, node: Node, request: pytest.FixtureRequest, loads: Loads
     results = report.of_card(ids[gpu.name])
     for one in results:
         metric = "dcgm.setup_failed" if one.is_setup else "dcgm.failed"
-        detail = f"{one.name}: {one.message}" if one.message else one.name
-        judge(metric, None if one.status == "Skip" else one.status == "Fail", on=gpu, method=one.name, detail=detail)
-        if one.status == "Warn":
+        detail = Message(f"{one.name}: {one.message}" if one.message else one.name)
+        if one.follows_another:
+            detail = msg("{subtest}: it stopped at another card's error", subtest=one.name)
+        failed = None if one.finding == "skipped" else one.finding in ("failed", "no evidence")
+        events = [
+            EventCount(source="DCGM", code=error.id, remedy=one.remedy) for error in one.errors if not one.is_setup
+        ]
+        judge.readings([Reading(metric, gpu.name, failed, detail, events=events or None)], method=one.name)
+        if one.finding == "warned":
             judge("dcgm.warned", 1, on=gpu, method=one.name, detail=detail)
     remedy = advise(Action.FIX_SETUP, "Read evidence/dcgmi.txt: this version of DCGM may not support the card.")
     if missing := untested(results, node.profile.workload.of(Dcgm).level.at(node.level)):
         raise missing_evidence("dcgm_skipped", msg("DCGM did not run {subtests}", subtests=missing), remedy)
     if all(one.status == "Skip" for one in results):
         raise missing_evidence("dcgm_skipped", msg("DCGM did not run any subtest"), remedy)
-    if report.errors and not any(one.status == "Fail" for one in results):
+    if report.errors and not any(one.finding in ("failed", "no evidence") for one in results):
         raise missing_evidence("no_result", msg("DCGM's result is incomplete: {why}", why=report.errors[0]))
 
 
@@ -59,9 +70,15 @@ def diagnostic(node: Node, programs: Programs) -> tuple[DcgmReport, dict[str, in
     programs.free_cards()
     level = settings.level.at(node.level)
     command = [path, "diag", "-r", str(level), "-i", ",".join(map(str, ids.values())), "-j", *tool.args]
-    output = programs.run("dcgmi", command, devices, tool.env, works_for=settings.allowance * (level > 1))
+    with ExitStack() as unwatched:
+        # The extended diagnostic takes the cards from the driver, and one that we then read would seem lost.
+        for device in devices if level >= _EUD_LEVEL and (node.bus.sysroot / _EUD).is_dir() else ():
+            unwatched.enter_context(device.sensors.suspended())
+        output = programs.run("dcgmi", command, devices, tool.env, works_for=settings.allowance * (level > 1))
     report = read_dcgmi(f"{output.stdout}\n{output.stderr}")
-    if not any(result.status == "Fail" for result in report.results) and (report.errors or output.status):
+    if not any(one.finding == "failed" or one.status == "Fail" for one in report.results) and (
+        report.errors or output.status
+    ):
         why = report.errors[0] if report.errors else msg("{program} {ending}", program="dcgmi", ending=output.ending)
         message = msg("DCGM gave no result: {why}", why=why)
         raise missing_evidence("no_result" if report.results else "unsupported", message, _START_THE_ENGINE)

@@ -3,14 +3,17 @@
 import re
 from functools import partial
 
-from pytest_gpuaccept.core import Action, Message, advise, msg
+from pytest_gpuaccept.core import Action, Message, Problem, advise, msg, registry
 from pytest_gpuaccept.core.group import Diagnosis, Evidence, Rule, Symptoms
+from pytest_gpuaccept.core.load_metrics import KEEP_THE_LOG
 from pytest_gpuaccept.core.record import EventCount, Run
-from pytest_gpuaccept.evaluation.limits import evaluate_measurement
+from pytest_gpuaccept.evaluation.limits import evaluate_measurement, is_required
 
 _SLOW = ("speed", "team_speed", "straggler")
 _CONTENDED = (*_SLOW, "pair_speed", "per_clock", "link_speed", "busy", "warm", "little_memory", "out_of_memory")
 _CLOCKS = ("stress.clock_lowest", "load.clock_mean")
+# °C, far under any card's slowdown.
+_COOL = 45
 _RESEAT = advise(Action.RESEAT, "Reseat the card.")
 # How a record from before 0.3 words an event, and those that it took for faults of the memory.
 _OLD_EVENT = re.compile(r"(\w+)(?: XID)?(?: (\d+))?.*?(?:, at ([\w:.]+))?(?:, (\d+) times)?(?:, last on .*)?")
@@ -24,6 +27,17 @@ def review_resting_link(evidence: Evidence) -> None:
             could_be_better = link.reference is None or link.value < link.reference
             if could_be_better and evaluate_measurement(evidence.run, link)[1]:
                 evidence.needs_new_run[link.metric] = msg("the link was read only at rest")
+
+
+def review_log_gaps(evidence: Evidence) -> None:
+    """A log with a gap is judged as far as it goes, which is not enough for a profile that demands the log."""
+    run = evidence.run
+    of_the_log = (one for one in registry().metrics.values() if one.name.startswith("kernel_log."))
+    profiles = (run.profile, *run.card_profiles.values())
+    gaps = dict.fromkeys(m.detail for m in run.measurements if m.metric.endswith(".log_gaps") and m.value)
+    if gaps and any(is_required(run, profile, metric) for metric in of_the_log for profile in profiles):
+        message = msg("the profile demands the kernel log, which is not whole ({gaps:clauses})", gaps=list(gaps))
+        evidence.problems.append(Problem("evidence", "log_gap", message, KEEP_THE_LOG))
 
 
 def recover_events(run: Run) -> None:
@@ -60,6 +74,16 @@ def _link_errors(seen: Symptoms) -> Diagnosis | None:
     return Diagnosis(msg("{card}'s PCIe path shows errors ({metric} is {shown})", **params), _RESEAT)
 
 
+def _slowdown_while_cool(seen: Symptoms) -> Diagnosis | None:
+    """Some GB200s count seconds of it at under 30 °C. Whether they are sound is not known."""
+    peaks = [m.value for m in seen.measurements if re.fullmatch(r"load\.temp_\w+_peak", m.metric) and m.value]
+    if {m.metric for m in seen.failing("heat")} != {"growth.thermal_slowdown"} or max(peaks, default=_COOL) >= _COOL:
+        return None
+    params = {"card": seen.card.name, "time": seen.shown("growth.thermal_slowdown"), "max": max(peaks)}
+    text = msg("{card} counted {time} of thermal slowdown, though it never passed {max:g} °C", **params)
+    return Diagnosis(text, advise(Action.RETEST, "Run again, and ask the vendor about it if it recurs."))
+
+
 def _heat(seen: Symptoms) -> Diagnosis | None:
     if not (found := seen.failing("heat")):
         return None
@@ -92,6 +116,10 @@ def _lowered(setting: str, name: Message, seen: Symptoms) -> Diagnosis | None:
     found = seen.get(f"setting.{setting}", f"load.{setting}")
     if not (found and found.value and found.reference and found.value < found.reference):
         return None
+    # A site that caps its cards on purpose says so with a limit, and its floors allow for that.
+    stated = seen.run.profile_of(seen.card.name).limits.get(f"setting.{setting}")
+    if stated is not None and all(found.value >= (limit.min or 0) for limit in stated):
+        return None
     params = {"card": seen.card.name, "value": found.value, "default": found.reference, "unit": found.unit}
     text = msg("{card}'s {setting} is set to {value:unit}, under its default of {default:unit}", setting=name, **params)
     return Diagnosis(text, advise(Action.FIX_SETUP, "Restore the default {setting}.", setting=name))
@@ -110,7 +138,9 @@ def _xid(seen: Symptoms) -> Diagnosis | None:
     if not (found := [count for count in seen.failing("xid") if count.value]):
         return None
     remedy = advise(Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs.")
-    return Diagnosis(msg("{card} logged {events}", card=seen.card.name, events=found[0].detail), remedy)
+    return Diagnosis(
+        msg("{card} logged {events}", card=seen.card.name, events=found[0].detail), found[0].remedy or remedy
+    )
 
 
 _lowered_power = partial(_lowered, "power_limit", msg("power limit"))
@@ -118,11 +148,12 @@ _lowered_clock = partial(_lowered, "application_clock", msg("application clock")
 RULES = (
     Rule(30, "narrow_link", _narrow_link, {"link", "link_speed"}),
     Rule(40, "link_errors", _link_errors, {"link_errors", "wrong_copy", "link_speed"}),
+    Rule(75, "cool_slowdown", _slowdown_while_cool, {"heat", *_SLOW}, "evidence"),
     Rule(80, "heat", _heat, {"heat", "warm", "slowdown", *_SLOW}, "hardware"),
     Rule(90, "power_brake", _power_brake, {"brake", "slowdown", *_SLOW}, "hardware"),
     Rule(100, "other_process", _other_process, {"other_process", *_CONTENDED}, "evidence"),
-    Rule(110, "power_cap", _lowered_power, {"power_limit", *_SLOW}),
-    Rule(120, "clock_setting", _lowered_clock, {"clock_setting", *_SLOW}),
+    Rule(110, "power_cap", _lowered_power, {"power_limit", *_SLOW}, "evidence"),
+    Rule(120, "clock_setting", _lowered_clock, {"clock_setting", *_SLOW}, "evidence"),
     Rule(130, "low_clock", _low_clock, {"speed"}, "hardware"),
     Rule(150, "xid", _xid, {"xid", "crash"}),
 )

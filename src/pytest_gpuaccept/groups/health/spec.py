@@ -8,14 +8,17 @@ from pytest_gpuaccept.core import load_metrics as shared
 from pytest_gpuaccept.core.group import Check, Group
 from pytest_gpuaccept.core.metric import Fact, Metric, Noise
 from pytest_gpuaccept.core.spread import count_of_versions
-from pytest_gpuaccept.groups.health.causes import RULES, recover_events, review_resting_link
+from pytest_gpuaccept.groups.health.causes import RULES, recover_events, review_log_gaps, review_resting_link
 
 
 # fmt: off
 def _metrics() -> Iterator[Metric]:
     metric = partial(Metric, group="health", better="lower")
     idle = partial(metric, check="test_idle")
-    yield idle("idle.power", "W", msg("Power before any load"), symptom="busy", headline=True, advice=advise(Action.INSPECT, "Look for other users of the card."))
+    # No vendor states a limit, and a hidden process is the usual cause.
+    power = partial(idle, kind="evidence", symptom="busy", advice=advise(Action.INSPECT, "Look for other users of the card."))
+    yield power("idle.power", "W", msg("Power before any load"), headline=True)
+    yield power("idle.power_of_limit", "%", msg("That, over the card's default power limit"), since="0.4.0")
     for sensor, name in shared.SENSOR_NAMES.items():
         yield idle(f"idle.temp_{sensor}", "°C", msg("The {sensor} before any load", sensor=name), symptom="warm", headline=True, advice=shared.CHECK_COOLING)
     for reason, symptom in shared.THROTTLE_REASONS.items():
@@ -27,7 +30,7 @@ def _metrics() -> Iterator[Metric]:
     errors = partial(metric, check="test_memory_errors", symptom="memory", advice=shared.RESET_FOR_MEMORY)
     yield errors("ecc.uncorrected", "", msg("Uncorrected ECC errors since the driver loaded"), built_in="zero")
     yield errors("ecc.corrected", "", msg("Corrected ECC errors since the driver loaded"))
-    yield errors("ecc.uncorrected_lifetime", "", msg("Uncorrected ECC errors in the card's life"), headline=True)
+    yield errors("ecc.uncorrected_lifetime", "", msg("Uncorrected ECC errors in the card's life"), built_in="warn-zero", headline=True)
     yield errors("ecc.corrected_lifetime", "", msg("Corrected ECC errors in the card's life"), headline=True)
     yield errors("remap.corrected", "", msg("Rows remapped after corrected errors"))
     yield errors("remap.uncorrected", "", msg("Rows remapped after uncorrected errors"), built_in="warn-zero")
@@ -35,6 +38,12 @@ def _metrics() -> Iterator[Metric]:
     yield errors("remap.failed", "", msg("1 if a row could not be remapped"), built_in="zero")
     yield errors("retired.pages", "", msg("Memory pages retired, on cards that do not remap rows"), built_in="warn-zero")
     yield errors("retired.pending", "", msg("1 if a page waits for a reset to be retired"), built_in="zero")
+    flag = partial(errors, built_in="zero", since="0.4.0")
+    yield flag("repair.pending", "", msg("1 if a memory channel or a TPC waits for a reset to be repaired"))
+    yield flag("ecc.sram_threshold", "", msg("1 if the card's uncorrected SRAM errors have passed the vendor's threshold for its return"))
+    yield flag("ecc.unrepairable", "", msg("1 if the card has memory that cannot be repaired"))
+    yield flag("inforom.corrupt", "", msg("1 if the infoROM, which keeps the ECC history and the remapped rows, is corrupt"), symptom="inforom",
+               advice=advise(Action.REPLACE, "Have the vendor flash the infoROM again, or replace the card."))
 
     setting = partial(metric, check="test_settings", better="higher", built_in="reference")
     yield setting("setting.power_limit", "W", msg("The power limit, against the card's default"), symptom="power_limit")
@@ -44,6 +53,9 @@ def _metrics() -> Iterator[Metric]:
     yield link("pcie.width", "", msg("Lanes of the narrowest link from the card to the root, against the card's own maximum"))
     yield link("pcie.generation", "", msg("Generation of the slowest link from the card to the root, against the card's own maximum"))
     yield metric("pcie.replays", "", msg("PCIe replays since the last reset"), check="test_pcie_link", symptom="link_errors", headline=True)
+    c2c = partial(metric, check="test_pcie_link", symptom="c2c", since="0.4.0", advice=advise(Action.RESET, "Power the host off and on, and test again; have the vendor replace the board if it recurs."))
+    yield c2c("c2c.links_down", "", msg("C2C links to the processor that are down, on a card that has them"), built_in="zero")
+    yield c2c("c2c.rate", "GB/s", msg("The summed rate of those that are up"), better="higher")
 
     yield from shared.event_metrics("kernel_log", msg("since boot"), check="test_kernel_log", host_check="test_kernel_log_of_host", group="health")
     yield metric("firmware.versions", "", msg("Different VBIOS versions among cards of one model"), check="test_firmware", symptom="firmware",
@@ -75,8 +87,14 @@ GROUP = Group(
         "test_settings": Check(also_records=("mig_mode", "compute_mode", "persistence", "performance_level")),
         "test_pcie_link": Check(review=review_resting_link, light_load=True),
     },
-    noise={"setting.*": Noise(), "idle_throttle.sw_power_cap": None, "idle.power": Noise(0.4, 20)},
+    noise={
+        "setting.*": Noise(),
+        "idle_throttle.sw_power_cap": None,
+        "idle.power": Noise(0.4, 20),
+        "idle.power_of_limit": Noise(0.4, 5),
+    },
     cannot_run=("no_sensors",),
     rules=RULES,
+    review_run=review_log_gaps,
     upgrade=recover_events,
 )

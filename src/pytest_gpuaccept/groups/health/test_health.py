@@ -30,8 +30,10 @@ def test_host_setup(gpus: list[Gpu], node: Node, judge: Judge) -> None:
 
 def test_idle(gpu: Gpu, node: Node, judge: Judge) -> None:
     """Each card is cool, unthrottled and free."""
-    idle = gpu.device.health().idle
+    idle = (health := gpu.device.health()).idle
+    limit = gpu.card.default_power_limit or health.numbers.get("setting.power_limit")
     judge("idle.power", idle.power, on=gpu)
+    judge("idle.power_of_limit", 100 * idle.power / limit if idle.power and limit else None, on=gpu)
     for sensor in SENSORS:
         judge(f"idle.temp_{sensor}", getattr(idle, f"temp_{sensor}"), on=gpu)
     for reason in THROTTLE_REASONS:
@@ -65,7 +67,7 @@ def test_kernel_log(gpu: Gpu, node: Node, judge: Judge) -> None:
 
 
 def test_kernel_log_of_host(node: Node, judge: Judge) -> None:
-    """Nor any fault of an NVSwitch, of another PCIe device, or of a card that has since vanished."""
+    """Nor any fault of the host itself, an NVSwitch, another PCIe device, or a card that has since vanished."""
     _needs_the_log(node, judge)
     judge.readings(count_events("kernel_log", HOST, node.events.history.get(HOST, [])))
     if removed := node.events.of_removed_cards:
@@ -91,6 +93,8 @@ def test_pcie_link(gpu: Gpu, node: Node, loads: Loads, judge: Judge) -> None:
     if health := gpu.device.sensors.health:
         judge.readings(_readings_for("test_pcie_link", gpu, health))
     at_rest = list(link_state(gpu.card, gpu.device.links()))
+    if gpu.card.has_c2c and health and health.numbers.get("c2c.links_down") is None:
+        judge.note(msg("The driver does not report the state of the C2C links."))
     if all(reading.value is None for reading in at_rest):
         raise Unavailable(msg("neither the driver nor sysfs reports the state of the link"))
     # A resting link slows down to save power, so only a link under load can fail.

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pytest_gpuaccept.core import NO_MESSAGE, msg
-from pytest_gpuaccept.core.text import without_colours
+from pytest_gpuaccept.core.line_prefixes import plain_output
 
 # With its line end, so that a row which it broke into comes together again.
 _DEBUG_LINE = re.compile(r"(?:\[[\d :.-]+\] )?[A-Za-z][\w.-]{0,127}:\d+:\d+ \[\d+\] (?:\S+ )?NCCL (?:INFO|TRACE).*\n?")
@@ -78,7 +78,7 @@ def read_nccl_tests(text: str) -> list[Sweep]:
     sweeps: list[Sweep] = []
     columns: list[str] = []
     openings: set[str] = set()
-    for ended in _DEBUG_LINE.sub("", without_colours(text)).splitlines(keepends=True):
+    for ended in _DEBUG_LINE.sub("", plain_output(text)).splitlines(keepends=True):
         line = ended.strip()
         opening, heading = _OPENING.match(line), _HEADING.match(line)
         if not (sweeps or opening or heading or _ROW.match(line) or _FAILURE.search(line)):

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from pytest_gpuaccept.core import MIB, Action, Problem, Result, advise, msg, parse_quantity
 from pytest_gpuaccept.core.group import Check, Evidence, Group
+from pytest_gpuaccept.core.line_prefixes import OfOneJob
 from pytest_gpuaccept.core.metric import CHECK_COLLECTIVES, CORRUPTED_BETWEEN_CARDS, Metric, Noise
 from pytest_gpuaccept.core.record import WHOLE_RUN
 from pytest_gpuaccept.core.settings import Count, Counts, Table, by_level
@@ -122,7 +123,7 @@ GROUP = Group(
     },
     settings={"nccl": Collectives},
     tools=("nccl-tests",),
-    parsers={"nccl-tests": parse_nccl_tests},
+    parsers={"nccl-tests": OfOneJob(parse_nccl_tests)},
     noise={"nccl_deviation.*": None, "nccl*": Noise(0.15)},
     review_run=_require_other_hosts,
 )

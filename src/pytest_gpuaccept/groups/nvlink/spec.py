@@ -25,11 +25,14 @@ def _metrics() -> Iterator[Metric]:
     yield state("nvlink.active", "", msg("Active NVLink or xGMI links, against `expect.links` or else the most that a like card has"),
                 symptom="link_down", expect=Expected("links", Count, lambda count: (count, None)))
     yield state("nvlink.speed", "GB/s", msg("The slowest active link, against the fastest of like cards"), symptom="slow_link")
+    yield metric("nvlink.down", "", msg("xGMI links that amd-smi shows as down, and not as disabled"), symptom="link_down", built_in="zero", since="0.4.0")
     yield metric("nvlink.degraded", "", msg("1 if the fabric says that the card's bandwidth is degraded"), symptom="slow_link", built_in="zero")
     yield metric("nvlink.errors", "", msg("Errors that the links corrected, since the driver loaded"), headline=True)
     yield metric("nvlink.recoveries", "", msg("Times that a link had to recover, or could not correct an error, since the driver loaded"), built_in="warn-zero")
     growth = partial(metric, group="", check=EVERY_LOAD)
     yield growth("growth.nvlink_errors", "", msg("New errors that NVLink or xGMI corrected"), built_in="warn-zero")
+    yield growth("growth.nvlink_error_rate", "/s", msg("Those for each second of the load"), rate_of="growth.nvlink_errors", since="0.4.0")
+    yield growth("growth.nvlink_replays", "", msg("New NVLink replays; from Blackwell on, symbol, receive, packet and integrity errors"), built_in="zero", since="0.4.0")
     yield growth("growth.nvlink_recoveries", "", msg("New recoveries and uncorrected errors of NVLink or xGMI"), built_in="zero")
     yield growth("growth.nvlink_lost", "", msg("NVLink or xGMI links that went down"), symptom="link_down", built_in="zero")
 # fmt: on

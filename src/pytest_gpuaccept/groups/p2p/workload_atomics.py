@@ -15,8 +15,8 @@ from pytest_gpuaccept.workloads.device import WorkerDevice, current, seconds_bet
 _BLOCKS, _THREADS, _ADDS = 8, 128, 512
 # CU_POINTER_ATTRIBUTE_DEVICE_POINTER in cuda.h.
 _DEVICE_POINTER = 3
-# Invalid value; no binary for the card; no peer access; PTX that it cannot take, or no compiler for it; not supported.
-_REFUSALS = (1, 209, 217, 218, 221, 222, 223, 801)
+# The driver has no compiler for PTX, or may not use it. Any other error is a failure: the pair does have peer access.
+_NO_COMPILER = (221, 223)
 # Thread n of every block adds to counter n. The driver compiles this itself.
 _KERNEL = b"""
 .version 6.0
@@ -63,7 +63,7 @@ def _add(adder: WorkerDevice, owner: WorkerDevice) -> tuple[float, int]:
         # Last, so that the driver's current context is this card's.
         adder.synchronize()
         # Fails unless this card can reach the address, which a kernel would find out by a page fault.
-        _call("cuPointerGetAttribute", byref(c_void_p()), _DEVICE_POINTER, address, refusals=_REFUSALS)
+        _call("cuPointerGetAttribute", byref(c_void_p()), _DEVICE_POINTER, address)
         _launch(adder, address, 1)
         start = adder.mark()
         _launch(adder, address, _ADDS)
@@ -80,13 +80,12 @@ def _launch(adder: WorkerDevice, address: c_void_p, adds: int) -> None:
 @cache
 def _kernel(_of_card: torch.device) -> c_void_p:
     module, function = c_void_p(), c_void_p()
-    _call("cuModuleLoadData", byref(module), _KERNEL, refusals=_REFUSALS)
+    _call("cuModuleLoadData", byref(module), _KERNEL, refusals=_NO_COMPILER)
     _call("cuModuleGetFunction", byref(function), module, b"add_ones")
     return function
 
 
 def _call(function: str, *args: object, refusals: Container[int] = ()) -> None:
-    """A sound machine may refuse to map the address, or to compile the kernel."""
     status = getattr(ctypes.CDLL("libcuda.so.1"), function)(*args)
     if status in refusals:
         reason = msg("the driver does not allow atomics here ({call} returned {code})", call=function, code=status)

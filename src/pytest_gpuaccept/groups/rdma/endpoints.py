@@ -11,7 +11,7 @@ from pydantic import Field, StrictInt
 from pytest_gpuaccept.core import Port, Unavailable, msg
 from pytest_gpuaccept.core.profile import Profile, Tool
 from pytest_gpuaccept.core.settings import Table
-from pytest_gpuaccept.groups.rdma.settings import Iterations, RdmaTest
+from pytest_gpuaccept.groups.rdma.settings import Iterations, QueuePairs, RdmaSite, RdmaTest
 from pytest_gpuaccept.system.pci import PciBus
 from pytest_gpuaccept.system.program import Background, Output, Runner, need_program
 
@@ -30,6 +30,7 @@ class Traffic(Table):
     test: RdmaTest
     size: Annotated[StrictInt, Field(ge=1, le=2**23)]
     iterations: Iterations
+    queue_pairs: QueuePairs = 1
 
 
 class GpuMemory(NamedTuple):
@@ -37,6 +38,8 @@ class GpuMemory(NamedTuple):
     flag: str
     # Under which the program sees just that card.
     env: Mapping[str, str]
+    # Registered as a DMA-BUF, which needs no peer-memory module.
+    dmabuf: bool = False
 
 
 class Endpoints:
@@ -73,21 +76,37 @@ class Endpoints:
             command.append(address)
         return Runner(tool).run(command, self._profile.workload.deadline, cpus=self._cpus(port))
 
-    def _perftest(self, traffic: Traffic, port: Port, number: int, gpu: GpuMemory | None) -> tuple[Tool, list[str]]:
-        tool = self._profile.site.tool("perftest")
-        program = f"ib_{traffic.test.removeprefix('gpu_')}"
-        path = need_program(program, "perftest", tool, msg("Install the package perftest"), suite=True)
+    def offers_dmabuf(self, test: RdmaTest, gpu: GpuMemory) -> bool:
+        return f"{gpu.flag}_dmabuf" in self._help[self._program(test)]
+
+    def _program(self, test: RdmaTest) -> str:
+        tool, name = self._profile.site.tool("perftest"), f"ib_{test.removeprefix('gpu_')}"
+        path = need_program(name, "perftest", tool, msg("Install the package perftest"), suite=True)
         if path not in self._help:
             self._help[path] = Runner(tool).run([path, "--help"], self._profile.workload.sensor_deadline).stdout
+        return path
+
+    def _perftest(self, traffic: Traffic, port: Port, number: int, gpu: GpuMemory | None) -> tuple[Tool, list[str]]:
+        tool, path = self._profile.site.tool("perftest"), self._program(traffic.test)
+        by_kind, is_bandwidth = self._profile.site.of(RdmaSite).rdma_args, traffic.test.endswith("_bw")
+        of_the_site = [
+            *tool.args,
+            *(by_kind.bandwidth if is_bandwidth else by_kind.latency),
+            *(by_kind.gpu if gpu else ()),
+        ]
         # -F: a CPU whose clock varies is no reason to refuse.
         command = [path, "-d", port.device, "-i", str(port.number), "-p", str(number), "-F"]
         command += ["-s", str(traffic.size), "-n", str(traffic.iterations)]
-        command += ["--report_gbits"] if traffic.test.endswith("_bw") else []
+        command += ["--report_gbits"] if is_bandwidth else []
+        # perftest refuses an option that is given twice.
+        if is_bandwidth and not any(arg.startswith(("-q", "--qp=")) or arg == "--qp" for arg in of_the_site):
+            command += ["-q", str(traffic.queue_pairs)]
         if gpu:
             if gpu.flag not in self._help[path]:
                 raise Unavailable(msg("this build of perftest has no {flag}", flag=gpu.flag))
-            tool, command = tool.model_copy(update={"env": {**tool.env, **gpu.env}}), [*command, f"{gpu.flag}=0"]
-        return tool, [*command, *tool.args]
+            tool, dmabuf = tool.model_copy(update={"env": {**tool.env, **gpu.env}}), f"{gpu.flag}_dmabuf"
+            command += [f"{gpu.flag}=0", *[dmabuf] * (gpu.dmabuf and dmabuf not in of_the_site)]
+        return tool, [*command, *of_the_site]
 
     def _ibping(self, port: Port, *flags: str) -> tuple[Tool, list[str]]:
         tool = self._profile.site.tool("ibping")

@@ -1,45 +1,34 @@
-"""Which RDMA ports a profile counts as the fabric, and what follows for a run that tested other ports."""
+"""Hold a run's RDMA ports against the fabric that its profile asks for, which may not be the one that it tested."""
 
-from collections import Counter
-from collections.abc import Sequence
+from packaging.version import Version
 
 from pytest_gpuaccept.core import Action, Message, Port, Problem, advise, join, msg
 from pytest_gpuaccept.core.group import Evidence
-from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Run
+from pytest_gpuaccept.groups.rdma.membership import fabric_of
 from pytest_gpuaccept.groups.rdma.settings import RdmaSite
 
 _CHECK_THE_NAMES = advise(Action.INSPECT, "Look at the adapters, and at site.rdma_ports.")
-
-
-def fabric_of(ports: Sequence[Port], profile: Profile) -> set[str]:
-    """By name. A port that is down or slow is suspected only while the count falls short without it."""
-    named, count, rate = profile.site.of(RdmaSite).rdma_ports, profile.expect.rdma_ports, profile.expect.rdma_rate or 0
-    chosen = [port for port in ports if port.active and (port.rate or 0) >= rate]
-    if named is not None:
-        chosen = [port for port in ports if any(map(port.is_named, named))]
-    elif count is None:
-        # With no count, only the rate separates the fabric from a slower management network.
-        boards = {port.board for port in chosen}
-        chosen = [port for port in ports if port.active and (port.board in boards or not boards)]
-    elif ports and len(chosen) < count:
-        ((usual, _),) = Counter(port.board for port in chosen or ports).most_common(1)
-        chosen += [port for port in ports if port.board == usual]
-    return {port.name for port in chosen}
+_NAME_THE_PORTS = advise(Action.FIX_SETUP, "Name the fabric's ports in site.rdma_ports.")
+# An earlier record does not say which cards a port is beside, which mostly settles the doubt.
+_PLACES_RECORDED = Version("0.4.0")
 
 
 def review_count(evidence: Evidence) -> None:
     if not evidence.measurements:
         return
     ports, profile = evidence.run.ports, evidence.run.profile
-    fabric = fabric_of(ports, profile)
-    states = ({"port": one, "state": str(one.state), "rate": one.rate or 0} for one in ports if one.name not in fabric)
-    others = join(msg("{port} is {state}, at {rate:g} Gb/s", **state) for state in states)
+    fabric, in_doubt = (found := fabric_of(ports, profile)).names, found.in_doubt
+    others = join(msg("{port} is {state}, at {rate:g} Gb/s", **_state(one)) for one in ports if one.name not in fabric)
     evidence.measurements = [m.replace(value=float(len(fabric)), detail=others) for m in evidence.measurements]
     named = profile.site.of(RdmaSite).rdma_ports or ()
     if absent := [name for name in named if not any(port.is_named(name) for port in ports)]:
         message = msg("there is no port {ports}", ports=absent)
         evidence.problems.append(Problem("evidence", "missing_port", message, _CHECK_THE_NAMES))
+    elif in_doubt and evidence.run.made_by >= _PLACES_RECORDED:
+        listed = [msg("{port} is {state}, at {rate:g} Gb/s", **_state(port)) for port in in_doubt]
+        message = msg("it is not clear which ports are the compute fabric ({ports:clauses})", ports=listed)
+        evidence.problems.append(Problem("evidence", "ambiguous_fabric", message, _NAME_THE_PORTS))
     elif not (fabric or profile.expect.rdma_ports):
         message = msg("no evidence: no RDMA port is active")
         evidence.problems.append(Problem("evidence", "unsupported", message, _CHECK_THE_NAMES))
@@ -47,7 +36,7 @@ def review_count(evidence: Evidence) -> None:
 
 
 def review_port(evidence: Evidence) -> None:
-    if evidence.case.port not in fabric_of(evidence.run.ports, evidence.run.profile):
+    if evidence.case.port not in fabric_of(evidence.run.ports, evidence.run.profile).names:
         evidence.ignored.add(evidence.case.port)
         evidence.problems, evidence.not_applicable = [], msg("the port is not in this profile's fabric")
 
@@ -63,7 +52,7 @@ def review_cross_node(evidence: Evidence) -> None:
 def review_run(evidence: Evidence) -> None:
     """For the last reading of the counters, and for a run that tested ports without counting them."""
     run = evidence.run
-    evidence.ignored |= {port.name for port in run.ports} - fabric_of(run.ports, run.profile)
+    evidence.ignored |= {port.name for port in run.ports} - fabric_of(run.ports, run.profile).names
     selected = {case.check for case in run.cases if case.selected and case.group == "rdma"}
     if selected and "test_port_count" not in selected:
         evidence.problems += _untested(run)
@@ -77,7 +66,7 @@ def upgrade(run: Run) -> None:
 
 
 def _untested(run: Run) -> list[Problem]:
-    fabric, named = fabric_of(run.ports, run.profile), run.profile.site.of(RdmaSite).rdma_ports
+    fabric, named = fabric_of(run.ports, run.profile).names, run.profile.site.of(RdmaSite).rdma_ports
     if not (ports := [port for port in run.ports if port.name in fabric and not port.in_fabric]):
         return []
     keys = ["site.rdma_ports"] if named else ["expect.rdma_ports", "expect.rdma_rate"]
@@ -87,3 +76,7 @@ def _untested(run: Run) -> list[Problem]:
 
 def _needs_new_run(message: Message) -> Problem:
     return Problem("evidence", "other_settings", message, advise(Action.RETEST, "Run again under this profile."))
+
+
+def _state(port: Port) -> dict[str, object]:
+    return {"port": port, "state": str(port.state), "rate": port.rate or 0}

@@ -1,7 +1,7 @@
 """The protocol between a cross-node test and `gpuaccept serve-rdma`. Each message is one line of JSON.
 
 The client requests one test on one port; the peer starts its server, and replies once that listens; the client
-reports when it is done; the peer replies with its server's output. Of a request, only two bounded numbers reach a
+reports when it is done; the peer replies with its server's output. Of a request, only three bounded numbers reach a
 command line.
 """
 
@@ -87,6 +87,9 @@ class PeerServer:
             client, request = self._waiting.popleft()
             try:
                 reply = self._run_test(client.connection, request)
+                # The client would take the failed transfer for a fault of its own port.
+                if reply.output and not ((port := self._port(request)) and port.active):
+                    reply = Reply(refusal=f"its port {request.port} went down")
             except (OSError, Fault, Unavailable) as error:
                 reply = Reply(refusal=str(error))
             self._answer(client, reply, f"{request.traffic.test} on {request.port}")
@@ -96,7 +99,9 @@ class PeerServer:
             try:
                 request = _Request.model_validate_json(client.line.partition(b"\n")[0])
             except ValidationError:
-                self._answer(client, Reply(refusal="the request cannot be read"))
+                self._answer(
+                    client, Reply(refusal="the request cannot be read; both hosts need one version of gpuaccept")
+                )
                 continue
             if len(self._waiting) < MOST_CLIENTS:
                 self._waiting.append((client, request))
@@ -104,11 +109,15 @@ class PeerServer:
                 self._answer(client, Reply(refusal=f"it is over the limit of {MOST_CLIENTS} waiting clients"))
         return bool(self._waiting)
 
+    def _port(self, request: _Request) -> Port | None:
+        return next((one for one in self._ports() if request.port in (one.name, one.device)), None)
+
     def _run_test(self, connection: socket.socket, request: _Request) -> Reply:
-        ports = self._ports()
-        port = next((one for one in ports if request.port in (one.name, one.device)), None)
+        ports, port = self._ports(), self._port(request)
         if port is None:
             return Reply(refusal=f"it has no such port{nearest_hint(request.port, map(str, ports))}")
+        if not port.active:
+            return Reply(refusal=f"its port {port} is {port.state}")
         number, server = self._local.serve(request.traffic, port, connection.getsockname()[0])
         with server:
             _send(connection, Reply(number=number or port.lid or 0, guids=[one.guid for one in ports if one.guid]))

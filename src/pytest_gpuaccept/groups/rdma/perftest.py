@@ -6,11 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pytest_gpuaccept.core import MIB, NO_MESSAGE, Message, msg
+from pytest_gpuaccept.core import MIB, NO_MESSAGE, Message, msg, with_asides
 from pytest_gpuaccept.core.input_limits import json_at
-from pytest_gpuaccept.core.text import without_colours
+from pytest_gpuaccept.core.line_prefixes import plain_output
 
-_BROKEN_TRANSFER = re.compile(r"Completion with error|Failed status \d+|syndrom")
+_BROKEN_TRANSFER = re.compile(r"Completion with error|Failed status[ -]|syndrom|\bccnt=\d")
+# Status 12, as perftest prints it before and from 2025.
+_RETRIES_RAN_OUT = re.compile(r"Failed status(?: 12|-[^()]{1,80}\(12\)):")
+# libibverbs says this of a provider that is absent, and carries on.
+_WARNING = re.compile(r"(?:libibverbs: )?Warning:")
 _FAILURE = re.compile(
     r"\b(Couldn't|Could not|Unable to|Failed|Did not detect|Invalid Command|"
     r"unrecognized option|Segmentation fault)|Port number \d+ state is",
@@ -42,18 +46,27 @@ class PerftestRun:
     rows: list[dict[str, float]] = field(default_factory=list)
     closed: bool = False
     errors: list[Message] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
 
     @property
     def broken_transfer(self) -> str:
         """The adapters connected, and a transfer then failed."""
         return "; ".join(error for error in self.errors if _BROKEN_TRANSFER.search(error))
 
+    @property
+    def never_answered(self) -> bool:
+        """Not one message got through."""
+        return (
+            bool(_RETRIES_RAN_OUT.search(why := self.broken_transfer) and re.search(r"\bccnt=0\b", why))
+            and not self.rows
+        )
+
     def why_incomplete(self) -> Message:
         if self.errors:
             first = self.errors[0]
             return msg("no evidence: {why}", why=first) if NO_DEVICE.search(first) else first
         if not self.rows:
-            return msg("no result table found")
+            return with_asides(msg("no result table found"), *self.warnings[:1])
         return NO_MESSAGE if self.closed else msg("the output stops before its closing line")
 
 
@@ -66,13 +79,15 @@ class Pings(NamedTuple):
 def read_perftest(text: str) -> PerftestRun:
     """The output of one end, or of both run into one file."""
     run, columns, of_a_server = PerftestRun(), list[str](), False
-    text = without_colours(text)
+    text = plain_output(text)
     if '"results"' in text:
         _read_json(run, text)
     for line in map(str.strip, text.splitlines()):
         cells = line.split()
         if line.startswith("#bytes"):
             columns, run.closed = _COLUMN.findall(line), False
+        elif _WARNING.match(line):
+            run.warnings.append(Message(line[:200]))
         elif _FAILURE.search(line) or _BROKEN_TRANSFER.search(line):
             run.errors.append(Message(line[:200]))
         elif columns and cells and cells[0].isdecimal():

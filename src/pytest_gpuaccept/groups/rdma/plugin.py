@@ -10,7 +10,7 @@ from pytest_gpuaccept.core import N_, PLAIN_NAME, Port, join, msg
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.groups.rdma.adapters import COUNTERS, Adapters
-from pytest_gpuaccept.groups.rdma.fabric import fabric_of
+from pytest_gpuaccept.groups.rdma.membership import fabric_of
 from pytest_gpuaccept.runtime.api import Node, Reading, Recorder
 from pytest_gpuaccept.runtime.vendor import Machine
 from pytest_gpuaccept.system.pci import PciBus
@@ -66,8 +66,8 @@ PORT_COUNTERS = pytest.StashKey[PortCounters]()
 
 
 def pytest_gpuaccept_discover(machine: Machine, profile: Profile, sysroot: Path) -> None:
-    machine.ports = Adapters(PciBus(sysroot)).ports()
-    fabric = fabric_of(machine.ports, profile)
+    machine.ports = Adapters(PciBus(sysroot)).ports(machine.cards)
+    fabric = fabric_of(machine.ports, profile).names
     for port in machine.ports:
         port.in_fabric = port.name in fabric
 

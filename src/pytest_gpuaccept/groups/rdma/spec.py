@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pytest_gpuaccept.core import Action, advise, msg
 from pytest_gpuaccept.core.group import Check, Group
+from pytest_gpuaccept.core.line_prefixes import OfOneJob
 from pytest_gpuaccept.core.metric import Expected, Fact, Metric, Noise
 from pytest_gpuaccept.core.settings import Count, in_unit
 from pytest_gpuaccept.evaluation.causes import by_most_basic
 from pytest_gpuaccept.groups.rdma import fabric
+from pytest_gpuaccept.groups.rdma.gpudirect import PATH_FACT, explain_by_path
 from pytest_gpuaccept.groups.rdma.perftest import parse_ibping, parse_perftest
-from pytest_gpuaccept.groups.rdma.settings import CROSS_NODE_CHECK, RDMA_TESTS, Rdma, RdmaSite
+from pytest_gpuaccept.groups.rdma.settings import CROSS_NODE_CHECK, RDMA_TESTS, GpuDirectPath, Rdma, RdmaSite
 
 # fmt: off
 _CABLE = advise(Action.INSPECT, "Look at the cable, the transceivers and the switch port.")
 _ADAPTER = advise(Action.INSPECT, "Look at the adapter's PCIe link, NUMA node and firmware, and at the BIOS's PCIe and IOMMU settings.")
 _FABRIC = advise(Action.INSPECT, "Look at the cable, the switch, PFC and ECN, and the peer's adapter.")
-_TRAFFIC_KEYS = ("workload.rdma.*", "site.tools.perftest.args")
+_TRAFFIC_KEYS = ("workload.rdma.*", "site.tools.perftest.args", "site.rdma_args.*")
 # The most basic first: it explains all else that fails on the same port.
 _SYMPTOMS = ("port_down", "port_rate", "flapping_link", "port_pcie", "port_errors", "slow_port")
 
@@ -33,6 +35,7 @@ def _metrics() -> Iterator[Metric]:
                expect=Expected("rdma_rate", Annotated[float, in_unit("Gb/s")], lambda rate: (rate, None)))
     yield port("rdma.pcie_of_rate", "%", msg("The slowest PCIe hop's rate, over the port's; at least 100%"), symptom="port_pcie", built_in="reference",
                advice=advise(Action.RESEAT, "Reseat the adapter, and look at its slot."))
+    yield port("rdma.bond_members_down", "", msg("Members of a bonded port that are down"), better="lower", symptom="port_down", built_in="zero", headline=False, since="0.4.0")
     growth = partial(metric, check="test_port_counters", better="lower", headline=False, symptom="port_errors")
     yield growth("rdma_growth.link_down", "", msg("Times that the link went down or had to recover, since the run began"), symptom="flapping_link", built_in="zero")
     yield growth("rdma_growth.errors", "", msg("New symbol, receive, integrity and overrun errors"), built_in="warn-zero")
@@ -61,6 +64,7 @@ GROUP = Group(
     facts=[
         Fact("rdma_link_layer", msg("InfiniBand or Ethernet"), "evidence", advise(Action.FIX_SETUP, "Set the adapter's link type with mlxconfig."),
              per="host", choices=("infiniband", "ethernet")),
+        Fact(PATH_FACT, msg("What stands between an adapter and its card"), "evidence", advise(Action.FIX_SETUP, "Look at ACS and the IOMMU."), per="host", choices=get_args(GpuDirectPath)),
         Fact("rdma_firmware", msg("The adapter's firmware version"), remedy=advise(Action.FIX_SETUP, "Have the vendor flash the expected version."), per="host"),
     ],
     checks={
@@ -74,9 +78,10 @@ GROUP = Group(
     settings={"rdma": Rdma},
     site=RdmaSite,
     tools=("perftest", "ibping", "ethtool"),
-    parsers={"perftest": parse_perftest, "ibping": parse_ibping},
+    parsers={"perftest": OfOneJob(parse_perftest), "ibping": parse_ibping},
     noise={"rdma_growth.pfc rdma_growth.ecn rdma_growth.cnp": None, "rdma.rate": Noise(0.01)},
-    cannot_run=("subnet_manager",),
+    cannot_run=("subnet_manager", "no_gpudirect", "ambiguous_fabric"),
+    explain=explain_by_path,
     attribute=lambda _, failures: by_most_basic(failures, _SYMPTOMS),
     review_run=fabric.review_run,
     upgrade=fabric.upgrade,

@@ -5,11 +5,14 @@ import pytest
 from pytest_gpuaccept.core import HOST, Action, Message, Port, advise, missing_evidence, msg
 from pytest_gpuaccept.groups.rdma.adapters import Adapters
 from pytest_gpuaccept.groups.rdma.plugin import PORT_COUNTERS
-from pytest_gpuaccept.groups.rdma.settings import RDMA_TESTS, RdmaTest
+from pytest_gpuaccept.groups.rdma.settings import RDMA_TESTS, RdmaSite, RdmaTest
 from pytest_gpuaccept.groups.rdma.traffic import RdmaTraffic
 from pytest_gpuaccept.runtime.api import Judge, Node, Reading
 
 pytestmark = pytest.mark.needs_cards
+_PLACES_HIDDEN = msg(
+    "The PCI bus shows no RDMA port beside a card, so a storage port may count as the fabric's. Set site.rdma_ports."
+)
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +25,11 @@ def test_port_count(node: Node, judge: Judge) -> None:
     if not node.ports and Adapters(node.bus).on_the_bus():
         remedy = advise(Action.FIX_SETUP, "Load the adapter's driver.")
         raise missing_evidence("unsupported", msg("no evidence: the RDMA adapter has no driver"), remedy)
-    judge("rdma.ports", sum(port.in_fabric for port in node.ports), on=HOST)
+    fabric = [port for port in node.ports if port.in_fabric]
+    judge("rdma.ports", len(fabric), on=HOST)
+    unnamed = node.profile.site.of(RdmaSite).rdma_ports is None
+    if fabric and unnamed and not any(port.beside for port in fabric) and any(card.is_gpu for card in node.cards):
+        judge.note(_PLACES_HIDDEN)
 
 
 def test_port(rdma_port: Port, node: Node, judge: Judge) -> None:
@@ -36,6 +43,9 @@ def test_port(rdma_port: Port, node: Node, judge: Judge) -> None:
     judge("rdma.rate", port.rate, on=port)
     if port.rate and (hop := Adapters(node.bus).slowest_hop(port)):
         judge.readings([Reading("rdma.pcie_of_rate", port.name, 100 * hop[0] / port.rate, hop[1], 100)])
+    if members := Adapters(node.bus).bond_members(port):
+        down = [name for name, is_up in members.items() if not is_up]
+        judge("rdma.bond_members_down", len(down), on=port, detail=", ".join(down))
     _require_active(port)
 
 
@@ -43,7 +53,7 @@ def test_port(rdma_port: Port, node: Node, judge: Judge) -> None:
 def test_loopback(rdma_port: Port, test: RdmaTest, rdma: RdmaTraffic, judge: Judge) -> None:
     """The adapter moves data to itself, through its PCIe link, fast enough."""
     _require_active(rdma_port)
-    for name, value in rdma.loopback(rdma_port, test).items():
+    for name, value in rdma.loopback(rdma_port, test, judge).items():
         judge(f"rdma_loopback.{name}", value, on=rdma_port)
 
 
@@ -51,7 +61,7 @@ def test_loopback(rdma_port: Port, test: RdmaTest, rdma: RdmaTraffic, judge: Jud
 def test_cross_node(rdma_port: Port, test: RdmaTest, rdma: RdmaTraffic, judge: Judge) -> None:
     """And to another host, through its cable and the switch."""
     _require_active(rdma_port)
-    for name, value in rdma.cross_node(rdma_port, test).items():
+    for name, value in rdma.cross_node(rdma_port, test, judge).items():
         judge(f"rdma_peer.{name}", value, on=rdma_port)
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from pytest_gpuaccept.core.text import without_colours
+from pytest_gpuaccept.core.line_prefixes import plain_output
 
 _NUMBER = r"(\d{1,20}(?:\.\d+)?(?:e[-+]?\d\d?)?)"
 _FAULT = re.compile(r"\bINVALID\b|Result\s*[=:]\s*FAILED")
@@ -29,7 +29,7 @@ def parse_hpcg(text: str) -> tuple[dict[str, Any], bool]:
 
 
 def read_hpcg(text: str) -> HpcgResult:
-    text = without_colours(text)
+    text = plain_output(text)
 
     def number(pattern: str) -> float | None:
         # A number at the very end may have been cut.

@@ -9,6 +9,7 @@ from pydantic import Field, StrictInt
 
 from pytest_gpuaccept.core import Result, msg
 from pytest_gpuaccept.core.group import Check, Group
+from pytest_gpuaccept.core.line_prefixes import OfOneJob
 from pytest_gpuaccept.core.metric import CHECK_COLLECTIVES, CORRUPTED_BETWEEN_CARDS, Metric
 from pytest_gpuaccept.core.settings import Durations, Table, by_level
 from pytest_gpuaccept.groups.scaling.hpcg import parse_hpcg
@@ -69,6 +70,6 @@ GROUP = Group(
     checks={"test_scaling": Check(settings=("workload.scaling.*", "site.tools.hpcg"))},
     settings={"scaling": Scaling},
     tools=("hpcg", "mpirun"),
-    parsers={"hpcg": parse_hpcg},
+    parsers={"hpcg": OfOneJob(parse_hpcg)},
     noise={"scaling.residual": None},
 )

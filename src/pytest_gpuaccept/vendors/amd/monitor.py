@@ -70,9 +70,9 @@ class AmdgpuMonitor(Monitor):
     def health(self) -> Health:
         values: Values = {}
         if smi := self._smi:
-            for report in (smi.identity, smi.sensors.first.report, smi.counters.first.report):
+            for report in (smi.identity, smi.sensors.first.report, smi.counters.first.report, smi.links.first.report):
                 values |= self._plausible(self._reported(report), smi.name)
-        values |= self._read(ALL_FILES)
+        values = _with_deferred(values | self._read(ALL_FILES))
         self._holders = self._find_holders(values)
         thresholds = {f"stress.temp_{sensor}": values.get(f"slowdown_temp_{sensor}") for sensor in SENSORS}
         return Health(
@@ -99,10 +99,12 @@ class AmdgpuMonitor(Monitor):
         if self._smi:
             poll = self._poll_for(self._smi.counters, (*_COUNTERS, "throttle_ticks"), values)
             self._count_slowdowns(poll)
-            values = self._reported(poll.report) | values
+            links = self._poll_for(self._smi.links, ("xgmi_links_up",), {})
+            values = self._reported(poll.report) | self._reported(links.report) | values
+        values = _with_deferred(values)
         totals = {f"growth.{name}": values.get(name) for name in _COUNTERS} | dict(self._slowed)
         totals |= {f"growth.nvlink_{name}": values.get(theirs) for name, theirs in _LINK_ERRORS.items()}
-        return totals | ({"growth.nvlink_lost": -values["xgmi_links"]} if "xgmi_links" in values else {})
+        return totals | ({"growth.nvlink_lost": -values["xgmi_links_up"]} if "xgmi_links_up" in values else {})
 
     def link(self) -> Link:
         """Only where sysfs is silent: the tool reports the level that the card asks for, not what was trained."""
@@ -115,6 +117,7 @@ class AmdgpuMonitor(Monitor):
     def catch_up(self, since: float) -> None:
         if self._smi and not self._smi.failure:
             self._smi.counters.catch_up(since)
+            self._smi.links.catch_up(since)
 
     def warnings(self) -> list[Message]:
         found = [
@@ -174,20 +177,23 @@ class AmdgpuMonitor(Monitor):
                 self._slowed[metric] = self._slowed.get(metric, 0.0) + share * seconds
 
     def _interconnect(self, values: Values) -> Interconnect | None:
-        """The compute driver's map is drawn once, at boot, so a count of live links overrules it."""
+        """The drivers' maps are drawn once, at boot. Only amd-smi's table shows a link that has dropped since."""
         peers = self.kfd.xgmi_peers() if self.kfd else []
         if not peers and self._smi:
             cards, reported = self._smi.identity.cards, values.get("links", {})
             peers = [(cards.get(index, {}).get("bus_id"), None) for index, kind in reported.items() if kind == "XGMI"]
         if not (peers or self.kfd or "xgmi_links" in values):
             return None
-        up = values.get("xgmi_links", len(peers))
+        up: int = values.get("xgmi_links", len(peers))
+        up = values.get("xgmi_links_up", up)
         # With fewer links up than the map has peers, nothing shows which is down.
         ends = [*peers, *[(None, None)] * up][:up] if up >= len(peers) else [(None, None)] * up
         rated = ((values.get("xgmi_link_rate", rate), end) for end, rate in ends)
         links = [CardLink(number, True, rate, end) for number, (rate, end) in enumerate(rated)]
         counts = {f"nvlink.{name}": values.get(theirs) for name, theirs in _LINK_ERRORS.items()}
-        return Interconnect("xgmi", links, counts)
+        links += [CardLink(up + number, False) for number in range(values.get("xgmi_links_down", 0))]
+        counts["nvlink.down"] = values.get("xgmi_links_down")
+        return Interconnect("xgmi", links, counts, is_live="xgmi_links_up" in values)
 
     def _find_holders(self, values: Values) -> frozenset[int]:
         total, used = values.get("memory_bytes"), values.get("memory_used_bytes")
@@ -203,3 +209,9 @@ class AmdgpuMonitor(Monitor):
         # Once our workers hold memory too, nothing distinguishes theirs from a newcomer's.
         readings = {name: values.get(name) for name in READINGS}
         return Sample(clock.now(), **readings, pids=self._holders or None, took=took)
+
+
+def _with_deferred(values: Values) -> Values:
+    """The driver leaves a poisoned word out of its uncorrected errors until something reads it."""
+    deferred = {part: values[f"{part}_deferred"] for part in ("ecc", "xgmi") if f"{part}_deferred" in values}
+    return values | {f"{part}_uncorrected": values.get(f"{part}_uncorrected", 0) + n for part, n in deferred.items()}

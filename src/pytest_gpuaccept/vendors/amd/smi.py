@@ -8,8 +8,8 @@ from typing import Any
 
 from pytest_gpuaccept.core.device import READINGS
 from pytest_gpuaccept.core.input_limits import json_at
+from pytest_gpuaccept.core.line_prefixes import plain_output
 from pytest_gpuaccept.core.plausibility import implausible
-from pytest_gpuaccept.core.text import without_colours
 from pytest_gpuaccept.vendors.amd.smi_labels import LONGEST_TEXT, Values, values_of
 
 # A card (None for the system as a whole), a label, and its text.
@@ -17,6 +17,7 @@ Entry = tuple[int | None, str, str]
 # The label of an entry whose text says why the output is not whole.
 _DAMAGE = "damage"
 _LINK_TO = "link to "
+_OF_A_BLOCK = re.compile(r"ecc_blocks?\.(\w{1,40})\.(correct|uncorrect|deferr)(?:able|ed)_count", re.IGNORECASE)
 
 _INDEX = re.compile(r"[0-9]{1,20}")
 _MOST_COLUMNS = 200
@@ -32,6 +33,8 @@ _INSIDE_A_CELL = re.compile(
 _BUSY_PERCENT = 10
 _SHOWS_A_FAULT = {
     "ecc_uncorrected": "uncorrected errors",
+    "ecc_deferred": "deferred errors",
+    "xgmi_uncorrected": "uncorrected errors on its xGMI links",
     "xgmi_links_down": "xGMI links down",
     "prochot_active": "a power brake",
     "socket_thermal_active": "thermal slowdown",
@@ -49,7 +52,9 @@ class SmiReport:
 
 
 def read_smi(text: str) -> SmiReport:
-    report, text = SmiReport(), without_colours(text)
+    report, text = SmiReport(), plain_output(text)
+    # By card and reading, each block's count. A card that is named is listed, even if nothing is known of it.
+    blocks: dict[tuple[int, str], dict[str, int]] = {}
     for index, label, value in (entry for layout in _LAYOUTS for entry in layout(text)):
         if index is None and label == _DAMAGE:
             report.damage.append(value)
@@ -58,8 +63,15 @@ def read_smi(text: str) -> SmiReport:
         elif label.startswith(_LINK_TO) and _INDEX.fullmatch(label.removeprefix(_LINK_TO)):
             links = report.cards.setdefault(index, {}).setdefault("links", {})
             links[int(label.removeprefix(_LINK_TO))] = value.upper()
-        elif values := values_of(label, value):
-            report.cards.setdefault(index, {}).update(values)
+        elif (block := _OF_A_BLOCK.fullmatch(label)) and _INDEX.fullmatch(value.strip()):
+            part = "xgmi" if block[1].lower() == "xgmi_wafl" else "ecc"
+            blocks.setdefault((index, f"{part}_{block[2].lower()}ed"), {})[block[1]] = int(value)
+        else:
+            report.cards.setdefault(index, {}).update(values_of(label, value))
+    for (index, name), counts in blocks.items():
+        # A total that is printed too has these in it.
+        own = report.cards.setdefault(index, {})
+        own[name] = max(own.get(name, 0), sum(counts.values()))
     for card in report.cards.values():
         if "links" in card:
             card.setdefault("xgmi_links", list(card["links"].values()).count("XGMI"))
@@ -71,6 +83,8 @@ def summarise(text: str) -> tuple[dict[str, Any], bool]:
     """For `gpuaccept parse`."""
     report, cards = read_smi(text), []
     problems = list(report.damage) if report.cards or report.damage else ["no GPU found in this output"]
+    if report.cards and not any(report.cards.values()):
+        problems.append("no evidence: no reading found of any GPU")
     for index, values in report.cards.items():
         discarded = implausible(values, at_work=values.get("busy", 0) >= _BUSY_PERCENT)
         card = {"index": index} | dict.fromkeys(READINGS) | values | dict.fromkeys(discarded)
@@ -150,9 +164,9 @@ def _link_matrix(text: str) -> Iterator[Entry]:
 def _ras_tables(text: str) -> Iterator[Entry]:
     _, *parts = re.split(rf"{_CARD}\[(\d{{1,20}})\]\s*:\s*RAS INFO", text)
     for card, table in zip(parts[::2], parts[1::2], strict=True):
-        if rows := re.findall(r"^[ \t]*\w+\s+ENABLED\s+(\d{1,20})\s+(\d{1,20})\s*$", table, re.MULTILINE):
-            for label, counts in zip(("ecc.correctable", "ecc.uncorrectable"), zip(*rows, strict=True), strict=True):
-                yield int(card), label, str(sum(map(int, counts)))
+        for block, *counts in re.findall(r"^[ \t]*(\w+)\s+ENABLED\s+(\d{1,20})\s+(\d{1,20})\s*$", table, re.MULTILINE):
+            for kind, count in zip(("correctable", "uncorrectable"), counts, strict=True):
+                yield int(card), f"ecc_blocks.{block}.{kind}_count", count
 
 
 def _xgmi_tables(text: str) -> Iterator[Entry]:
@@ -168,8 +182,37 @@ def _xgmi_tables(text: str) -> Iterator[Entry]:
         rf"^[ \t]*GPU(\d{{1,20}})\s+{address}((?: +[UDX]\b)+) *$", text, re.MULTILINE
     ):
         up[card] = states.count("U")
-        yield from ((int(card), "bdf", bus_id), (int(card), "xgmi links down", str(states.count("D"))))
+        yield int(card), "bdf", bus_id
+        yield from ((int(card), f"xgmi links {word}", str(states.count(word[0].upper()))) for word in ("up", "down"))
     yield from ((int(card), "xgmi links", str(count)) for card, count in up.items())
+
+
+def _overview(text: str) -> Iterator[Entry]:
+    """What amd-smi prints with no arguments: two lines to a card, of which the second has its index."""
+    if "GPU-Name" not in text:
+        return
+    for version in re.findall(r"amdgpu version: {1,9}(\d\S*)", text, re.IGNORECASE):
+        yield None, "driver.version", version
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+    for first, second in zip(rows, [*rows[1:], []], strict=True):
+        if not (len(first) == 2 and re.match(r"[0-9a-fA-F]{4}:\w\w:\w\w\.\d\b", first[0])):
+            continue
+        (bus_id, _, name), place = first[0].partition(" "), second[0].split() if len(second) == 2 else [""]
+        upper, lower = (_INSIDE_A_CELL.sub("", row[-1]).split() if row else [] for row in (first, second))
+        if not (place and _INDEX.fullmatch(place[0]) and (len(upper), len(lower)) == (4, 3)):
+            yield None, _DAMAGE, f"the rows of {bus_id} do not fit their heading"
+            continue
+        (power, limit), (used, total) = (_used_and_total(cell) for cell in (upper[3], lower[2]))
+        cells = {"bdf": bus_id, "asic.market_name": name, "compute partition": place[-1].partition("/")[0]}
+        cells |= {"mem_util": upper[0], "gpu_temp": upper[1], "ecc.uncorrectable": upper[2], "gfx_util": lower[0]}
+        cells |= {"power": power, "pwrcap": limit, "vram_used": used, "vram_total": total}
+        yield from ((int(place[0]), *cell) for cell in cells.items())
+
+
+def _used_and_total(cell: str) -> tuple[str, str]:
+    """Of 137/750W, whose unit stands once."""
+    both = re.fullmatch(r"(N/A|[\d.]{1,20})/(N/A|[\d.]{1,20})([A-Za-z]{0,3})", cell)
+    return (both[1] + both[3], both[2] + both[3]) if both else ("", "")
 
 
 def _indented(text: str) -> Iterator[Entry]:
@@ -216,6 +259,6 @@ def _banners(text: str) -> Iterator[Entry]:
 
 
 _LAYOUTS: tuple[Callable[[str], Iterator[Entry]], ...] = (
-    _labelled_lines, _card_objects, _comma_separated, _tables, _link_matrix, _ras_tables, _xgmi_tables, _indented,
-    _gpu_list, _banners,
+    _labelled_lines, _card_objects, _comma_separated, _tables, _link_matrix, _ras_tables, _xgmi_tables, _overview,
+    _indented, _gpu_list, _banners,
 )  # fmt: skip

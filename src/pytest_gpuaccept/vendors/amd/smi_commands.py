@@ -25,6 +25,8 @@ class SmiTool(NamedTuple):
     counters: Query
     # Asked for with every reading, so that a card which drops out cannot shift the others' numbers.
     address: str = ""
+    # The state of each xGMI link.
+    links: Query | None = None
 
 
 def _flags(text: str, before: str = "", after: str = "") -> Query:
@@ -46,7 +48,9 @@ AMD_SMI = SmiTool(
     "amd-smi",
     ("/opt/rocm/bin",),
     listing=_flags("", "list", "--json"),
-    identity=(_flags("", "static", "--json"), _flags("--mem-usage", "metric", "--json"), _flags("", "xgmi")),
+    identity=(_flags("", "static", "--json"), _flags("--mem-usage", "metric", "--json")),
     sensors=_flags("--usage, --power, --clock, --temperature", "metric", "--json"),
-    counters=_flags("--ecc, --pcie, --throttle", "metric", "--json"),
+    # Newer versions call --throttle --violation.
+    counters=_flags("--ecc, --ecc-blocks, --pcie, --throttle, --violation", "metric", "--json"),
+    links=_flags("", "xgmi"),
 )

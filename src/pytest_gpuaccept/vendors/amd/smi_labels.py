@@ -101,19 +101,20 @@ _LABELS: tuple[tuple[str, str, Reader], ...] = (
     ("pcie_replays", r"pcie replay count|pcie\.replay_count", _count),
     ("ecc_corrected", r"ecc\.(total_)?correctable(_count)?|" + _ERRORS.format("correct"), _count),
     ("ecc_uncorrected", r"ecc\.(total_)?uncorrectable(_count)?|" + _ERRORS.format("uncorrect"), _count),
-    ("ecc_deferred", r"ecc\.total_deferred_count", _count),
+    ("ecc_deferred", r"ecc\.(total_)?deferred_count", _count),
     ("xgmi_lane_rate", r"xgmi bit rate", _quantity(gb_s=1 / 8)),
     ("xgmi_link_rate", r"xgmi max bandwidth", _quantity(gb_s=1 / 8)),
     ("xgmi_links", r"xgmi links", _count),
+    ("xgmi_links_up", r"xgmi links up", _count),
     ("xgmi_links_down", r"xgmi links down", _count),
     ("throttle_status", r"power\.throttle_status", _text),
-    ("throttle_ticks", r"throttle\.accumulation_counter", _count),
+    ("throttle_ticks", r"(throttle|violation)\.accumulation_counter", _count),
     *(
         row
         for name, theirs in (("power_cap", "ppt"), ("prochot", "prochot"), ("socket_thermal", "socket_thermal"),
                              ("vr_thermal", "vr_thermal"), ("hbm_thermal", "hbm_thermal"))
-        for row in ((f"{name}_ticks", rf"throttle\.{theirs}_accumulated", _count),
-                    (f"{name}_active", rf"throttle\.{theirs}_violation_status", _active))
+        for row in ((f"{name}_ticks", rf"(throttle|violation)\.{theirs}_accumulated", _count),
+                    (f"{name}_active", rf"(throttle|violation)\.{theirs}_violation_status", _active))
     ),
     *(
         (f"{threshold}_temp_{sensor}", rf"limit\.{threshold}_{theirs}_temperature", _celsius)

@@ -67,6 +67,8 @@ class SmiSource:
             sensors, first = tool.listing, listing
         self.sensors = Feed(self, sensors, first, settings.tool_period)
         self.counters = Feed(self, counters, counted, settings.tool_period * _COUNTERS_SLOWER_BY)
+        linked = self.ask(tool.links) if tool.links else Poll(Output((), 0, 0), SmiReport())
+        self.links = Feed(self, tool.links or Query(), linked, settings.tool_period * _COUNTERS_SLOWER_BY)
 
     def of_card(self, report: SmiReport, index: int) -> Values:
         """The values of the card that had `index` at the start, or none where that is not certain."""

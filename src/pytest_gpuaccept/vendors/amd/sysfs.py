@@ -11,12 +11,12 @@ SENSOR_FILES = (
     "hwmon/*/temp?_input", "hwmon/*/temp?_label", "hwmon/*/power1_average", "hwmon/*/power1_input",
     "hwmon/*/freq?_input", "pp_dpm_sclk", "pp_dpm_mclk", "gpu_busy_percent", "mem_busy_percent",
 )  # fmt: skip
-COUNTER_FILES = ("ras/*_err_count", "pcie_replay_count", "xgmi_num_links")
+COUNTER_FILES = ("ras/*_err_count", "ras/aca_*", "pcie_replay_count")
 ALL_FILES = (
     *SENSOR_FILES, *COUNTER_FILES, "mem_info_vram_total", "mem_info_vram_used", "unique_id", "serial_number",
     "product_name", "vbios_version", "power_dpm_force_performance_level", "current_compute_partition",
     "hwmon/*/power1_cap", "hwmon/*/power1_cap_default", "hwmon/*/temp?_crit", "hwmon/*/temp?_emergency",
-    "ras/features", "ras/gpu_vram_bad_pages",
+    "ras/features", "ras/gpu_vram_bad_pages", "xgmi_num_links",
     # As evidence only. The unit of the first is disputed.
     "chip_power_average", "hwmon/*/name", "hwmon/*/*_label", "pp_dpm_pcie", "uevent",
 )  # fmt: skip
@@ -78,6 +78,7 @@ def values_in(files: Mapping[str, str]) -> dict[str, Any]:
     if uuid := normal_unique_id(texts.get("unique_id", "")):
         values["uuid"] = uuid
     if re.fullmatch(r"([0-9a-f]{2}\s*)+", links := texts.get("xgmi_num_links", "")):
+        # As the driver found them when it formed the hive.
         values["xgmi_links"] = sum(bytes.fromhex(links))
     return values
 
@@ -97,13 +98,16 @@ def _temperatures(texts: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
 
 
 def _errors(texts: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
-    for suffix, code in (("corrected", "ce"), ("uncorrected", "ue")):
-        counts = {
-            file: int(count[1])
-            for file, text in texts.items()
-            if file.endswith("_err_count") and (count := re.search(rf"\b{code}: (\d+)", text))
-        }
-        if (on_links := counts.pop("xgmi_wafl_err_count", None)) is not None:
+    blocks: dict[tuple[str, str], int] = {}
+    for file, text in texts.items():
+        if block := re.fullmatch(r"aca_(\w+)|(\w+)_err_count", file):
+            for code, count in re.findall(r"\b([cud]e): (\d+)", text):
+                # A driver may have both files for one block.
+                key = (block[1] or block[2], code)
+                blocks[key] = max(blocks.get(key, 0), int(count))
+    for suffix, code in (("corrected", "ce"), ("uncorrected", "ue"), ("deferred", "de")):
+        counts = {block: count for (block, kind), count in blocks.items() if kind == code}
+        if (on_links := counts.pop("xgmi_wafl", None)) is not None:
             yield f"xgmi_{suffix}", on_links
         if counts:
             yield f"ecc_{suffix}", sum(counts.values())

@@ -13,8 +13,6 @@ from pytest_gpuaccept.vendors.amd.log_rules import AmdgpuRules
 from pytest_gpuaccept.vendors.amd.smi_commands import AMD_SMI, ROCM_SMI, SmiTool
 from pytest_gpuaccept.vendors.amd.sysfs import normal_unique_id
 
-_REBOOT = advise(Action.RESET, "Reboot and test again; send evidence/kernel-driver.log to the vendor if it recurs.")
-
 
 def parse_smi(text: str) -> tuple[dict[str, Any], bool]:
     from pytest_gpuaccept.vendors.amd.smi import summarise
@@ -54,7 +52,6 @@ class Amd(Vendor):
             "performance_level": automatic,
             "ecc_mode": advise(Action.FIX_SETUP, "Have the vendor turn memory ECC on."),
             "low_clock": inspect_clocks(f"{tool} --showperflevel"),
-            "xid": _REBOOT,
         }.get(code)
 
     def software(self) -> dict[str, str | None]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.runtime.vendor import Machine, Search
-from pytest_gpuaccept.system.kernel_log import Event, Severity
+from pytest_gpuaccept.system.log_events import Event, Severity
 from pytest_gpuaccept.system.pci import PciBus, PciMatch
 from pytest_gpuaccept.vendors.amd.log_rules import NUMBERED, AmdgpuRules, address_in, drives_any, read_message
 from pytest_gpuaccept.vendors.amd.smi_commands import AMD_SMI, ROCM_SMI, like_rocm_smi

@@ -1,67 +1,44 @@
-"""The Xids of NVIDIA's cards and the SXids of its switches."""
+"""What NVIDIA's drivers write to the kernel log: Xids, SXids, and failures that have no number."""
 
 import re
 
-from pytest_gpuaccept.core import NO_MESSAGE, Message, msg
-from pytest_gpuaccept.system.kernel_log import ADDRESS, Event, LogRules, Severity, address
+from pytest_gpuaccept.core import Message, msg
+from pytest_gpuaccept.system.log_events import ADDRESS, FAULTS, Event, LogRules, address
+from pytest_gpuaccept.vendors.nvidia import xids
 
-_XIDS: dict[Severity, dict[int, Message]] = {
-    "xid_hardware": {
-        48: msg("double-bit ECC error"),
-        54: msg("auxiliary power missing"),
-        62: msg("microcontroller halted"),
-        64: msg("row remapping failed"),
-        74: msg("NVLink error"),
-        79: msg("fallen off the bus"),
-        94: msg("contained memory error"),
-        95: msg("uncontained memory error"),
-        136: msg("link training failed"),
-        140: msg("unrecovered ECC error"),
-        143: msg("initialisation failed"),
-    },
-    "xid_driver": {
-        46: msg("stopped processing"),
-        109: msg("context switch timeout"),
-        119: msg("GSP timeout"),
-        120: msg("GSP error"),
-        156: msg("resource retired"),
-        158: msg("fatal timeout"),
-    },
-    "xid_application": {
-        13: msg("graphics engine exception"),
-        31: msg("page fault"),
-        32: msg("bad push buffer"),
-        43: msg("stopped processing"),
-        69: msg("graphics engine class error"),
-        # Also logged whenever a process is killed in mid-kernel.
-        45: msg("clean-up after an earlier error"),
-    },
-    "xid_notice": {63: msg("row remapped"), 92: msg("high single-bit error rate"), 154: msg("recovery action changed")},
-}
-_OF_MEMORY = (48, 63, 64, 92, 94, 95, 140)
-_FATAL_IF_IT_SAYS_SO = range(144, 151)
 _FALLEN_OFF = 79
-
 _XID = re.compile(rf"\b(S?Xid) \((?:PCI:)?({ADDRESS})[^)]{{0,80}}\): (\d{{1,9}})(.*)")
 _IDENTITY = re.compile(rf"NVRM: GPU at (?:PCI:)?({ADDRESS}): (GPU-[0-9a-fA-F-]+)")
-_NAMED = re.compile(rf"NVRM: (?:The NVIDIA )?GPU (?:at )?({ADDRESS})")
+_NAMED = re.compile(rf"NVRM: (?:The NVIDIA )?GPU (?:at )?(?:PCI:)?({ADDRESS})")
+# Missing firmware or a wrong BIOS setting also keeps a card from starting, so that alone does not reject.
+_UNNUMBERED = {
+    "RmInitAdapter failed|rm_init_adapter failed": xids.Code("xid_driver", msg("initialisation failed"), xids.RESET),
+    "necessary power cables": xids.Code("xid_hardware", msg("auxiliary power missing"), xids.POWER_CABLES),
+    "uvm encountered global fatal error": xids.Code("xid_driver", msg("the driver asks for a recovery"), xids.RESET),
+}
+# The statuses that mean a lost card in NVML's answers too. Other failed assertions are common on sound hosts.
+_LOST = {
+    "NV_ERR_GPU_IS_LOST": xids.Code("xid_hardware", msg("fallen off the bus"), xids.RESEAT),
+    "NV_ERR_RESET_REQUIRED": xids.Code("xid_hardware", msg("a card needs a reset"), xids.RESET),
+}
 
 
 def xid_event(code: int, bus_id: str = "", text: str = "") -> Event:
-    if code in _FATAL_IF_IT_SAYS_SO and re.search(r"(?<!non-)\bfatal\b", text, re.IGNORECASE):
-        return Event("Xid", "xid_hardware", bus_id, code, msg("fatal NVLink error"))
-    severity: Severity = next((severity for severity, codes in _XIDS.items() if code in codes), "xid_notice")
-    meaning = _XIDS[severity].get(code, NO_MESSAGE)
-    return Event("Xid", severity, bus_id, code, meaning, component="memory" if code in _OF_MEMORY else "")
+    pattern, worse = xids.XIDS_BY_TEXT.get(code, ("", None))
+    known = worse if worse and re.search(pattern, text, re.IGNORECASE) else xids.XIDS.get(code, xids.UNKNOWN_XID)
+    return Event("Xid", known.severity, bus_id, code, known.meaning, component=known.component, remedy=known.remedy)
 
 
 class XidRules(LogRules):
-    sources = ("Xid", "SXid")
+    sources = ("Xid", "SXid", "NVRM")
+    driver_lines = re.compile(r"NVRM|nvidia-(?:nvswitch|uvm)")
 
     def __init__(self) -> None:
         super().__init__()
         self._fallen: set[str] = set()
         self._last_named = ""
+        # Once a card is known to have failed, the assertions that name no card are its consequences.
+        self._a_card_failed = False
 
     def read(self, line: str) -> Event | None:
         if identity := _IDENTITY.search(line):
@@ -73,18 +50,33 @@ class XidRules(LogRules):
                 return _sxid_event(code, bus_id, rest)
             if code == _FALLEN_OFF:
                 self._fallen.add(bus_id)
-            return xid_event(code, bus_id, rest)
+            event = xid_event(code, bus_id, rest)
+            self._a_card_failed |= event.severity in FAULTS
+            return event
         if named := _NAMED.search(line):
             self._last_named = address(named[1])
         if "fallen off the bus" in line and self._last_named and self._last_named not in self._fallen:
             self._fallen.add(self._last_named)
-            return Event("Xid", "xid_hardware", self._last_named, None, _XIDS["xid_hardware"][_FALLEN_OFF])
+            self._a_card_failed = True
+            return xid_event(_FALLEN_OFF, self._last_named)._replace(code=None)
+        return self._unnumbered(line, address(named[1]) if named else "") if self.driver_lines.search(line) else None
+
+    def _unnumbered(self, line: str, bus_id: str) -> Event | None:
+        explained = bus_id in self._fallen if bus_id else self._a_card_failed
+        for pattern, known in (_UNNUMBERED if explained else _UNNUMBERED | _LOST).items():
+            if re.search(pattern, line):
+                return Event("NVRM", known.severity, bus_id, None, known.meaning, remedy=known.remedy, repeats=True)
         return None
 
 
 def _sxid_event(code: int, bus_id: str, text: str) -> Event | None:
-    """One SXid prints several lines; only the first says how bad it is."""
-    if not (first := re.match(r",\s*(non-?fatal|fatal),?\s*(.*)", text, re.IGNORECASE)):
+    """The lines of severity and data that follow an SXid are no further events."""
+    if re.match(r",\s*(?:Severity \d|Data \{)", text):
         return None
-    severity: Severity = "sxid_fatal" if first[1].lower() == "fatal" else "xid_notice"
-    return Event("SXid", severity, bus_id, code, Message(first[2].strip()))
+    if known := xids.SXIDS.get(code):
+        return Event("SXid", known.severity, bus_id, code, known.meaning, remedy=known.remedy, repeats=True)
+    word = re.match(r",?\s*(?:(non-?fatal|fatal)\b,?)?", text, re.IGNORECASE)
+    assert word
+    fatal, meaning = (word[1] or "").lower() == "fatal", Message(text[word.end() :].strip()[:200])
+    remedy = xids.BASEBOARD if fatal else xids.LOOK_UP
+    return Event("SXid", "sxid_fatal" if fatal else "xid_notice", bus_id, code, meaning, remedy=remedy)

@@ -12,7 +12,7 @@ from pytest_gpuaccept.runtime.discovery import mark_if_lost
 from pytest_gpuaccept.runtime.monitor import DriverWorker, Monitor
 from pytest_gpuaccept.runtime.torch_errors import NOT_IN_DRIVER
 from pytest_gpuaccept.runtime.vendor import Machine, Search
-from pytest_gpuaccept.system.kernel_log import Event
+from pytest_gpuaccept.system.log_events import Event
 from pytest_gpuaccept.vendors.nvidia.log_rules import xid_event
 from pytest_gpuaccept.workers.call import Call, RemoteModule
 
@@ -63,6 +63,9 @@ class NvmlMonitor(Monitor):
     def new_events(self) -> list[Event] | None:
         codes = self._worker.call(Call(nvml.read_new_xids, self._index), self.deadline)
         return None if codes is None else list(map(xid_event, codes))
+
+    def release_driver(self) -> None:
+        self._worker.call(Call(nvml.shut_down), self.deadline)
 
     def close(self) -> None:
         self._worker.close()

@@ -5,12 +5,29 @@ from typing import Any
 
 import pynvml
 
-from pytest_gpuaccept.core import Action, Problem, advise, missing_evidence, msg
+from pytest_gpuaccept.core import Action, Message, Problem, advise, missing_evidence, msg
 from pytest_gpuaccept.core.device import Card, Health, Link, Sample, memory_peak, normal_bus_id
 from pytest_gpuaccept.core.plausibility import implausible
 from pytest_gpuaccept.runtime.vendor import run_command
-from pytest_gpuaccept.vendors.nvidia.nvml_calls import ask, fields, handle, no_access, start, text
-from pytest_gpuaccept.vendors.nvidia.nvml_links import FABRIC_UP, fabric_state, link_counters, read_interconnect
+from pytest_gpuaccept.vendors.nvidia.nvml_calls import (
+    SLOWDOWN_FIELDS,
+    ask,
+    fields,
+    handle,
+    no_access,
+    not_in_the_binding,
+    start,
+    text,
+)
+from pytest_gpuaccept.vendors.nvidia.nvml_links import (
+    FABRIC_UP,
+    fabric_state,
+    has_c2c,
+    link_counters,
+    read_c2c,
+    read_interconnect,
+)
+from pytest_gpuaccept.vendors.nvidia.nvml_memory import CORRECTED, UNCORRECTED, read_memory_state
 from pytest_gpuaccept.vendors.nvidia.vendor import FABRIC_DOWN
 from pytest_gpuaccept.workers import clock
 
@@ -27,7 +44,6 @@ _REASON_BITS = {name: getattr(pynvml, f"nvmlClocksThrottleReason{suffix}") for n
 _SWITCH = {0: "disabled", 1: "enabled"}
 _COMPUTE_MODES = {0: "default", 1: "exclusive_thread", 2: "prohibited", 3: "exclusive_process"}
 _RECOVERY = {0: "none", 1: "reset", 2: "reboot", 3: "drain P2P", 4: "drain and reset"}
-_CORRECTED, _UNCORRECTED = pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
 _REBOOT = advise(Action.FIX_SETUP, "Reboot, or install the driver again, so that its library and kernel module agree.")
 
 
@@ -44,6 +60,13 @@ def count_cards() -> int:
             raise no_access() from None
         message = msg("the NVIDIA driver cannot be used (NVML: {error})", error=error)
         raise missing_evidence("driver", message, _REBOOT) from None
+
+
+def shut_down() -> None:
+    """The next call starts NVML afresh."""
+    ask("nvmlShutdown")
+    for cached in (start, handle, _xid_events):
+        cached.cache_clear()
 
 
 def read_card(index: int) -> Card:
@@ -69,6 +92,7 @@ def read_card(index: int) -> Card:
         default_power_limit=_scaled(ask("nvmlDeviceGetPowerManagementDefaultLimit", card), 1e-3),
         architecture="sm{}{}".format(*capability) if capability else None,
         memory_peak=memory_peak(ask("nvmlDeviceGetMemoryBusWidth", card), memory_clock),
+        has_c2c=has_c2c(card),
         problem=_why_not_loadable(card, index),
     )
 
@@ -98,17 +122,8 @@ def read_sample(index: int) -> Sample:
 def read_health(index: int) -> Health:
     card = handle(index)
     _xid_events(index)
-    remapped = ask("nvmlDeviceGetRemappedRows", card) or [None] * 4
-    retired = [ask("nvmlDeviceGetRetiredPages", card, cause) for cause in (0, 1)]
-    numbers = {
-        f"ecc.{name}{span}": ask("nvmlDeviceGetTotalEccErrors", card, kind, counter)
-        for name, kind in (("corrected", _CORRECTED), ("uncorrected", _UNCORRECTED))
-        for span, counter in (("", pynvml.NVML_VOLATILE_ECC), ("_lifetime", pynvml.NVML_AGGREGATE_ECC))
-    }
-    numbers |= zip(("remap.corrected", "remap.uncorrected", "remap.pending", "remap.failed"), remapped, strict=True)
+    numbers = read_memory_state(card) | read_c2c(card)
     numbers |= {
-        "retired.pages": None if None in retired else sum(map(len, retired)),
-        "retired.pending": ask("nvmlDeviceGetRetiredPagesPendingStatus", card),
         "pcie.replays": ask("nvmlDeviceGetPcieReplayCounter", card),
         "setting.power_limit": _scaled(ask("nvmlDeviceGetEnforcedPowerLimit", card), 1e-3),
         "setting.application_clock": ask("nvmlDeviceGetApplicationsClock", card, pynvml.NVML_CLOCK_SM),
@@ -127,17 +142,25 @@ def read_health(index: int) -> Health:
         "recovery_action": _named(_RECOVERY, *fields(card, "GET_GPU_RECOVERY_ACTION")),
     }
     shutdown = {"temp_edge": _threshold(card, "SHUTDOWN")}
-    return Health(read_sample(index), numbers, defaults, facts, shutdown, read_interconnect(index))
+    return Health(read_sample(index), numbers, defaults, facts, shutdown, read_interconnect(index), _unknowns(card))
+
+
+def _unknowns(card: Any) -> list[Message]:
+    notes = []
+    if None in fields(card, *SLOWDOWN_FIELDS):
+        notes.append(msg("the driver does not count the time in slowdown, so a slowdown between two samples is missed"))
+    if calls := sorted(not_in_the_binding):
+        notes.append(msg("this nvidia-ml-py lacks {calls}, so those readings are unknown; upgrade it", calls=calls))
+    return notes
 
 
 def read_counters(index: int) -> dict[str, float | None]:
     card = handle(index)
-    slowdowns = (f"CLOCKS_EVENT_REASON_{name}_SLOWDOWN" for name in ("SW_THERM", "HW_THERM", "HW_POWER_BRAKE"))
-    software, hardware, brake = fields(card, *slowdowns)
+    software, hardware, brake = fields(card, *SLOWDOWN_FIELDS)
     thermal = None if software is None or hardware is None else software + hardware
     return {
-        "growth.ecc_corrected": ask("nvmlDeviceGetTotalEccErrors", card, _CORRECTED, pynvml.NVML_VOLATILE_ECC),
-        "growth.ecc_uncorrected": ask("nvmlDeviceGetTotalEccErrors", card, _UNCORRECTED, pynvml.NVML_VOLATILE_ECC),
+        "growth.ecc_corrected": ask("nvmlDeviceGetTotalEccErrors", card, CORRECTED, pynvml.NVML_VOLATILE_ECC),
+        "growth.ecc_uncorrected": ask("nvmlDeviceGetTotalEccErrors", card, UNCORRECTED, pynvml.NVML_VOLATILE_ECC),
         "growth.pcie_replays": ask("nvmlDeviceGetPcieReplayCounter", card),
         "growth.thermal_slowdown": _scaled(thermal, 1e-9),
         "growth.power_brake": _scaled(brake, 1e-9),

@@ -1,4 +1,4 @@
-"""Read one NVIDIA card's NVLinks and its place in the fabric."""
+"""Read one NVIDIA card's NVLinks, its place in the fabric, and its C2C links to a Grace processor."""
 
 import ctypes
 from collections.abc import Iterable, Sequence
@@ -18,14 +18,17 @@ _DEGRADED = {1: 1, 2: 0}
 _WORKING_STATES = (1, 2)
 _ALL_LINKS = 2**32 - 1
 _FIRST_BLACKWELL = 10
-# Corrected errors, then recoveries. The fields of totals read zero on Hopper whatever happens, so each link is asked.
-_TO_HOPPER = (("ERROR_DL_CRC", "ERROR_DL_REPLAY"), ("ERROR_DL_RECOVERY",))
+# CRC errors, which sound links have; other corrected errors; recoveries. The fields of totals read zero on Hopper
+# whatever happens, so each link is asked.
+_TO_HOPPER = (("ERROR_DL_CRC",), ("ERROR_DL_REPLAY",), ("ERROR_DL_RECOVERY",))
 _FROM_BLACKWELL = (
+    (),
     ("COUNT_RCV_ERRORS", "COUNT_SYMBOL_ERRORS", "COUNT_MALFORMED_PACKET_ERRORS", "COUNT_LOCAL_LINK_INTEGRITY_ERRORS"),
     ("COUNT_LINK_RECOVERY_EVENTS",),
 )
 _OLD_COUNTERS = (
-    (pynvml.NVML_NVLINK_ERROR_DL_CRC_FLIT, pynvml.NVML_NVLINK_ERROR_DL_CRC_DATA, pynvml.NVML_NVLINK_ERROR_DL_REPLAY),
+    (pynvml.NVML_NVLINK_ERROR_DL_CRC_FLIT, pynvml.NVML_NVLINK_ERROR_DL_CRC_DATA),
+    (pynvml.NVML_NVLINK_ERROR_DL_REPLAY,),
     (pynvml.NVML_NVLINK_ERROR_DL_RECOVERY,),
 )
 
@@ -40,17 +43,33 @@ def read_interconnect(index: int) -> Interconnect:
         else CardLink(number, False)
         for (number, active), speed in zip(states.items(), speeds, strict=True)
     ]
-    errors, recoveries = _errors(index)
-    counts = {"nvlink.errors": errors, "nvlink.recoveries": recoveries, "nvlink.degraded": _degraded(card)}
+    *corrected, recoveries = _errors(index)
+    counts = {"nvlink.errors": _sum(corrected), "nvlink.recoveries": recoveries, "nvlink.degraded": _degraded(card)}
     return Interconnect("nvlink", links, counts, fabric_state(card))
 
 
 def link_counters(index: int) -> dict[str, float | None]:
     if not (numbers := _numbers(index)):
         return {}
-    errors, recoveries = _errors(index)
+    crc, replays, recoveries = _errors(index)
     down = sum(not active for active in _states(index, numbers).values())
-    return {"growth.nvlink_errors": errors, "growth.nvlink_recoveries": recoveries, "growth.nvlink_lost": down}
+    counts = {"errors": _sum([crc, replays]), "replays": replays, "recoveries": recoveries, "lost": down}
+    return {f"growth.nvlink_{name}": count for name, count in counts.items()}
+
+
+def has_c2c(card: Any) -> bool:
+    mode = ask("nvmlDeviceGetC2cModeInfoV", card)
+    return bool(mode and mode.isC2cEnabled)
+
+
+def read_c2c(card: Any) -> dict[str, float | None]:
+    if not has_c2c(card):
+        return {}
+    links = range(fields(card, "C2C_LINK_COUNT")[0] or 0)
+    states, rates = (fields(card, *[(f"C2C_LINK_GET_{name}", link) for link in links]) for name in ("STATUS", "MAX_BW"))
+    megabytes = _sum(rate for rate, active in zip(rates, states, strict=True) if active)
+    known = bool(states) and (None not in states or 0 in states)
+    return {"c2c.links_down": states.count(0) if known else None, "c2c.rate": megabytes and megabytes / 1e3}
 
 
 def bytes_sent(index: int) -> dict[str, Counter]:
@@ -98,13 +117,13 @@ def _errors(index: int) -> list[float | None]:
     totals = []
     for names, old in zip(_FROM_BLACKWELL if major >= _FIRST_BLACKWELL else _TO_HOPPER, _OLD_COUNTERS, strict=True):
         total = _sum(fields(card, *[(f"NVLINK_{name}", number) for name in names for number in numbers]))
-        if total is None:
+        if total is None and names:
             total = _sum(ask("nvmlDeviceGetNvLinkErrorCounter", card, n, kind) for n in numbers for kind in old)
         totals.append(total)
     return totals
 
 
-def _sum(counts: Iterable[int | None]) -> float | None:
+def _sum(counts: Iterable[float | None]) -> float | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
 

@@ -7,16 +7,13 @@ from pytest_gpuaccept.core import Action, Problem, Remedy, advise, msg
 from pytest_gpuaccept.core.device import Card, TorchDevice
 from pytest_gpuaccept.runtime.vendor import Machine, Search, Vendor, inspect_clocks, only_match, run_command
 from pytest_gpuaccept.system.pci import PciMatch
-from pytest_gpuaccept.vendors.nvidia.log_rules import XidRules
+from pytest_gpuaccept.vendors.nvidia.log_rules import XidRules, xid_event
 
 _START_FABRIC_MANAGER = advise(
     Action.FIX_SETUP, "Run `systemctl start nvidia-fabricmanager`; its version must equal the driver's."
 )
 FABRIC_DOWN = Problem(
     "evidence", "fabric_manager", msg("the NVLink fabric is not up, so CUDA cannot start"), _START_FABRIC_MANAGER
-)
-_LOOK_UP_XID = advise(
-    Action.INSPECT, "Look the Xid up in NVIDIA's catalogue, and keep the output of nvidia-bug-report.sh."
 )
 _OPTIONS = {"mig_mode": "-mig 0", "compute_mode": "-c DEFAULT", "persistence": "-pm 1", "clock_setting": "-rac"}
 
@@ -44,10 +41,12 @@ class Nvidia(Vendor):
         remedies = {code: run_command(f"{tool} {options}") for code, options in _OPTIONS.items()} | {
             "ecc_mode": advise(Action.FIX_SETUP, "Run `{command}` and reboot.", command=f"{tool} -e 1"),
             "low_clock": inspect_clocks(f"{tool} -q -d PERFORMANCE"),
-            "xid": _LOOK_UP_XID,
             "fabric": _START_FABRIC_MANAGER,
         }
         return remedies.get(code)
+
+    def blames_hardware(self, xid: int) -> bool:
+        return xid_event(xid).severity == "xid_hardware"
 
     def find_in_torch(self, card: Card, devices: Sequence[TorchDevice]) -> TorchDevice | None:
         # Virtual machines can repeat a bus id, but never a UUID.
