@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from fault_table import FAULTS
+from pytest_gpuaccept.core import grouped
 from pytest_gpuaccept.core.errors import BadInput
 from pytest_gpuaccept.core.messages import Action
 from pytest_gpuaccept.core.record_file import encode_run
@@ -17,6 +18,7 @@ from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.groups.nccl.spec import SIZE_NAMES
 from pytest_gpuaccept.profiles.files import read_table
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
+from pytest_gpuaccept.vendors.nvidia.xids import SXIDS, XIDS, XIDS_BY_TEXT
 from records import EXAMPLE, released, released_run
 from running import ROOT, TESTS
 from schemas import as_json, canonical, profile_schema, record_schema
@@ -71,7 +73,17 @@ def faults_table():
     return lines
 
 
-TABLES = {"metrics.md": metrics_tables, "faults.md": faults_table}
+def xids_table():
+    by_text = ((number, code) for number, (_, code) in XIDS_BY_TEXT.items())
+    listed = [*(("Xid", *one) for one in sorted([*XIDS.items(), *by_text])), *(("SXid", *one) for one in SXIDS.items())]
+    lines = ["", "| Event | Meaning | Class | Action | Source |", "|---|---|---|---|---|"]
+    for (name, code), numbers in grouped(((name, code), str(number)) for name, number, code in listed).items():
+        cells = (code.meaning, code.severity.partition("_")[2], f"`{code.remedy.action.value}`", code.source)
+        lines.append(f"| {name} {', '.join(numbers)} | {' | '.join(cells)} |")
+    return lines
+
+
+TABLES = {"kernel-log.md": xids_table, "metrics.md": metrics_tables, "faults.md": faults_table}
 SCHEMAS = {"profile.schema.json": profile_schema, "run.schema.json": record_schema}
 
 

@@ -105,3 +105,10 @@ def test_broadcoms_counters_grow_as_the_others_do(server, accept):
     assert {kind: run.measured(f"rdma_growth.{kind}")[0]["detail"] for kind in names} == {
         kind: f"{name} +3" for kind, name in names.items()
     }
+
+
+@pytest.mark.parametrize(("spoilt", "verdict"), [(4, "PARTIAL"), (5, "INCOMPLETE")])
+def test_a_run_in_which_perftest_could_not_calibrate_its_clock_is_repeated(server, accept, spoilt, verdict):
+    server.spec["programs"]["mlx5_1"] = {"uncalibrated": spoilt}
+    run = accept(server, "-k", "test_loopback and mlx5_1 and write_bw and not gpu_")
+    assert (run.verdict, "too busy for perftest" in run.output) == (verdict, verdict == "INCOMPLETE")

@@ -80,6 +80,10 @@ def perftest(name, quirks, args):
     print(f" Device : {device}\n card: {os.environ.get('CUDA_VISIBLE_DEVICES')}\n{'-' * 80}")
     for counter, count in own.get("counts", {}).items():
         Path(quirks["root"], f"sys/class/infiniband/{device}/ports/1/counters/{counter}").write_text(f"{count}\n")
+    if len(list(Path(quirks["state"]).glob("uncalibrated-*"))) < own.get("uncalibrated", 0):
+        Path(quirks["state"], f"uncalibrated-{os.getpid()}").touch()
+        print("Correlation coefficient r^2: 0.41 < 0.9", file=sys.stderr)
+        own[name] = "0.00"
     if "fails_at_once" in own:
         sys.exit(own["fails_at_once"])
     name = f"gpu_{name}" if "--use_cuda=0" in args and f"gpu_{name}" in own else name

@@ -20,6 +20,8 @@ _FAILURE = re.compile(
     r"unrecognized option|Segmentation fault)|Port number \d+ state is",
     re.IGNORECASE,
 )
+# perftest times its own clock after the test. If it is descheduled meanwhile, it says this and prints zeros.
+UNCALIBRATED = re.compile(r"Correlation coefficient r\^2")
 NO_DEVICE = re.compile(
     r"Did not detect devices|Unable to find the Infiniband|No IB devices|can't open UMAD|Failed to open"
 )

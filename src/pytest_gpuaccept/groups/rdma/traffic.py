@@ -11,7 +11,7 @@ from pytest_gpuaccept.groups.rdma.adapters import Adapters
 from pytest_gpuaccept.groups.rdma.endpoints import LOOPBACK, Endpoints, GpuMemory, Traffic
 from pytest_gpuaccept.groups.rdma.gpudirect import PATH_FACT
 from pytest_gpuaccept.groups.rdma.peer import remote_server
-from pytest_gpuaccept.groups.rdma.perftest import NO_DEVICE, read_ibping, read_perftest
+from pytest_gpuaccept.groups.rdma.perftest import NO_DEVICE, UNCALIBRATED, read_ibping, read_perftest
 from pytest_gpuaccept.groups.rdma.settings import Rdma, RdmaSite, RdmaTest
 from pytest_gpuaccept.runtime.api import Device, Judge, Node
 from pytest_gpuaccept.runtime.programs import visible_devices
@@ -22,6 +22,7 @@ Figures = dict[str, float | None]
 # The client's output, and the server's.
 Ends = tuple[Output, Output]
 _SMALL, _LARGE = 2, 2**20
+_CALIBRATION_TRIES = 5
 _UNREGISTERED = re.compile(r"(?:allocate|create) (?:MR|mr)\b|DMA-BUF is not supported")
 _GIVE_ACCESS = advise(Action.FIX_SETUP, "Load the adapter's driver, and give a container /dev/infiniband.")
 _NAME_A_PEER = advise(Action.FIX_SETUP, "Give another host as site.rdma_peer.")
@@ -31,6 +32,7 @@ _CHECK_ROCE = advise(
     Action.FIX_SETUP,
     "Look at the GID index (`-x` in site.tools.perftest.args), routes and MTU on both ends, and then the cable.",
 )
+_IDLE_HOST = advise(Action.RETEST, "Test again on an idle host.")
 _LOAD_PEERMEM = advise(
     Action.FIX_SETUP, "Load nvidia-peermem or the vendor's equivalent, or use a driver and a perftest with DMA-BUF."
 )
@@ -69,9 +71,12 @@ class RdmaTraffic:
             gpu = GpuMemory(str(card.vendor.perftest_flag), visible_devices([card]))
 
         def attempt(gpu: GpuMemory | None) -> Ends:
-            client, server = run(traffic, port, gpu)
-            transcript = f"## {port}, {test}: the server\n{server.transcript()}## the client\n{client.transcript()}"
-            self._node.keep_evidence(file, transcript)
+            for _ in range(_CALIBRATION_TRIES):
+                client, server = run(traffic, port, gpu)
+                transcript = f"## {port}, {test}: the server\n{server.transcript()}## the client\n{client.transcript()}"
+                self._node.keep_evidence(file, transcript)
+                if client.status or not UNCALIBRATED.search(client.stderr):
+                    break
             return client, server
 
         self._require_still_up(port)
@@ -160,9 +165,12 @@ def _perftest(port: Port, test: RdmaTest, ends: Ends, remedy: Remedy) -> Figures
         raise missing_evidence("roce_setup", msg("no RoCE message was ever answered"), _CHECK_ROCE)
     if broken := client.broken_transfer or server.broken_transfer:
         raise hardware_fault("port_errors", msg("a transfer failed ({errors})", errors=broken), _CHECK_THE_PATH)
-    # The server of a read or a latency test may print no result.
+    if UNCALIBRATED.search(ends[0].stderr):
+        raise missing_evidence("no_result", msg("the host is too busy for perftest to calibrate its clock"), _IDLE_HOST)
+    # The server of a read or a latency test may print no result, and only the client's clock counts.
+    of_the_server = [] if UNCALIBRATED.search(ends[1].stderr) else server.errors
     endings = (msg("one end {ending}", ending=end.ending) for end in ends if end.status != 0)
-    if why := client.why_incomplete() or next(iter([*server.errors, *endings]), None):
+    if why := client.why_incomplete() or next(iter([*of_the_server, *endings]), None):
         remedy = as_remedy(remedy.action, join([remedy, _CHECK_ROCE if is_roce else ""], "sentences"))
         raise missing_evidence("no_result", msg("perftest gave no result: {why}", why=why), remedy)
     row = client.rows[-1]
