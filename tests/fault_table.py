@@ -183,7 +183,7 @@ FAULTS = [
     Planted("A channel repair is pending", answer("GetRepairStatus()", [1, 0]), HEALTH, ERRORS, "REJECTED", "memory_fault", "Reset the card"),
     Planted("Memory cannot be repaired", answer("GetUnrepairableMemoryFlag_v1()", 1), HEALTH, ERRORS, "REJECTED", "memory_fault", "ecc.unrepairable is 1"),
     Planted("The infoROM fails its validation", refuse("ValidateInforom()", "CorruptedInforom"), HEALTH, ERRORS, "REJECTED", "inforom", "inforom.corrupt is 1"),
-    Planted("Another call finds the infoROM corrupt", refuse("GetRemappedRows()", "CorruptedInforom"), HEALTH, ERRORS, "REJECTED", "inforom", "inforom.corrupt is 1"),
+    Planted("Another call finds the infoROM corrupt", refuse("GetTotalEccErrors(1, 1)", "CorruptedInforom"), HEALTH, ERRORS, "REJECTED", "inforom", "inforom.corrupt is 1"),
     Planted("A C2C link is down", both(answer("GetC2cModeInfoV()", {"isC2cEnabled": 1}), card(c2c_links=[1, 1, 0, 1, 1])), HEALTH, LINK, "REJECTED", "c2c", "c2c.links_down is 1"),
     Planted("The driver asks for a reset", card(fields={"NVML_FI_DEV_GET_GPU_RECOVERY_ACTION": 1}), HEALTH, ERRORS, "REJECTED", "recovery_action", "'reset'"),
     Planted("ECC is off", answer("GetEccMode()", [0, 0]), HEALTH, ERRORS, "INCOMPLETE", "ecc_mode", "nvidia-smi -i 3 -e 1"),

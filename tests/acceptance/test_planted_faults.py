@@ -13,6 +13,7 @@ QUOTED = {
     "torch does not fit the driver": ["driver on your system is too old"],
     "A worker runs out of memory once": ["out of memory"],
     "An RDMA transfer fails after good rows": ["with error at client"],
+    "No InfiniBand message is ever answered": ["retry counter exceeded"],
     "DCGM's host engine is down": ["to connect to host engine"],
 }
 

@@ -16,7 +16,7 @@ def test_lists_the_profiles_without_torch():
     assert {line.split()[0] for line in listed.splitlines()} == {
         "cpu", "generic", "z100", "z100-32g", "z100l", "mi300x", "t4", "v100-pcie-16g", "v100s", "a30",
         "a100-pcie-40g", "a100-pcie-80g", "a100-sxm-40g", "a100-sxm-80g", "a100-sxm-80g-500w",
-        "h100-sxm", "h200", "h100-sxm-x8", "h200-x8",
+        "h100-sxm", "h200", "h100-sxm-x8", "h200-x8", "mi300x-x8",
     }  # fmt: skip
 
 

@@ -14,6 +14,7 @@ from pytest_gpuaccept.core.findings import Problem
 from pytest_gpuaccept.core.messages import msg
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.record_file import decode_run, encode_run
+from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.waiver import Waiver
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code
 from pytest_gpuaccept.reports.junit import junit
@@ -129,6 +130,7 @@ def test_the_exit_code_junit_and_record_agree_and_a_saved_record_is_judged_alike
     assert encode_run(evaluate(decode_run(saved))) == saved
 
 
+WAIVABLE = {rule.cause for rule in registry().rules if rule.waivable}
 GREEN = ("ACCEPTED", "PARTIAL")
 # Read beside another check's load, where the card allows it; the check that owes each of them is held to it.
 BESIDE = {("test_host_copy", "pcie"), ("test_host_copy_together", "pcie"), ("test_numa_nodes", "stream_wrong")}
@@ -196,10 +198,10 @@ waivers = some.sampled_from(sorted({case.check for case in WHOLE.cases if case.c
 
 
 def assert_no_better(worse, before):
-    """Another process, slow software or a short burn takes the blame from a card. The run still fails."""
+    """Another process, slow software, a setting or a short burn takes the blame from a card. The run still fails."""
     order = ["ACCEPTED", "PARTIAL", "INCOMPLETE", "REJECTED"]
     if (before.verdict, worse.verdict) == ("REJECTED", "INCOMPLETE"):
-        assert {cause.code for cause in worse.causes} & {"other_process", "slow_software", "short_burn"}
+        assert {cause.code for cause in worse.causes} & {"other_process", "slow_software", "short_burn", *WAIVABLE}
     else:
         assert order.index(worse.verdict) >= order.index(before.verdict)
 
@@ -228,5 +230,5 @@ def test_no_waiver_turns_incomplete_green(changes):
         run.profile = run.profile.model_copy(update={"waivers": [*run.profile.waivers, every]})
 
     waived = [*changes, waiving_every_metric, *(waiving(case.check) for case in WHOLE.cases if case.check)]
-    if "evidence" in {finding.kind for case in after(changes).cases for finding in case.findings}:
+    if "evidence" in {f.kind for case in after(changes).cases for f in case.findings if f.cause not in WAIVABLE}:
         assert after(waived).verdict not in GREEN

@@ -2,11 +2,13 @@
 
 import pytest
 
+from equivalence import changed, judged_under
+from records import released_run
 from standins.dcu_server import DcuServer
 from standins.server import bus_id
 
 
-def test_xgmi_comes_from_the_compute_drivers_map_and_the_live_count(tmp_path, accept):
+def test_the_drivers_maps_give_the_xgmi_topology_and_a_missing_link_but_no_state(tmp_path, accept):
     server = DcuServer(tmp_path / "hive")
     for index in range(4):
         node = f"sys/class/kfd/kfd/topology/nodes/{index}"
@@ -18,7 +20,7 @@ def test_xgmi_comes_from_the_compute_drivers_map_and_the_live_count(tmp_path, ac
             )
     server.set_pci(bus_id(2), "xgmi_num_links", "01 00 01\n")
     run = accept(server, "-k", "test_links or peer_access", "--hw-gpus=0,1,2")
-    assert [m["value"] for m in run.measured("nvlink.active")] == [3, 3, 2]
+    assert [m["value"] for m in run.measured("nvlink.active")] == [None, None, 2]
     assert run.measured("nvlink.speed")[0]["value"] == 64
     assert [(cause["cause"], cause["subjects"]) for cause in run.record["causes"]] == [("link_down", ["gpu2"])]
     assert {o["value"] for o in run.record["observations"] if o["subject"] == "gpu0>gpu1"} == {"xgmi", "yes"}
@@ -36,3 +38,12 @@ def test_no_links_at_all_fail_a_whole_baseboard_but_not_one_card_of_it(server, a
     for card in server.spec["cards"]:
         card["links"] = 0
     assert accept(server, f"--hw-gpus={cards}", "-k", "test_links or test_card", profile="h100-sxm").verdict == verdict
+
+
+@pytest.mark.parametrize(("errors", "verdict"), [(100.0, "ACCEPTED"), (101.0, "INCOMPLETE")])
+def test_an_earlier_record_with_many_link_errors_does_not_pass_for_want_of_their_rate(errors, verdict):
+    saved = released_run("healthy")
+    next(m for m in saved.measurements if m.metric == "growth.nvlink_errors").value = errors
+    limits = saved.profile.model_dump()["limits"] | {"growth.nvlink_error_rate": [{"max": 100, "optional": True}]}
+    del limits["growth.nvlink_errors"]
+    assert judged_under(saved, changed(saved.profile, limits=limits)).verdict == verdict

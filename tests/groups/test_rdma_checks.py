@@ -168,7 +168,7 @@ def test_a_missing_tool_says_how_to_install_it(server, accept, require, verdict)
 def test_debians_programs_take_our_flags_and_find_no_adapter(server, accept):
     run = accept(server, "-k", "test_loopback and mlx5_0 and not gpu_", env={"PATH": REAL_PATH})
     assert run.verdict == "INCOMPLETE"
-    assert ["no evidence" in message for message in run.failures().values()] == [True] * 5
+    assert ["no evidence" in message for message in run.failures().values()] == [True] * 4
     # Each looks for the adapter only once it has taken all its flags.
     evidence = (run.latest / "evidence/rdma-loopback.txt").read_text()
     assert (evidence.count("Did not detect devices"), evidence.count("Failed to open 'mlx5_0' port '1'")) == (8, 2)

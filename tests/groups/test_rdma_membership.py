@@ -38,6 +38,7 @@ LAYOUTS = {
     "storage of the same model on the cards' switches": (compute(ONE_DOWN) + ports("s", "UU", beside=True), None),
     "an adapter is gone, or one is on a root port": (compute(SEVEN) + ports("s", "UU"), None),
     "one is of another model": (compute(SEVEN) + ports("r", "U", beside=True, board="OEM"), None),
+    "one is set to Ethernet": (compute(SEVEN) + ports("e", "U", beside=True, **ETHERNET), None),
     "two networks of eight": (compute(ONE_DOWN, beside=False) + ports("s", EIGHT, **ETHERNET), None),
 }
 

@@ -62,10 +62,11 @@ PUBLISHED = {
     "a100-sxm-80g": a100(468, 247, 114, 19.2, 18.1, device=1371) | ON_EIGHT_A100S,
     "a100-sxm-80g-500w": a100(551, 296, 132, 19.2, 19.1, device=1371) | ON_EIGHT_A100S,
     "h100-sxm": H100,
-    "h100-sxm-x8": H100 | {"nccl.all_reduce.1MiB": 44},
+    "h100-sxm-x8": H100,
     "h200": H200,
     "h200-x8": H200,
 }
+PUBLISHED["mi300x-x8"] = PUBLISHED["mi300x"]
 
 
 def outcome(name, metric, value, count=8):
@@ -74,6 +75,10 @@ def outcome(name, metric, value, count=8):
     run = Run(host="h", started=datetime.now(), level="standard", profile=shipped(name), cards=cards)
     measured = Measurement(metric=metric, subject=Subject("gpu0"), value=value, unit="", check="", method=method)
     return evaluate_measurement(run, measured)[0].outcome
+
+
+def test_a_small_collective_only_warns():
+    assert [outcome("h100-sxm-x8", "nccl.all_reduce.1MiB", rate) for rate in (44, 1)] == ["passed", "warned"]
 
 
 def test_every_card_profile_is_held_against_something():

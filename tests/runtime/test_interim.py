@@ -25,7 +25,7 @@ FAULTS = {
     "wrong product": ({"plant": "flip_and_then_wait"}, LONG_BURN, "1 wrong results in test_stress"),
     "wrong memory": ({"plant": "flip_in_memory_and_then_wait"}, MEMORY, "offset 0x28268: bit 17 flipped"),
     "ECC error": ({"once_loaded": NEW_ECC_ERROR}, LONG_BURN, "growth.ecc_uncorrected is 1"),
-    "Xid from the driver": ({"once_loaded": {"xids": [94]}}, LONG_BURN, "Xid 94"),
+    "Xid from the driver": ({"once_loaded": {"xids": [95]}}, LONG_BURN, "Xid 95"),
 }
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

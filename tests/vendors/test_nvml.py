@@ -79,6 +79,14 @@ def test_idle_power_only_warns(server, accept, profile, watts, warns):
     assert (run.verdict, warned(run)) == ("PARTIAL", warns)
 
 
+def test_a_sites_own_limit_on_idle_power_does_not_reject(server, accept):
+    server.card(BAD)["idle"] = {"power_instant_w": 390}
+    run = accept(
+        server, ONE, "-k", "test_idle", "--hw-set=limits.idle.power=false", "--hw-set=limits.idle.power={max = 250}"
+    )
+    assert (run.verdict, "gpu3 draws 390 W before any load" in run.output) == ("INCOMPLETE", True)
+
+
 def test_uncorrected_errors_long_ago_only_warn(server, accept):
     server.answer(BAD, "GetTotalEccErrors(1, 1)", 37)
     server.answer(BAD, "GetSramEccErrorStatus()", 0)
@@ -110,4 +118,4 @@ def test_with_every_card_hidden_there_is_one_cause_and_no_load(server, accept):
     server.spec["cards"].clear()
     run = accept(server, profile="h100-sxm-x8", env={"SLURM_JOB_ID": "7"})
     assert (run.verdict, [cause["cause"] for cause in run.record["causes"]]) == ("INCOMPLETE", ["all_hidden"])
-    assert not run.record["measurements"]
+    assert [m["metric"] for m in run.record["measurements"]] == ["inventory.gpu_count"]

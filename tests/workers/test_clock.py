@@ -41,7 +41,7 @@ def test_the_wall_clock_is_read_only_for_dates():
         for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.Attribute) and ast.unparse(node) in ("time.time", "time.time_ns")
     }
-    assert readers - {"system/kernel_log.py"} == {"workers/clock.py"}
+    assert readers - {"system/kmsg.py"} == {"workers/clock.py"}
 
 
 def test_a_worker_that_starts_after_a_step_of_the_wall_clock_keeps_its_parents_time(monkeypatch):

@@ -76,6 +76,8 @@ class Rule:
     explains: Collection[str]
     # Set where the cause decides the kind of every failure that it explains.
     kind: Kind | None = None
+    # What it explains was really measured, so a waiver covers that though the hardware is not blamed.
+    waivable: bool = False
 
 
 @dataclass(frozen=True)

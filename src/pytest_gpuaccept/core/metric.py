@@ -66,6 +66,8 @@ class Metric:
     kind: Kind = "hardware"
     symptom: str = ""
     built_in: BuiltInLimit | None = None
+    # The version that added that limit, where the metric is older. An earlier record is judged without it.
+    built_in_since: str = ""
     expect: Expected | None = None
     waivable: bool = True
     # It compares like cards, so a machine with no two has none.

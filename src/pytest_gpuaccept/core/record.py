@@ -13,7 +13,7 @@ from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.findings import Cause, Finding, Problem
 from pytest_gpuaccept.core.interconnect import Port
 from pytest_gpuaccept.core.messages import NO_MESSAGE, NO_REMEDY, Message, Remedy
-from pytest_gpuaccept.core.metric import Metric
+from pytest_gpuaccept.core.metric import BuiltInLimit, Metric
 from pytest_gpuaccept.core.profile import Limit, Profile, Site, Workload
 from pytest_gpuaccept.core.registry import registry
 from pytest_gpuaccept.core.subjects import ALL_GPUS, HOST, Subject
@@ -243,6 +243,9 @@ class Run(Entry, kw_only=True):
 
     def owes(self, metric: Metric) -> bool:
         return _version(metric.since) <= self.made_by
+
+    def built_in(self, metric: Metric) -> BuiltInLimit | None:
+        return None if metric.built_in_since and self.made_by < _version(metric.built_in_since) else metric.built_in
 
     @property
     def tested_cards(self) -> list[Card]:

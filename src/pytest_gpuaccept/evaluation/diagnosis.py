@@ -22,7 +22,7 @@ def diagnose(
     only: Kind | None = None,
 ) -> Finding:
     """`own` are the case's evaluated measurements; `recorded_by` gives those of another case."""
-    rules = [rule for rule in registry().rules if only in (None, rule.kind)]
+    rules = [rule for rule in registry().rules if only is None or (rule.kind == only and not rule.waivable)]
     if of_the_host := put_down_to_the_host(run, finding, own):
         rules = [rule for rule in rules if rule.rank < BUSY_HOST_RANK]
 

@@ -38,7 +38,7 @@ def evaluate_measurement(run: Run, measured: Measurement) -> tuple[Measurement, 
     metric, value = profile.catalogue[measured.metric], measured.value
     stated = stated_limits(profile, metric) if metric.expect else profile.limits.get(metric.name)
     limits = _applicable(run, stated, measured.phase) if stated else []
-    if metric.built_in and (not (limits or stated == []) or metric.built_in == "always-zero"):
+    if metric.built_in and run.built_in(metric) and (not (limits or stated == []) or metric.built_in == "always-zero"):
         limits = _ZERO.get(metric.built_in) or _against_reference(metric.better == "lower", measured.reference)
     limit = None
     for one in limits:

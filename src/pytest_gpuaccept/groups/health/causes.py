@@ -112,6 +112,12 @@ def _other_process(seen: Symptoms) -> Diagnosis | None:
     return Diagnosis(text, advise(Action.FIX_SETUP, "Stop that process and run again."))
 
 
+def _idle_power(seen: Symptoms) -> Diagnosis | None:
+    """No vendor states a limit, and a hidden process is the usual cause."""
+    text = msg("{card} draws {power} before any load", card=seen.card.name, power=seen.shown("idle.power"))
+    return Diagnosis(text, advise(Action.INSPECT, "Look for other users of the card."))
+
+
 def _lowered(setting: str, name: Message, seen: Symptoms) -> Diagnosis | None:
     found = seen.get(f"setting.{setting}", f"load.{setting}")
     if not (found and found.value and found.reference and found.value < found.reference):
@@ -148,12 +154,13 @@ _lowered_clock = partial(_lowered, "application_clock", msg("application clock")
 RULES = (
     Rule(30, "narrow_link", _narrow_link, {"link", "link_speed"}),
     Rule(40, "link_errors", _link_errors, {"link_errors", "wrong_copy", "link_speed"}),
-    Rule(75, "cool_slowdown", _slowdown_while_cool, {"heat", *_SLOW}, "evidence"),
+    Rule(75, "cool_slowdown", _slowdown_while_cool, {"heat", *_SLOW}, "evidence", waivable=True),
     Rule(80, "heat", _heat, {"heat", "warm", "slowdown", *_SLOW}, "hardware"),
     Rule(90, "power_brake", _power_brake, {"brake", "slowdown", *_SLOW}, "hardware"),
     Rule(100, "other_process", _other_process, {"other_process", *_CONTENDED}, "evidence"),
-    Rule(110, "power_cap", _lowered_power, {"power_limit", *_SLOW}, "evidence"),
-    Rule(120, "clock_setting", _lowered_clock, {"clock_setting", *_SLOW}, "evidence"),
+    Rule(102, "busy", _idle_power, {"busy"}, "evidence", waivable=True),
+    Rule(110, "power_cap", _lowered_power, {"power_limit", *_SLOW}, "evidence", waivable=True),
+    Rule(120, "clock_setting", _lowered_clock, {"clock_setting", *_SLOW}, "evidence", waivable=True),
     Rule(130, "low_clock", _low_clock, {"speed"}, "hardware"),
     Rule(150, "xid", _xid, {"xid", "crash"}),
 )

@@ -15,8 +15,7 @@ from pytest_gpuaccept.groups.health.causes import RULES, recover_events, review_
 def _metrics() -> Iterator[Metric]:
     metric = partial(Metric, group="health", better="lower")
     idle = partial(metric, check="test_idle")
-    # No vendor states a limit, and a hidden process is the usual cause.
-    power = partial(idle, kind="evidence", symptom="busy", advice=advise(Action.INSPECT, "Look for other users of the card."))
+    power = partial(idle, symptom="busy")
     yield power("idle.power", "W", msg("Power before any load"), headline=True)
     yield power("idle.power_of_limit", "%", msg("That, over the card's default power limit"), since="0.4.0")
     for sensor, name in shared.SENSOR_NAMES.items():
@@ -30,7 +29,7 @@ def _metrics() -> Iterator[Metric]:
     errors = partial(metric, check="test_memory_errors", symptom="memory", advice=shared.RESET_FOR_MEMORY)
     yield errors("ecc.uncorrected", "", msg("Uncorrected ECC errors since the driver loaded"), built_in="zero")
     yield errors("ecc.corrected", "", msg("Corrected ECC errors since the driver loaded"))
-    yield errors("ecc.uncorrected_lifetime", "", msg("Uncorrected ECC errors in the card's life"), built_in="warn-zero", headline=True)
+    yield errors("ecc.uncorrected_lifetime", "", msg("Uncorrected ECC errors in the card's life"), built_in="warn-zero", built_in_since="0.4.0", headline=True)
     yield errors("ecc.corrected_lifetime", "", msg("Corrected ECC errors in the card's life"), headline=True)
     yield errors("remap.corrected", "", msg("Rows remapped after corrected errors"))
     yield errors("remap.uncorrected", "", msg("Rows remapped after uncorrected errors"), built_in="warn-zero")

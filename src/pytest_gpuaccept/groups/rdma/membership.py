@@ -45,10 +45,11 @@ class _Choice:
         sound, suspects = self._sound(near), self._suspects(near)
         if len(sound) >= count:
             return Fabric(sound, suspects)
-        # They could be the missing ones: a replacement of another model, or adapters on root ports of their own.
-        layers = {port.link_layer for port in near}
+        # They could be the missing ones: of another model, on root ports of their own, or set to another link layer.
+        layers, boards = {port.link_layer for port in near}, {port.board for port in near}
         others = self._sound([port for port in self.ports if port not in near])
-        fillers = [port for port in others if port.link_layer in layers] if len(near) < count else []
+        fillers = [port for port in others if port.link_layer in layers or (port.beside and port.board in boards)]
+        fillers = fillers if len(near) < count else []
         rivals = [port for port in others if port.beside or not best[0]] if not sound else []
         if stand_ins := fillers if len(sound + fillers) >= count else rivals if len(rivals) >= count else []:
             return Fabric(sound + stand_ins, suspects + stand_ins)

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Literal, get_args
 
-from packaging.version import Version
 from pydantic import Field, StrictInt
 
 from pytest_gpuaccept.core.patterns import Patterns
@@ -24,10 +23,6 @@ class Rdma(Table):
     iterations: RdmaIterations = by_level(5000, 20000, 100000)
     # Of the bandwidth tests. Published floors are measured with 2.
     queue_pairs: QueuePairs = 2
-
-    def as_before(self, version: Version) -> "Rdma":
-        changed = version < Version("0.4.0") and self.queue_pairs == Rdma().queue_pairs
-        return self.model_copy(update={"queue_pairs": 1}) if changed else self
 
 
 class PerftestArguments(Table):
