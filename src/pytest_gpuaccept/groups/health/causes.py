@@ -114,6 +114,8 @@ def _other_process(seen: Symptoms) -> Diagnosis | None:
 
 def _idle_power(seen: Symptoms) -> Diagnosis | None:
     """No vendor states a limit, and a hidden process is the usual cause."""
+    if not any(m.metric.startswith("idle.") for m in seen.failing("busy")):
+        return None
     text = msg("{card} draws {power} before any load", card=seen.card.name, power=seen.shown("idle.power"))
     return Diagnosis(text, advise(Action.INSPECT, "Look for other users of the card."))
 
