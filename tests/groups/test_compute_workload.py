@@ -45,3 +45,13 @@ def test_elementwise_results_are_verified(monkeypatch, name):
         elementwise, "sustain", lambda _call, *times: sustain(repeating(lambda: sum(range(999))), *times)
     )
     assert elementwise.measure(SETTINGS, "quick", name).wrong > 0
+
+
+def test_a_slow_layout_loses_to_another_that_the_profile_names(monkeypatch):
+    seconds = iter([1.0, 0.5, 1.0, 0.5])
+    monkeypatch.setattr(gemm, "burst", lambda *_, **__: next(seconds))
+    settings = ["workload.gemm.shape.fp32={m=48, n=64, k=96}", "workload.gemm.other_layouts=['nn']"]
+    result = gemm.measure(
+        load_profile("cpu", [*settings, "workload.gemm.duration=0.01"]).workload.gemm, "quick", "fp32"
+    )
+    assert (result.detail, result.wrong) == ("48x64x96 nn", 0)

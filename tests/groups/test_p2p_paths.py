@@ -90,3 +90,16 @@ def test_a_pair_that_has_fallen_back_on_pcie_is_put_down_to_the_cards_links(serv
     run = accept(server, "--hw-gpus=2,3,4", "-k", "peer_access or test_links")
     assert "link_type is 'same_socket', where 'nvlink' is expected" in run.failures()["test_peer_access[gpu2>gpu3]"]
     assert [(c["cause"], c["subjects"], len(c["cases"])) for c in run.record["causes"]] == [("link_down", ["gpu3"], 5)]
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "outcome"),
+    [("cuModuleLoadData", 221, "skipped"), ("cuModuleLoadData", 218, "failed"), ("cuPointerGetAttribute", 1, "failed")],
+)
+def test_atomics_skip_only_where_the_driver_has_no_compiler(server, accept, call, status, outcome):
+    server.spec["driver_errors"] = {call: status}
+    run = accept(server, "--hw-gpus=2,3", "-k", "test_peer_atomics or test_peer_access")
+    assert {c["outcome"] for c in run.record["cases"] if c["check"] == "test_peer_atomics" and c["selected"]} == {
+        outcome
+    }
+    assert run.verdict == ("PARTIAL" if outcome == "skipped" else "INCOMPLETE")

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.core import Fault
 from pytest_gpuaccept.groups.rdma import lobby, peer
 from pytest_gpuaccept.groups.rdma.adapters import Adapters
@@ -127,3 +128,8 @@ def test_a_test_under_way_is_neither_cut_short_nor_joined_by_another(served):
         traffic.close()
     assert reply.output.stdout == "served\n"
     assert json.loads(second.recv(4096))["number"]
+
+
+def test_a_name_that_is_a_loopback_address_is_refused(server, capsys):
+    assert main(["serve-rdma", "2130706433", f"--hw-sysroot={server.root}"]) == 4
+    assert "is a loopback address" in capsys.readouterr().err

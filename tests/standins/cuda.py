@@ -247,11 +247,11 @@ class Products:
 class Driver:
     """libcuda, whose every kernel is the one of the peer atomics: thread N of each block adds ones to counter N."""
 
-    def __init__(self, clock):
-        self.clock = clock
+    def __init__(self, clock, errors):
+        self.clock, self.errors = clock, errors
 
-    def __getattr__(self, _function):
-        return lambda *_: 0
+    def __getattr__(self, function):
+        return lambda *_: self.errors.get(function, 0)
 
     def cuLaunchKernel(self, _kernel, blocks, _y, _z, threads, *rest):
         pointer, count = rest[-2]
@@ -273,7 +273,11 @@ def replace_libraries(cuda):
                 if cuda.server.get("no_compiler"):
                     raise OSError("libnvrtc.so.13: cannot open shared object file")
                 return kernels.Library(cuda.card, cuda.clock.charge)
-            return Driver(cuda.clock) if "libcuda.so" in str(name) else super().__new__(cls)
+            return (
+                Driver(cuda.clock, cuda.server.get("driver_errors", {}))
+                if "libcuda.so" in str(name)
+                else super().__new__(cls)
+            )
 
     ctypes.CDLL = CDLL
 

@@ -35,12 +35,11 @@ def run(arguments: argparse.Namespace) -> int:
     if not adapters.ports():
         raise BadInput("this host has no RDMA port to serve")
     try:
+        if socket.gethostbyname(address).startswith("127.") and not address.startswith(("127.", "localhost")):
+            raise BadInput(f"on this host {address} is a loopback address, which no peer can reach; give another")
         listener = socket.create_server((address, number))
-    except (OSError, TypeError) as error:
+    except (OSError, TypeError, ValueError) as error:
         raise BadInput(f"cannot listen on {address}, port {number}: {error}") from None
-    if listener.getsockname()[0].startswith("127.") and not address.startswith(("127.", "localhost")):
-        listener.close()
-        raise BadInput(f"on this host {address} is a loopback address, which no peer can reach; give the IPv4 address")
     with listener, Lobby(listener, log) as lobby, suppress(KeyboardInterrupt):
         log(f"Serving {', '.join(map(str, adapters.ports()))} on {address}, port {number}; Ctrl-C ends it.")
         PeerServer(lobby, Endpoints(profile, bus), adapters.ports, log).serve(3600 * _IDLE_HOURS)
