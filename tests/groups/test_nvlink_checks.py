@@ -40,8 +40,8 @@ def test_no_links_at_all_fail_a_whole_baseboard_but_not_one_card_of_it(server, a
     assert accept(server, f"--hw-gpus={cards}", "-k", "test_links or test_card", profile="h100-sxm").verdict == verdict
 
 
-@pytest.mark.parametrize(("errors", "verdict"), [(100.0, "ACCEPTED"), (101.0, "INCOMPLETE")])
-def test_an_earlier_record_with_many_link_errors_does_not_pass_for_want_of_their_rate(errors, verdict):
+@pytest.mark.parametrize(("errors", "verdict"), [(100.0, "ACCEPTED"), (101.0, "REJECTED")])
+def test_an_earlier_record_has_no_rate_of_link_errors_and_is_judged_by_their_count(errors, verdict):
     saved = released_run("healthy")
     next(m for m in saved.measurements if m.metric == "growth.nvlink_errors").value = errors
     limits = saved.profile.model_dump()["limits"] | {"growth.nvlink_error_rate": [{"max": 100, "optional": True}]}

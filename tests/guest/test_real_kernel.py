@@ -5,6 +5,7 @@ The tests share two guests, and run in order, since what one logs stays in the l
 
 import itertools
 import json
+import re
 import shlex
 import socket
 import struct
@@ -130,8 +131,10 @@ def test_a_healthy_port_passes_the_whole_group_to_itself_and_to_a_peer(guest, se
     for where, test in itertools.product(("loopback", "peer"), ("write_bw", "read_bw", "write_lat", "read_lat")):
         assert run.measured(f"rdma_{where}.{test}")[0]["value"] > 0
     assert run.measured("rdma_growth.link_down")[0]["outcome"] == "passed"
-    # Both ends of both bandwidth tests.
-    assert (run.latest / "evidence/rdma-peer.txt").read_text().count("Number of qps   : 2") == 4
+    pairs = re.findall(
+        r"(BW|Latency) Test\n.*\n Number of qps *: (\d)", (run.latest / "evidence/rdma-peer.txt").read_text()
+    )
+    assert set(pairs) == {("BW", "2"), ("Latency", "1")}
     assert f"write_bw on {PORT}" in served.output
 
 
@@ -144,16 +147,16 @@ def test_a_wrong_gid_index_is_the_set_ups_fault(guest, served, index):
 
 
 def test_a_gid_that_the_peers_answers_do_not_reach_is_the_set_ups_fault(guest, guests, served):
-    """The two ends connect over TCP, and the peer's route to that GID leads nowhere."""
+    """The two ends connect over TCP, and the peer's route to that GID leads nowhere. Soft-RoCE retries for ever."""
     guests[1].run("ip neighbour add 192.0.2.9 lladdr 02:00:00:00:00:09 dev eth0")
     guests[1].run("ip route add 198.51.100.1 via 192.0.2.9")
     guest.run("ip address add 198.51.100.1/32 dev eth0; sleep 2")
     index = guest.run("basename $(grep -l c633:6401 /sys/class/infiniband/rxe0/ports/1/gids/[0-9])").strip()
     profile = RDMA.replace('"-x", "1"', f'"-x", "{index}"')
-    run = InGuest(guest, profile, "-k", "test_cross_node and write_bw and not gpu_").wait()
+    run = InGuest(guest, profile, LONG_WRITES[1], "-k", "test_cross_node and write_bw and not gpu_").wait()
     guest.run("ip address delete 198.51.100.1/32 dev eth0")
-    assert (run.verdict, run.causes) == ("INCOMPLETE", {("roce_setup", PORT)})
-    assert "Failed status 12" in (run.latest / "evidence/rdma-peer.txt").read_text()
+    assert (run.verdict, run.causes) == ("INCOMPLETE", {("no_result", PORT)})
+    assert re.search("gave no answer for 60 s.*GID index", run.record["causes"][0]["text"])
 
 
 RECEIVED = "$(cat /sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts)"

@@ -36,7 +36,9 @@ def _as_of_the_run(profile: Profile, saved: Run) -> Profile:
     tables = {key: table.as_before(saved.made_by) for key, table in profile.workload if isinstance(table, Table)}
     tables |= {key: table() for group in later for key, table in group.settings.items()}
     excused = [] if profile.binds(REQUIRE) else [group.name for group in later]
-    limits = profile.limits.items()
+    # Where it has no rate, that limit holds for the count, which is never the smaller.
+    rates = (rate for rate in registry().rates if rate.name in profile.limits and not saved.owes(rate))
+    limits = ({rate.rate_of: profile.limits[rate.name] for rate in rates} | profile.limits).items()
     return profile.model_copy(
         update={
             "workload": profile.workload.model_copy(update=tables),

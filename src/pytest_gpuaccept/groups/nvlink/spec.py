@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from pytest_gpuaccept.core import Action, Message, advise, msg, registry, with_asides
+from pytest_gpuaccept.core import Action, Message, advise, msg, with_asides
 from pytest_gpuaccept.core.group import SHARED_SPEED, Check, Diagnosis, Evidence, Group, Rule, Symptoms
 from pytest_gpuaccept.core.metric import EVERY_LOAD, Expected, Fact, Metric, Noise
 from pytest_gpuaccept.core.record import Measurement, Run
@@ -62,16 +62,6 @@ def _count_no_links(evidence: Evidence) -> None:
         evidence.not_applicable = None
 
 
-def _ask_for_the_rate(evidence: Evidence) -> None:
-    """An earlier record has only the count of errors, which its own profile limited and today's does not."""
-    run, rate = evidence.run, registry().metrics["growth.nvlink_error_rate"]
-    for count in () if run.owes(rate) else (m for m in run.measurements if m.metric == rate.rate_of):
-        limits = run.profile_of(count.card).limits
-        most = (limit.max for limit in limits.get(rate.name, ()) if limit.max is not None)
-        if rate.rate_of not in limits and any((count.value or 0) > one for one in most):
-            evidence.needs_new_run[rate.name] = msg("only their count was recorded")
-
-
 def _mark_cards_without_links(run: Run) -> None:
     """Before 0.3 the check skipped them only if the profile asked for no links."""
     # Where a like card has links, such a record does not say whether they lead to a switch, so the count stands.
@@ -92,6 +82,5 @@ GROUP = Group(
         _rule(60, "slow_link", lambda card: msg("{card} has a slow link to the other cards", card=card)),
         _rule(70, "card_link_errors", lambda card: msg("{card}'s links to the other cards show errors", card=card)),
     ],
-    review_run=_ask_for_the_rate,
     upgrade=_mark_cards_without_links,
 )
