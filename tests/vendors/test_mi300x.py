@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from pytest_gpuaccept.profiles.loading import load_profile
+from pytest_gpuaccept.vendors.amd.smi import read_smi
 from running import TESTS
 from standins.server import bus_id
 from vendors.vendor_standins import CARDS, amd_server
@@ -86,3 +87,17 @@ def test_the_profiles_set_what_rccl_needs_and_the_whole_server_is_counted():
         "1",
         "1",
     )
+
+
+@pytest.mark.parametrize(
+    ("rows", "up_and_down"),
+    [
+        (["X  U  U  U", "SELF   U   U   U"], (3, 0)),
+        (["SELF   U   D   N/A"], (1, 1)),
+        (["X  U  U  U", "U   D   U   SELF"], (2, 1)),
+        (["X  X  X  X", "SELF   N/A"], (None, None)),
+    ],
+)
+def test_both_tables_of_states_are_read_and_all_disabled_is_no_state(rows, up_and_down):
+    (card,) = read_smi("".join(f"GPU0\t0000:0c:00.0   {row}\n" for row in rows)).cards.values()
+    assert (card.get("xgmi_links_up"), card.get("xgmi_links_down")) == up_and_down

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_gpuaccept.core import grouped
 from pytest_gpuaccept.core.device import READINGS
 from pytest_gpuaccept.core.input_limits import json_at
 from pytest_gpuaccept.core.line_prefixes import plain_output
@@ -177,13 +178,15 @@ def _xgmi_tables(text: str) -> Iterator[Entry]:
         up[card] = len(re.findall(r"\d \w?B", traffic))
         for label, value in (("bdf", bus_id), ("xgmi bit rate", lane), ("xgmi max bandwidth", link)):
             yield int(card), label, value
-    # Up, down or disabled, port by port.
-    for card, bus_id, states in re.findall(
-        rf"^[ \t]*GPU(\d{{1,20}})\s+{address}((?: +[UDX]\b)+) *$", text, re.MULTILINE
-    ):
-        up[card] = states.count("U")
+    # Up, down or disabled: port by port, and from ROCm 7.1 also peer by peer. The first table counts, unless the
+    # second shows more that are down. A card whose firmware gives no states has all as disabled.
+    rows = rf"^[ \t]*GPU(\d{{1,20}})\s+{address}((?:[ \t]+(?:[UDX]|SELF|N/A)\b)+)[ \t]*$"
+    for (card, bus_id), tables in grouped((row[:2], row[2]) for row in re.findall(rows, text, re.MULTILINE)).items():
         yield int(card), "bdf", bus_id
-        yield from ((int(card), f"xgmi links {word}", str(states.count(word[0].upper()))) for word in ("up", "down"))
+        if known := [states for states in tables if "U" in states or "D" in states]:
+            up[card] = (states := max(known, key=lambda states: states.count("D"))).count("U")
+            yield int(card), "xgmi links up", str(up[card])
+            yield int(card), "xgmi links down", str(states.count("D"))
     yield from ((int(card), "xgmi links", str(count)) for card, count in up.items())
 
 
