@@ -85,6 +85,7 @@ KillWait=1
 SelectType=select/cons_tres
 GresTypes=gpu
 Prolog={folder}/prolog
+PrologFlags=Alloc
 {nodes}
 PartitionName=dock Nodes=n[1-4] Default=YES State=UP DefaultTime=1 MaxTime=90
 """

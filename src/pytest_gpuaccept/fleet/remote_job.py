@@ -73,13 +73,11 @@ class RemoteJob:
         self.trouble = self.trouble or trouble
         self.cancelled.set()
 
-    def restart_clock(self, start_up: float = 0) -> None:
-        """`start_up` is how much longer than usual the host may take to send its first line."""
+    def restart_clock(self) -> None:
         self._started = self._last_heartbeat = clock.running()
-        self._start_up = start_up
 
     def timed_out(self) -> bool:
-        now, silence = clock.running(), min(_MAX_SILENCE + self._start_up, self.spec.timeout)
+        now, silence = clock.running(), min(_MAX_SILENCE, self.spec.timeout)
         if now - self._last_heartbeat > silence:
             self.fail(msg("the host hung: no response for {seconds:g} s", seconds=silence))
         elif now - self._started > self.spec.timeout + DELIVERY_SECONDS:
@@ -122,7 +120,6 @@ class RemoteJob:
     def _handle(self, kind: str, content: Any) -> None:
         if kind == "hello":
             self._connected, self.ssh_connection = True, str(content["ssh"])
-            self.restart_clock()
             if (theirs := content["version"]) != (ours := self.spec.version):
                 self.fail(msg("the host has version {theirs} of gpuaccept, not {ours}", theirs=theirs, ours=ours))
         elif kind == "printed" and content:

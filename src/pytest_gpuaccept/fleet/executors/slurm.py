@@ -20,8 +20,6 @@ from pytest_gpuaccept.system.host import address_towards
 # Without it, a request for a drained or busy node waits for ever.
 _IMMEDIATE = "--immediate=60"
 _QUERY_SECONDS = 60
-# A step waits for the site's prolog, which may run its own diagnostics.
-_PROLOG_SECONDS = 900
 _OUT_OF_SERVICE = re.compile(r"\b(DOWN|DRAIN|FAIL|NOT_RESPONDING)\b")
 # Holds an allocation until our end of the pipe closes, however we end.
 _HOLD = ("sh", "-c", 'echo "$SLURM_JOB_ID"; exec cat')
@@ -49,10 +47,10 @@ class SlurmExecutor:
     def execute(self, job: RemoteJob, command: str) -> None:
         if not (job_id := self._current or self._allocation(job)):
             return
-        job.restart_clock(start_up=_PROLOG_SECONDS)
+        job.restart_clock()
         step = [f"--jobid={job_id}", f"--nodelist={job.host}", "--nodes=1", "--ntasks=1", "--overlap", "--whole"]
         # The hosts need not have our working directory.
-        step += ["--cpu-bind=none", "--mpi=none", "--chdir=/", "--export=ALL", f"--immediate={_PROLOG_SECONDS}"]
+        step += ["--cpu-bind=none", "--mpi=none", "--chdir=/", "--export=ALL", _IMMEDIATE]
         # A login node's small memlock limit would otherwise hold on the host too.
         step += ["--propagate=NONE", *self._implied_gres(job.host)]
         with _start("srun", *step, "sh", "-c", command) as srun:
