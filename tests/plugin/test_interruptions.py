@@ -192,3 +192,10 @@ def test_reports_that_cannot_be_written_fail_the_run(server, accept, site):
     assert "INCOMPLETE" in run.output
     assert "File too large" in run.failures()["test_whole_run"]
     assert "Traceback" not in run.output
+
+
+def test_a_signal_while_another_plugin_begins_to_finish_does_not_cost_the_reports(server, accept, dock):
+    hook = "import signal, pytest\n@pytest.hookimpl(wrapper=True, tryfirst=True)\ndef pytest_sessionfinish():\n"
+    (dock / "impatient.py").write_text(f"{hook}    signal.raise_signal(signal.SIGHUP)\n    return (yield)\n")
+    run = accept(server, "-p", "impatient", "-k", "test_idle", own_processes=True)
+    assert (run.verdict, run.record["interrupted"]) == ("INCOMPLETE", True)

@@ -98,7 +98,8 @@ def test_pcie_link(gpu: Gpu, node: Node, loads: Loads, judge: Judge) -> None:
     if all(reading.value is None for reading in at_rest):
         raise Unavailable(msg("neither the driver nor sysfs reports the state of the link"))
     # A resting link slows down to save power, so only a link under load can fail.
-    if not any(map(judge.would_fail, at_rest)):
+    could_be_better = (one for one in at_rest if not (one.value and one.reference and one.value >= one.reference))
+    if not any(map(judge.would_fail, could_be_better)):
         judge.readings(at_rest)
         return
     copy = loads.call(gpu, Call(host_copies.measure, "h2d", mebibytes=32, duration=0.4), watch_link=True)

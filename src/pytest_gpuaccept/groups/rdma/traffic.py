@@ -170,9 +170,9 @@ def _perftest(port: Port, test: RdmaTest, ends: Ends, remedy: Remedy) -> Figures
     # The server of a read or a latency test may print no result, and only the client's clock counts.
     of_the_server = [] if UNCALIBRATED.search(ends[1].stderr) else server.errors
     endings = (msg("one end {ending}", ending=end.ending) for end in ends if end.status != 0)
-    # One that hangs has flushed nothing.
-    of_the_client = [] if ends[0].timed_out else [client.why_incomplete()]
-    if why := next(filter(None, [*of_the_client, *of_the_server, *endings]), None):
+    # A client that hangs has flushed nothing, and what the server then says follows from our ending it.
+    of_the_client = msg("one end {ending}", ending=ends[0].ending) if ends[0].timed_out else client.why_incomplete()
+    if why := of_the_client or next(iter([*of_the_server, *endings]), None):
         remedy = as_remedy(remedy.action, join([remedy, _CHECK_ROCE if is_roce else ""], "sentences"))
         raise missing_evidence("no_result", msg("perftest gave no result: {why}", why=why), remedy)
     row = client.rows[-1]
