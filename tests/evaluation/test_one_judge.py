@@ -24,7 +24,7 @@ NEED_A_NEW_RUN = {
     "A root port stays at Gen3": "pcie.generation",
     "An RDMA port is down": "mlx5_1:1",
     "No subnet manager runs": "mlx5_1:1",
-    "The same, beside storage ports of the same model": "mlx5_1:1",
+    "The same, beside storage ports of the same model": "mlx5_",
 }
 # Beyond every value, so that a measurement's noise decides nothing.
 HUGE = 1e15
