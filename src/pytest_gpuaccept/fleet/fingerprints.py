@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from pytest_gpuaccept.core import HOST, Action, Problem, Subject, advise, grouped, msg
+from pytest_gpuaccept.core.remedies import REPLACE_CARD
 from pytest_gpuaccept.fleet.node_sets import fold
 from pytest_gpuaccept.fleet.summary import HostSummary
 
-_REPLACE = advise(Action.REPLACE, "Replace the card.")
 _LOOK_CLOSER = advise(
     Action.INSPECT, "Compare these hosts' libraries and environment, and test their cards beside a further host."
 )
@@ -35,7 +35,7 @@ def _problems(hosts: Sequence[HostSummary]) -> Iterator[tuple[str, Problem]]:
                 # Two cards do not fail alike, so a result that several share comes from their software.
                 if has_majority and len(side) == 1:
                     message = msg("its {metric} differs from that of {count} like cards, on {hosts}", **params)
-                    yield host.token, Problem("hardware", "wrong_arithmetic", message, _REPLACE, Subject(card))
+                    yield host.token, Problem("hardware", "wrong_arithmetic", message, REPLACE_CARD, Subject(card))
                 else:
                     message = msg("{metric} differs from that on {hosts}, and nothing shows which is right", **params)
                     yield host.token, Problem("evidence", "fingerprints_differ", message, _LOOK_CLOSER, HOST)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, cast
 
-from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, Problem, Result, advise, msg
+from pytest_gpuaccept.core import NO_MESSAGE, Message, Problem, Result, msg
 from pytest_gpuaccept.core.device import Link, Sample
 from pytest_gpuaccept.core.metric import CORRUPTED_BETWEEN_CARDS
+from pytest_gpuaccept.core.remedies import REPLACE_CARD
 from pytest_gpuaccept.runtime.device import Device
 from pytest_gpuaccept.runtime.host_load import HostLoad
 from pytest_gpuaccept.runtime.series import Summary, Tally, summarise
@@ -63,7 +64,7 @@ class Load(Generic[R]):
         """For wrong results that no check will judge."""
         first = self.result.wrong_detail if isinstance(self.result, Result) else self.wrong_so_far[1]
         message = msg("{count} wrong results in {phase} ({first})", count=self.wrong, phase=self.phase, first=first)
-        remedy = CORRUPTED_BETWEEN_CARDS if self.shares_data else advise(Action.REPLACE, "Replace the card.")
+        remedy = CORRUPTED_BETWEEN_CARDS if self.shares_data else REPLACE_CARD
         return Problem("hardware", "wrong", message, remedy, self.device.card.subject)
 
     @property

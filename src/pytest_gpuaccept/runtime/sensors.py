@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from pytest_gpuaccept.core import Action, Fault, Level, Problem, advise, cannot_write, msg
+from pytest_gpuaccept.core import Fault, Level, Problem, cannot_write, msg
 from pytest_gpuaccept.core.device import READINGS, Health, Sample
 from pytest_gpuaccept.core.profile import Workload
+from pytest_gpuaccept.core.remedies import CHECK_AIRFLOW
 from pytest_gpuaccept.runtime.monitor import Monitor
 from pytest_gpuaccept.runtime.series import Series, Tally
 from pytest_gpuaccept.system.log_events import Event
@@ -18,7 +19,6 @@ T = TypeVar("T")
 _SHUTDOWN_MARGIN = 3
 # Counters are read between loads, and this often within a long one.
 _LOOK_SECONDS = 5
-_CHECK_AIRFLOW = advise(Action.INSPECT, "Look at the airflow to this slot.")
 
 
 class Sensors:
@@ -168,7 +168,7 @@ class Sensors:
                     celsius=celsius,
                     limit=limit,
                 )
-                self._fail(Problem("hardware", "heat", message, _CHECK_AIRFLOW))
+                self._fail(Problem("hardware", "heat", message, CHECK_AIRFLOW))
 
     def _filled_in(self, sample: Sample) -> Sample:
         """A vendor's tool answers less often than the card is sampled, so its last readings fill the gaps."""

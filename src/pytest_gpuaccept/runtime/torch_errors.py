@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pytest_gpuaccept.core import Action, Kind, Message, Problem, Remedy, advise, msg
 from pytest_gpuaccept.core.device import TorchView
+from pytest_gpuaccept.core.remedies import REPLACE_CARD
 from pytest_gpuaccept.runtime.vendor import vendors
 
 HIDING_FROM_TORCH = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
@@ -29,7 +30,7 @@ _WRONG_BUILD = (
     r"|no kernel image|invalid device function|not compiled with CUDA|No module named 'torch'"
 )
 _MEANINGS: tuple[tuple[str, Kind, str, Remedy], ...] = (
-    (r"uncorrectable ECC", "hardware", "memory", advise(Action.REPLACE, "Replace the card.")),
+    (r"uncorrectable ECC", "hardware", "memory", REPLACE_CARD),
     (r"uncorrectable NVLink|hardware stack error", "hardware", "crash", _SEE_LOG),
     (r"out of memory|^MemoryError|ALLOC_FAILED|can't allocate memory", "evidence", "out_of_memory", _FREE_MEMORY),
     (_WRONG_BUILD, "evidence", "torch_mismatch", _INSTALL_TORCH),

@@ -10,6 +10,7 @@ from pytest_gpuaccept.core import DTYPES, Action, Dtype, Rate, Result, advise, m
 from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import CHECK_SPEED, WRONG_RESULT
 from pytest_gpuaccept.core.metric import Metric, Noise
+from pytest_gpuaccept.core.remedies import REPLACE_CARD
 from pytest_gpuaccept.core.settings import Count, Durations, Layout, Shape, Side, Table, by_level
 from pytest_gpuaccept.core.spread import percent_spread
 
@@ -95,7 +96,7 @@ def _metrics() -> Iterator[Metric]:
 
 def _wrong_arithmetic(seen: Symptoms) -> Diagnosis | None:
     explanation = msg("{card} computes wrong results", card=seen.card.name)
-    return Diagnosis(explanation, advise(Action.REPLACE, "Replace the card.")) if seen.failing("wrong") else None
+    return Diagnosis(explanation, REPLACE_CARD) if seen.failing("wrong") else None
 
 
 def _slow_software(seen: Symptoms) -> Diagnosis | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.core import Action, Remedy, advise, registry
+from pytest_gpuaccept.core.remedies import CHECK_AIRFLOW, REPLACE_CARD, RESEAT_CARD, RESET_TO_REPAIR
 
 # isolate: the hardware's, even beside a Pass. setup: DCGM's own trouble, or a setting. warning: it spoils no test.
 Blame = Literal["isolate", "hardware", "setup", "warning"]
@@ -20,20 +21,16 @@ class Known(NamedTuple):
 # fmt: off
 SEND_THE_OUTPUT = advise(Action.INSPECT, "Read evidence/dcgmi.txt, and send it to the vendor.")
 FOLLOW_DCGM = advise(Action.FIX_SETUP, "Do as DCGM's message says, and run again.")
-_REPLACE = advise(Action.REPLACE, "Replace the card.")
-_RESET = advise(Action.RESET, "Reset the card, so that the repair takes effect, and test again.")
-_RESEAT = advise(Action.RESEAT, "Reseat the card.")
-_COOLING = advise(Action.INSPECT, "Look at the airflow to this slot.")
 
 ERRORS = {
-    3: Known("isolate", _RESEAT, r"PCIe replays|Detected \d+ pcie_replay"),
-    4: Known("isolate", _REPLACE, r"double-bit ECC|uncorrectable ECC|Detected \d+ ecc_dbe"),
-    6: Known("hardware", _RESET, r"pending retired page|Pending page retirements"),
-    7: Known("isolate", _REPLACE, r"retired pages"),
-    9: Known("hardware", _REPLACE, r"corrupt InfoROM"),
-    10: Known("hardware", _COOLING, r"due to thermal violation"),
-    13: Known("isolate", _RESEAT, r"NvLink errors|uncorrectable NVLink"),
-    14: Known("hardware", _RESEAT, r"NvLink (?:link )?\d+ is (?:currently )?down|NvLinks are up out of"),
+    3: Known("isolate", RESEAT_CARD, r"PCIe replays|Detected \d+ pcie_replay"),
+    4: Known("isolate", REPLACE_CARD, r"double-bit ECC|uncorrectable ECC|Detected \d+ ecc_dbe"),
+    6: Known("hardware", RESET_TO_REPAIR, r"pending retired page|Pending page retirements"),
+    7: Known("isolate", REPLACE_CARD, r"retired pages"),
+    9: Known("hardware", REPLACE_CARD, r"corrupt InfoROM"),
+    10: Known("hardware", CHECK_AIRFLOW, r"due to thermal violation"),
+    13: Known("isolate", RESEAT_CARD, r"NvLink errors|uncorrectable NVLink"),
+    14: Known("hardware", RESEAT_CARD, r"NvLink (?:link )?\d+ is (?:currently )?down|NvLinks are up out of"),
     15: Known("isolate", SEND_THE_OUTPUT, r"\bfatal errors on NvSwitch"),
     18: Known("setup", FOLLOW_DCGM, r"could not be accessed directly"),
     19: Known("setup", FOLLOW_DCGM, r"Error calling NVML API"),
@@ -47,25 +44,25 @@ ERRORS = {
     27: Known("setup", FOLLOW_DCGM, r"Could not query field"),
     28: Known("warning", FOLLOW_DCGM, r"performance-limiting environment variable"),
     29: Known("setup", FOLLOW_DCGM, r"Persistence mode for GPU"),
-    30: Known("hardware", _RESEAT, r"minimum required bandwidth"),
+    30: Known("hardware", RESEAT_CARD, r"minimum required bandwidth"),
     32: Known("setup", FOLLOW_DCGM, r"Unable to get field information|Failed to get the memory copy"),
     37: Known("setup", FOLLOW_DCGM, r"not supported by this API"),
-    41: Known("hardware", _COOLING, r"hermal violations totaling"),
-    42: Known("hardware", _COOLING, r"maximum allowed temperature"),
+    41: Known("hardware", CHECK_AIRFLOW, r"hermal violations totaling"),
+    42: Known("hardware", CHECK_AIRFLOW, r"maximum allowed temperature"),
     44: Known("setup", FOLLOW_DCGM, r"internal error"),
-    45: Known("hardware", _RESEAT, r"running at PCI link generation"),
+    45: Known("hardware", RESEAT_CARD, r"running at PCI link generation"),
     # DCGM files a narrow link under settings.
-    46: Known("hardware", _RESEAT, r"running at PCI link width"),
+    46: Known("hardware", RESEAT_CARD, r"running at PCI link width"),
     47: Known("setup", FOLLOW_DCGM, r"aborted early"),
     48: Known("setup", FOLLOW_DCGM, r"test is skipped|was skipped|Skipping (?:test|plugin)|2 or more gpus"),
     49: Known("setup", FOLLOW_DCGM, r"Unable to generate / collect stat"),
     51: Known("setup", FOLLOW_DCGM, r"Error using CUDA API"),
-    52: Known("isolate", _REPLACE, r"faulty memory elements"),
+    52: Known("isolate", REPLACE_CARD, r"faulty memory elements"),
     53: Known("setup", FOLLOW_DCGM, r"Unable to add field watches"),
     54: Known("setup", FOLLOW_DCGM, r"no longer bound to a CUDA context"),
     55: Known("setup", FOLLOW_DCGM, r"ECC is not enabled|ECC Memory is not turned on"),
     56: Known("setup", FOLLOW_DCGM, r"Couldn't allocate at least"),
-    58: Known("isolate", _REPLACE, r"memory mismatch"),
+    58: Known("isolate", REPLACE_CARD, r"memory mismatch"),
     59: Known("setup", FOLLOW_DCGM, r"corresponding CUDA device"),
     61: Known("setup", FOLLOW_DCGM, r"ECC memory for GPU \d+ is in a pending state"),
     63: Known("hardware", SEND_THE_OUTPUT, r"did not reach desired"),
@@ -75,23 +72,23 @@ ERRORS = {
     72: Known("setup", FOLLOW_DCGM, r"Enforced power limit on GPU"),
     73: Known("setup", FOLLOW_DCGM, r"bytes on the host"),
     77: Known("warning", FOLLOW_DCGM, r"Had to restore GPU state"),
-    79: Known("isolate", _REPLACE, r"miscompare failure"),
-    80: Known("hardware", _REPLACE, r"row remapping failed|rows were remapped|row remap limit"),
-    81: Known("isolate", _REPLACE, r"uncontained error"),
+    79: Known("isolate", REPLACE_CARD, r"miscompare failure"),
+    80: Known("hardware", REPLACE_CARD, r"row remapping failed|rows were remapped|row remap limit"),
+    81: Known("isolate", REPLACE_CARD, r"uncontained error"),
     82: Known("setup", FOLLOW_DCGM, r"No valid GPUs passed"),
-    85: Known("hardware", _RESET, r"row remappings are pending"),
+    85: Known("hardware", RESET_TO_REPAIR, r"row remappings are pending"),
     86: Known("isolate", SEND_THE_OUTPUT, r"in a peer-to-peer test"),
     # The extended diagnostic could not finish, and it found a fault.
     **dict.fromkeys(range(89, 95), Known("setup", FOLLOW_DCGM)),
     95: Known("isolate", SEND_THE_OUTPUT),
     96: Known("warning", FOLLOW_DCGM, r"permissions to create a file"),
-    98: Known("isolate", _RESEAT, r"PCIe replay violation"),
+    98: Known("isolate", RESEAT_CARD, r"PCIe replay violation"),
     101: Known("setup", SEND_THE_OUTPUT, r"Detected XID \d"),
     109: Known("isolate", SEND_THE_OUTPUT, r"fatal NvSwitch SXID"),
-    111: Known("isolate", _REPLACE, r"NaN-value memory elements"),
+    111: Known("isolate", REPLACE_CARD, r"NaN-value memory elements"),
     112: Known("setup", FOLLOW_DCGM, r"Fabric ?Manager|Fabric State is"),
-    118: Known("isolate", _REPLACE, r"SRAM Threshold Count exceeded"),
-    120: Known("isolate", _RESEAT, r"fallen off the bus"),
+    118: Known("isolate", REPLACE_CARD, r"SRAM Threshold Count exceeded"),
+    120: Known("isolate", RESEAT_CARD, r"fallen off the bus"),
     122: Known("setup", FOLLOW_DCGM, r"\bIMEX\b"),
     123: Known("setup", FOLLOW_DCGM),
     131: Known("setup", FOLLOW_DCGM, r"had a contained error"),

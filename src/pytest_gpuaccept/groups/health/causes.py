@@ -7,6 +7,7 @@ from pytest_gpuaccept.core import Action, Message, Problem, advise, msg, registr
 from pytest_gpuaccept.core.group import Diagnosis, Evidence, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import KEEP_THE_LOG
 from pytest_gpuaccept.core.record import EventCount, Run
+from pytest_gpuaccept.core.remedies import CHECK_AIRFLOW, RESEAT_CARD
 from pytest_gpuaccept.evaluation.limits import evaluate_measurement, is_required
 
 _SLOW = ("speed", "team_speed", "straggler")
@@ -14,7 +15,6 @@ _CONTENDED = (*_SLOW, "pair_speed", "per_clock", "link_speed", "busy", "warm", "
 _CLOCKS = ("stress.clock_lowest", "load.clock_mean")
 # °C, far under any card's slowdown.
 _COOL = 45
-_RESEAT = advise(Action.RESEAT, "Reseat the card.")
 # How a record from before 0.3 words an event, and those that it took for faults of the memory.
 _OLD_EVENT = re.compile(r"(\w+)(?: XID)?(?: (\d+))?.*?(?:, at ([\w:.]+))?(?:, (\d+) times)?(?:, last on .*)?")
 _OLD_MEMORY_EVENT = re.compile(r"\bXid (48|63|64|92|94|95|140)\b| in umc\b")
@@ -64,14 +64,14 @@ def _narrow_link(seen: Symptoms) -> Diagnosis | None:
     if bridge := found[0].detail:
         remedy = advise(Action.INSPECT, "Look at the riser, cable or switch there.")
         return Diagnosis(msg("{card}'s link is at {state} {where}", where=bridge, **params), remedy)
-    return Diagnosis(msg("{card}'s link is at {state}", **params), _RESEAT)
+    return Diagnosis(msg("{card}'s link is at {state}", **params), RESEAT_CARD)
 
 
 def _link_errors(seen: Symptoms) -> Diagnosis | None:
     if not (found := seen.failing("link_errors") + seen.failing("wrong_copy")):
         return None
     params = {"card": seen.card.name, "metric": found[0].metric, "shown": seen.shown(found[0].metric)}
-    return Diagnosis(msg("{card}'s PCIe path shows errors ({metric} is {shown})", **params), _RESEAT)
+    return Diagnosis(msg("{card}'s PCIe path shows errors ({metric} is {shown})", **params), RESEAT_CARD)
 
 
 def _slowdown_while_cool(seen: Symptoms) -> Diagnosis | None:
@@ -95,7 +95,7 @@ def _heat(seen: Symptoms) -> Diagnosis | None:
         text = held if clock else msg("{card} is under thermal slowdown", card=card)
         if temperature := seen.shown("load.temp_edge_peak", "load.temp_junction_peak", "idle.temp_edge"):
             text = msg("{slowdown} at {temperature}", slowdown=text, temperature=temperature)
-    return Diagnosis(text, advise(Action.INSPECT, "Look at the airflow to this slot."))
+    return Diagnosis(text, CHECK_AIRFLOW)
 
 
 def _power_brake(seen: Symptoms) -> Diagnosis | None:

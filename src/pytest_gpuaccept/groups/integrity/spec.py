@@ -11,6 +11,7 @@ from pytest_gpuaccept.core import Action, Message, Result, advise, msg
 from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import WRONG_RESULT
 from pytest_gpuaccept.core.metric import Metric, Noise
+from pytest_gpuaccept.core.remedies import REPLACE_CARD
 from pytest_gpuaccept.core.settings import ByLevel, Count, Counts, Durations, Shape, Table, by_level
 
 # The most basic first, since every unit's work also passes through the integer unit and the registers.
@@ -36,7 +37,6 @@ KINDS = {
 }
 # Every run begins with this one, so that hosts can be compared.
 FIXED_SEED = 0
-_REPLACE = advise(Action.REPLACE, "Replace the card.")
 Multiple = Annotated[StrictInt, Field(ge=32, multiple_of=32)]
 
 
@@ -131,7 +131,7 @@ def _metrics() -> Iterator[Metric]:
                  kind="evidence", symptom="not_reached", built_in="reference",
                  advice=advise(Action.FIX_SETUP, "Look for MPS, MIG or a mask that keeps this process off some multiprocessors."))
     yield screen("integrity.slowest_sm", "%", msg("The cycles of the slowest multiprocessor over the median's, in the unit where that is highest"),
-                 symptom="slow_unit", advice=_REPLACE)
+                 symptom="slow_unit", advice=REPLACE_CARD)
     for kind, work in KINDS.items():
         yield wrong(f"integrity_wrong.{kind}", "", msg("Elements that differ from the card's own repeat, or far from the CPU's: {work}", work=work),
                     check="test_replay", variant=kind)
@@ -150,13 +150,13 @@ def _wrong_multiprocessor(seen: Symptoms) -> Diagnosis | None:
         return None
     params = {"card": seen.card.name, "sm": int(first.value or 0), "work": UNITS[unit]}
     if count == 1:
-        return Diagnosis(msg("{card}'s SM {sm} gets {work} wrong", **params), _REPLACE)
-    return Diagnosis(msg("{card}'s SM {sm} and {more} more get {work} wrong", more=count - 1, **params), _REPLACE)
+        return Diagnosis(msg("{card}'s SM {sm} gets {work} wrong", **params), REPLACE_CARD)
+    return Diagnosis(msg("{card}'s SM {sm} and {more} more get {work} wrong", more=count - 1, **params), REPLACE_CARD)
 
 
 def _odd_card(seen: Symptoms) -> Diagnosis | None:
     explanation = msg("{card} computes other results than its like cards", card=seen.card.name)
-    return Diagnosis(explanation, _REPLACE) if seen.failing("disagreement") else None
+    return Diagnosis(explanation, REPLACE_CARD) if seen.failing("disagreement") else None
 
 
 _REPLAY = Check(

@@ -9,6 +9,7 @@ from pytest_gpuaccept.core import Action, Rate, advise, msg
 from pytest_gpuaccept.core.group import Check, Diagnosis, Group, Rule, Symptoms
 from pytest_gpuaccept.core.load_metrics import WRONG_RESULT
 from pytest_gpuaccept.core.metric import Metric, Noise
+from pytest_gpuaccept.core.remedies import REPLACE_CARD, RESET_TO_REPAIR
 from pytest_gpuaccept.core.settings import Counts, Durations, Table, by_level
 
 MEMORY_PATTERNS = ("own_address", "moving_inversions", "walking_bits", "random", "retention")
@@ -48,8 +49,8 @@ def _memory_fault(seen: Symptoms) -> Diagnosis | None:
     params = {"card": seen.card.name, "metric": found[0].metric, "shown": seen.shown(found[0].metric)}
     text = msg("{card}'s memory is faulty ({metric} is {shown})", **params)
     if all(m.metric.endswith(".pending") for m in found):
-        return Diagnosis(text, advise(Action.RESET, "Reset the card, so that the repair takes effect, and test again."))
-    return Diagnosis(text, advise(Action.REPLACE, "Replace the card."))
+        return Diagnosis(text, RESET_TO_REPAIR)
+    return Diagnosis(text, REPLACE_CARD)
 
 
 GROUP = Group(

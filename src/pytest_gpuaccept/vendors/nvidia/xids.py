@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from pytest_gpuaccept.core import NO_MESSAGE, Action, Message, Remedy, advise, msg
+from pytest_gpuaccept.core.remedies import REPLACE_CARD
 from pytest_gpuaccept.system.log_events import Severity
 
 
@@ -20,7 +21,6 @@ LOOK_UP = advise(Action.INSPECT, "Look the Xid up in NVIDIA's catalogue, and kee
 RESET = advise(Action.RESET, "Reset the card and test again; send the output of nvidia-bug-report.sh to the vendor if it recurs.")
 RESEAT = advise(Action.RESEAT, "Power the host off and reseat the card; replace it if that recurs.")
 POWER_CABLES = advise(Action.INSPECT, "Look at the power supplies and their cables.")
-_REPLACE = advise(Action.REPLACE, "Replace the card.")
 _RUN_AGAIN = advise(Action.RETEST, "Run again, and replace the card if that recurs.")
 _SWITCH_COOLING = advise(Action.INSPECT, "Look at the airflow to the baseboard's switches.")
 BASEBOARD = advise(Action.RESET, "Power the host off and on, and test again; have the vendor replace the baseboard if it recurs.")
@@ -34,25 +34,25 @@ XIDS = {
     # Also logged whenever a process is killed in mid-kernel.
     45: Code("xid_application", msg("clean-up after an earlier error"), _RUN_AGAIN, _CATALOGUE),
     46: Code("xid_driver", msg("stopped processing"), RESET, _CATALOGUE),
-    48: Code("xid_hardware", msg("double-bit ECC error"), _REPLACE, _CATALOGUE, "memory"),
+    48: Code("xid_hardware", msg("double-bit ECC error"), REPLACE_CARD, _CATALOGUE, "memory"),
     54: Code("xid_hardware", msg("auxiliary power missing"), POWER_CABLES, _CATALOGUE),
     62: Code("xid_hardware", msg("microcontroller halted"), RESET, _CATALOGUE),
     63: Code("xid_notice", msg("row remapped"), RESET, _CATALOGUE, "memory"),
-    64: Code("xid_hardware", msg("row remapping failed"), _REPLACE, _CATALOGUE, "memory"),
+    64: Code("xid_hardware", msg("row remapping failed"), REPLACE_CARD, _CATALOGUE, "memory"),
     69: Code("xid_application", msg("graphics engine class error"), _RUN_AGAIN, _CATALOGUE),
     74: Code("xid_hardware", msg("NVLink error"), RESEAT, _CATALOGUE),
     79: Code("xid_hardware", msg("fallen off the bus"), RESEAT, _CATALOGUE),
     92: Code("xid_notice", msg("high single-bit error rate"), LOOK_UP, _CATALOGUE, "memory"),
     # A peer's error raises it on sound cards. Faulty memory also shows as 48, 64 or 95, or in the ECC counts.
     94: Code("xid_application", msg("contained memory error"), _RUN_AGAIN, _CATALOGUE),
-    95: Code("xid_hardware", msg("uncontained memory error"), _REPLACE, _CATALOGUE, "memory"),
+    95: Code("xid_hardware", msg("uncontained memory error"), REPLACE_CARD, _CATALOGUE, "memory"),
     109: Code("xid_driver", msg("context switch timeout"), RESET, _CATALOGUE),
     110: Code("xid_driver", msg("security fault"), RESET, _CATALOGUE),
     119: Code("xid_driver", msg("GSP timeout"), RESET, _CATALOGUE),
     120: Code("xid_driver", msg("GSP error"), RESET, _CATALOGUE),
     136: Code("xid_hardware", msg("link training failed"), RESEAT, _CATALOGUE),
     137: Code("xid_application", msg("illegal access over NVLink"), _RUN_AGAIN, _CATALOGUE),
-    140: Code("xid_hardware", msg("unrecovered ECC error"), _REPLACE, _CATALOGUE, "memory"),
+    140: Code("xid_hardware", msg("unrecovered ECC error"), REPLACE_CARD, _CATALOGUE, "memory"),
     143: Code("xid_hardware", msg("initialisation failed"), RESET, _CATALOGUE),
     **dict.fromkeys(range(144, 151), Code("xid_notice", msg("NVLink error"), LOOK_UP, _CATALOGUE)),
     154: Code("xid_notice", msg("recovery action changed"), LOOK_UP, _CATALOGUE),
@@ -64,8 +64,8 @@ XIDS = {
     167: Code("xid_driver", msg("fatal PCIe timeout"), RESET, _NVERROR),
     168: Code("xid_driver", msg("reduced memory capacity"), LOOK_UP, _NVERROR),
     169: Code("xid_driver", msg("microcontroller halted"), RESET, _NVERROR),
-    171: Code("xid_hardware", msg("uncorrectable DRAM error"), _REPLACE, _NVERROR, "memory"),
-    172: Code("xid_hardware", msg("uncorrectable SRAM error"), _REPLACE, _NVERROR, "memory"),
+    171: Code("xid_hardware", msg("uncorrectable DRAM error"), REPLACE_CARD, _NVERROR, "memory"),
+    172: Code("xid_hardware", msg("uncorrectable SRAM error"), REPLACE_CARD, _NVERROR, "memory"),
     173: Code("xid_driver", msg("fatal failure of the C2C link"), RESET, _NVERROR),
     175: Code("xid_driver", msg("memory subsystem error"), RESET, _NVERROR),
 }
