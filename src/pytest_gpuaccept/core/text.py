@@ -2,8 +2,6 @@
 
 import re
 
-from charset_normalizer import from_bytes
-
 # "Müller" in Latin-1 is valid GBK and all GBK is valid Latin-1, and the library cannot tell them apart from a word or
 # two. Every common Chinese character is such a pair of bytes; an accent, "öß" or a degree sign is not.
 _MULTIBYTE = re.compile(rb"[\x81-\x9f\xa1-\xde][\x80-\xff]")
@@ -15,6 +13,9 @@ UNPRINTABLE = re.compile(
 
 def decode_text(raw: bytes, errors: str = "strict") -> str:
     """Line ends become plain, and so do the no-break spaces of text copied from a web page."""
+    # Here, since every worker imports this module, and hardly any decodes.
+    from charset_normalizer import from_bytes
+
     encodings = ["utf_8", "utf_16", "gb18030" if _MULTIBYTE.search(raw) else "cp1252"]
     # No sample is scored: colour codes, tables or a lone °C would score as garbage, and valid UTF-8 would lose.
     best = from_bytes(raw, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False).best()

@@ -7,7 +7,7 @@ from pytest_gpuaccept.core import Counter, Fault, Message, Remedy, missing_evide
 from pytest_gpuaccept.core.device import Health, Link, Sample
 from pytest_gpuaccept.system.log_events import Event
 from pytest_gpuaccept.workers.call import Call, R
-from pytest_gpuaccept.workers.worker import Worker, WorkerError
+from pytest_gpuaccept.workers.worker import WorkerError, spare_or_new_worker
 
 
 class Monitor(Protocol):
@@ -55,7 +55,7 @@ class DriverWorker:
 
     def __init__(self, source: str, remedy: Remedy, log: Path | None) -> None:
         self._source, self._remedy = source, remedy
-        self._worker = Worker(log)
+        self._worker = spare_or_new_worker(log)
         self._stalled: Fault | None = None
 
     def call(self, call: Call[R], deadline: float) -> R:

@@ -67,7 +67,7 @@ class Call(Generic[R]):
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """For importing torch, which makes a million objects and no garbage: collecting takes a third of its time."""
+    """For imports, which make many objects and no garbage: collecting takes a third of torch's time."""
     gc.disable()
     try:
         yield

@@ -7,8 +7,8 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
 
@@ -169,6 +169,28 @@ class Worker:
             with suppress(TimeoutError):
                 return transfer(argument)
         raise TimeoutError
+
+
+_spare: list[Worker] = []
+
+
+@contextmanager
+def spare_worker() -> Iterator[None]:
+    """Starts one before it is known what for. A failure to start is met again by whoever needs it."""
+    with suppress(OSError):
+        _spare.append(Worker())
+    try:
+        yield
+    finally:
+        while _spare:
+            _spare.pop().close()
+
+
+def spare_or_new_worker(log: Path | None) -> Worker:
+    try:
+        return _spare.pop()
+    except IndexError:
+        return Worker(log)
 
 
 def _death(code: int | None) -> WorkerDied:
