@@ -43,6 +43,20 @@ def test_one_that_falls_silent_is_missing_evidence(server, run_on_any_card, metr
     assert (subjects, "stopped answering" in text) == (["gpu0"], True)
 
 
+@pytest.mark.parametrize(
+    ("metric", "silent"),
+    [
+        ("stress.power_mean", SILENT["stress.power_of_limit"]),
+        ("stress.clock_lowest", {"calls": {"nvmlDeviceGetClockInfo(1)": ERROR}}),
+    ],
+)
+def test_and_so_under_an_optional_limit_of_ones_own(server, run_on_any_card, metric, silent):
+    server.card(0)["once_loaded"] = silent
+    limits = (f'"{metric}"={{min=1, optional=true}}', '"stress.power_of_limit"=false')
+    run = run_on_any_card("-k", "test_stress", *(f"--hw-set=limits.{one}" for one in limits))
+    assert (run.verdict, failed(run)) == ("INCOMPLETE", [metric])
+
+
 def test_a_retest_loads_the_card_again_to_see_that_counter(server, run_on_any_card):
     server.card(0)["once_loaded"] = SILENT["growth.ecc_uncorrected"]
     assert run_on_any_card("-k", "test_stress").verdict == "INCOMPLETE"

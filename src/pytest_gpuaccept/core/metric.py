@@ -75,6 +75,8 @@ class Metric:
     of_like_cards: bool = False
     # For a metric that is recorded only when it is not zero: another, whose value shows that it was watched.
     witness: str = ""
+    # The reading of a load that it is worked out from. If that falls silent, even an optional limit wants a value.
+    sensor: str = ""
     # For a counter's growth by the second: the metric of that growth.
     rate_of: str = ""
     # For a metric over like cards: works it out from each card's own figure.

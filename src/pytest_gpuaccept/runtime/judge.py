@@ -47,12 +47,15 @@ class Judge:
         derived: Derived | None = None,
     ) -> None:
         """A figure of one card's load, recorded beside that of like cards under the same load."""
-        peers = [value for peer in load.peers if (value := figure(peer)) is not None]
+        peers = [theirs for peer in load.peers if (theirs := figure(peer)) is not None]
         fields = {"method": load.result.method, "detail": load.result.detail, "measured_once": measured_once}
         others = (min(peers), max(peers)) if peers else None
+        value, sensor = figure(load), registry().metrics[metric].sensor
+        fell_silent = value is None and load.fell_silent(sensor)
         self._recorder.measure(
-            metric, figure(load), load.device.name, others=others, windows=windows, derived=derived, **fields
-        )
+            metric, value, load.device.name, others=others, windows=windows, derived=derived, fell_silent=fell_silent,
+            **fields,
+        )  # fmt: skip
 
     def wrong_results(self, metric: str, load: Load[WorkloadResult], *, repeat: Sequence[str] | None = None) -> None:
         """`repeat` is for work that another run does alike: the further options that it needs, if any."""

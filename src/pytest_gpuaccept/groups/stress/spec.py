@@ -105,10 +105,10 @@ def _metrics() -> Iterator[Metric]:
     yield speed("stress.throughput", "TFLOPS", msg("Throughput of the plain products that end the burn, checking included"), advice=CHECK_SPEED, host_bound=True, margin=0.1)
     yield speed("stress.jitter", "%", msg("Standard deviation of each second's throughput, over the mean"), better="lower", host_bound=True)
     yield speed("stress.droop", "%", msg("Throughput lost from the first third of the steady part to the last"), better="lower", host_bound=True)
-    yield speed("stress.power_mean", "W", msg("Steady mean power: was the card really loaded?"), kind="evidence", margin=0.15, advice=NOT_FULLY_LOADED)
+    yield speed("stress.power_mean", "W", msg("Steady mean power: was the card really loaded?"), kind="evidence", margin=0.15, advice=NOT_FULLY_LOADED, sensor="power")
     yield speed("stress.power_of_limit", "%", msg("Steady mean power over the card's power limit"), kind="evidence", advice=CHECK_SPEED)
     yield speed("stress.memory_busy", "%", msg("Steady mean share of the time in which the memory was at work"), kind="evidence", advice=CHECK_SPEED, since="0.4")
-    yield speed("stress.clock_lowest", "MHz", msg("The lowest steady core clock"), margin=0.2)
+    yield speed("stress.clock_lowest", "MHz", msg("The lowest steady core clock"), margin=0.2, sensor="clock")
     for sensor, name in SENSOR_NAMES.items():
         yield metric(f"stress.temp_{sensor}", "°C", msg("The highest {sensor}, against the card's own threshold", sensor=name), at_power="stress.power_mean",
                      symptom="heat", built_in="reference", chart="bars")
