@@ -37,6 +37,17 @@ def test_the_first_shape_stays_unless_it_loses_twice(seconds, chosen, monkeypatc
     assert result.detail == f"{chosen}x32x32 nt"
 
 
+@pytest.mark.parametrize(
+    ("dtype", "seconds", "depth"), [("bf16", [4, 1], 128), ("bf16", [4.4, 1, 4.4], 32), ("fp32", [], 32)]
+)
+def test_a_narrow_format_is_timed_deeper_unless_that_is_slower(cpu, dtype, seconds, depth, monkeypatch):
+    trials, cpu.multiprocessors = iter([*seconds, 1]), 1
+    monkeypatch.setattr(gemm, "candidate_shapes", lambda _: [Dimensions(32, 32, 32)])
+    monkeypatch.setattr(gemm, "burst", lambda queue, **_: (queue(1), next(trials) / 1e3)[1])
+    result = gemm.measure(load_profile("cpu", ["workload.gemm.duration=0.01"]).workload.gemm, "quick", dtype)
+    assert (result.detail, result.wrong) == (f"32x32x{depth} nt", 0)
+
+
 @pytest.mark.parametrize("name", ["int32", "int8", "int4_unpack"])
 def test_elementwise_results_are_verified(monkeypatch, name):
     assert elementwise.measure(SETTINGS, "quick", name).wrong == 0

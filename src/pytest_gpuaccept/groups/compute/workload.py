@@ -19,6 +19,9 @@ from pytest_gpuaccept.workloads.timing import Queue, Spans, burst, sustain
 _LONGEST_TRIAL = 0.03
 _MARGIN = 1.05
 _REST = 0.2
+# So short a product loses 2 to 5% to the start and end of its kernel. The usual depth is still tried, and checked
+# against the tighter bound on rounding that it allows.
+_DEEPER = {"fp16": 4, "bf16": 4, "fp8": 4}
 
 
 class _Plan(NamedTuple):
@@ -30,6 +33,8 @@ class _Plan(NamedTuple):
 
 def measure(gemm: Gemm, level: Level, dtype: Dtype) -> GemmRate:
     sizes = candidate_shapes(current().multiprocessors)
+    if dtype in _DEEPER and current().multiprocessors:
+        sizes.insert(0, sizes[0]._replace(k=_DEEPER[dtype] * sizes[0].k))
     if shape := gemm.shape.get(dtype):
         layouts = dict.fromkeys([shape.layout, *(gemm.other_layouts if dtype not in ONE_LAYOUT else ())])
         sizes = [Dimensions.of(shape)._replace(layout=layout) for layout in layouts]
