@@ -24,9 +24,9 @@ class BareDevice(Device):
     off_limits: Problem | None = None
     _own_pids: frozenset[int] = frozenset()
 
-    def start_worker(self) -> None:
+    def start_worker(self, *also: str) -> None:
         if self.users() == frozenset():
-            super().start_worker()
+            super().start_worker(*also)
 
     def open(self) -> set[int]:
         """Called before each load, so that a job which arrives meanwhile gets the card back."""

@@ -73,12 +73,15 @@ class Device:
         reported = self.sensors.read(lambda monitor: monitor.link()) or own
         return [Link(own.bus_id, reported.generation or own.generation, reported.width or own.width), *bridges]
 
-    def start_worker(self) -> None:
-        """Import torch in the background, while the checks that need none run."""
+    def start_worker(self, *also: str) -> None:
+        """Import torch in the background, and then those modules, while the checks that need none run."""
 
         def start() -> None:
-            with suppress(Fault):
+            # The first load meets the same error, and names it.
+            with suppress(Fault, WorkerError):
                 self.torch_view()
+                if also:
+                    self.attempt(Call(opening.import_ahead, also), SHORTEST_START_UP)
 
         threading.Thread(target=start, daemon=True).start()
 

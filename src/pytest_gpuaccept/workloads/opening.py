@@ -5,13 +5,14 @@ import gc
 import os
 import warnings
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from pytest_gpuaccept.core.device import TorchDevice, TorchView, normal_bus_id
-from pytest_gpuaccept.workers.call import Target
+from pytest_gpuaccept.workers.call import Target, uncollected
 from pytest_gpuaccept.workers.child import trying
 from pytest_gpuaccept.workloads import device, kernels, properties
 from pytest_gpuaccept.workloads.comparing import launch_a_first_kernel
@@ -37,6 +38,15 @@ def survey(look_for_gpus: bool = True) -> TorchView:
             error = str(raised)
     error = error or " ".join(str(warning.message) for warning in warned)
     return TorchView(str(torch.__version__), runtime, devices, "" if devices else error)
+
+
+def import_ahead(modules: tuple[str, ...]) -> None:
+    """Parts of torch that it imports only when they are first used. Another version may lack one."""
+    with uncollected():
+        for name in modules:
+            with suppress(ImportError):
+                import_module(name)
+        gc.freeze()
 
 
 def open_cpu(memory_bytes: int) -> None:
