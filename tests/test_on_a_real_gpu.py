@@ -241,6 +241,12 @@ def test_a_resume_keeps_the_peer_copies_and_runs_the_rest(as_twins):
     assert again.measured("p2p.wrong") == first.measured("p2p.wrong") != []
 
 
+def test_the_soak_loads_a_lone_card_fully(begin):
+    run = begin("-k", "test_soak", "--hw-set=workload.soak.duration=10").wait()
+    assert run.verdict == "PARTIAL"
+    assert run.measured("soak.power_of_limit")[0]["outcome"] == "passed"
+
+
 def test_the_soak_with_two_ranks(as_twins):
     options = ("workload.soak.duration=40", "workload.soak.part=20", "workload.stress.memory_share=30")
     run = as_twins("-k", "test_soak", *(f"--hw-set={one}" for one in options))

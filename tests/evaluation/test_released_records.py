@@ -68,6 +68,10 @@ def judged(tmp_path):
     return judge
 
 
+def test_the_real_h200_is_accepted_under_todays_profile(judged):
+    assert results(judged(extends="h200", record="0.5.0-real-h200")) == results(json.loads(released("0.5.0-real-h200")))
+
+
 def test_todays_profile_asks_no_later_check_or_default_of_an_earlier_run(judged):
     record = judged()
     assert results(record) == results(json.loads(released("0.2.0-real-h100")))
