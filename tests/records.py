@@ -14,12 +14,13 @@ from pytest_gpuaccept.profiles.loading import as_toml
 from pytest_gpuaccept.reports.folder import Copies, RunFolder
 from running import ROOT
 
-EXAMPLE = ROOT / "docs/example"
+# The folder of a run by 0.2.0, less its pages.
+REAL_H100 = ROOT / "tests/data/real-h100"
 
 
 def accepted_run():
     """A whole acceptance of a real H100."""
-    run = load_run(EXAMPLE)
+    run = load_run(REAL_H100)
     # Records that are opened share equal profiles, and the tests change theirs.
     run.profile = pickle.loads(pickle.dumps(run.profile))
     run.card_profiles = {name: pickle.loads(pickle.dumps(one)) for name, one in run.card_profiles.items()}
@@ -46,7 +47,7 @@ def set_value(run, metric, value, subject="gpu0"):
 def save(run, parent, language="en"):
     """As a live run leaves it."""
     folder = RunFolder(parent, run.host, run.started, Copies())
-    shutil.copyfile(EXAMPLE / "telemetry.csv", folder.path / "telemetry.csv")
+    shutil.copyfile(REAL_H100 / "telemetry.csv", folder.path / "telemetry.csv")
     folder.keep_evidence("dcgmi.txt", "raw output\n")
     folder.finish(evaluate(run), language)
     return folder.path

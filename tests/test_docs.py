@@ -18,13 +18,16 @@ from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.groups.nccl.spec import SIZE_NAMES
 from pytest_gpuaccept.profiles.files import read_table
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
+from pytest_gpuaccept.reports.checksums import has_sums
+from pytest_gpuaccept.reports.saved_run import open_run
 from pytest_gpuaccept.vendors.nvidia.xids import SXIDS, XIDS, XIDS_BY_TEXT
-from records import EXAMPLE, released, released_run
+from records import released, released_run
 from running import ROOT, TESTS
 from schemas import as_json, canonical, profile_schema, record_schema
 
 DOCS = ROOT / "docs"
 REFERENCE = DOCS / "reference"
+EXAMPLE = DOCS / "example"
 MANUAL = sorted(page for page in DOCS.rglob("*.md") if not page.is_relative_to(EXAMPLE))
 PAGES = [*sorted(ROOT.glob("README*.md")), *MANUAL]
 REGENERATE = "run: python tests/test_docs.py"
@@ -202,6 +205,10 @@ def test_a_saved_record_fits_the_schema(file):
 )
 def test_a_released_record_fits_the_schema(name):
     assert record_errors(released(name)) == []
+
+
+def test_the_example_matches_its_sums_and_is_still_accepted():
+    assert (has_sums(EXAMPLE), open_run(EXAMPLE).run.verdict) == (True, "ACCEPTED")
 
 
 def test_a_new_record_fits_the_schema_and_a_damaged_one_does_not():

@@ -16,12 +16,12 @@ from pytest_gpuaccept.core.input_limits import FileLimit
 from pytest_gpuaccept.core.record_file import load_run, message_from_data
 from pytest_gpuaccept.groups.rdma import lobby
 from pytest_gpuaccept.profiles.loading import load_profile
-from records import EXAMPLE, released
+from records import REAL_H100, released
 from running import ROOT, user_environment
 
 COMMANDS = {
     "judge": "256 MiB, the limit for a run's record",
-    f"compare {EXAMPLE}": "256 MiB, the limit for a run's record",
+    f"compare {REAL_H100}": "256 MiB, the limit for a run's record",
     "parse kernel-log": "256 MiB, the limit for a log or a tool's output",
     "profiles": "1 MiB, the limit for a profile",
 }
@@ -83,7 +83,7 @@ def test_a_live_log_with_no_end(server, accept):
 def test_a_pipe_in_a_run_folder_is_not_waited_for_but_one_with_a_writer_is_read(refusal, tmp_path):
     os.mkfifo(tmp_path / "run.json")
     assert "run.json" in refusal("judge", tmp_path)
-    with subprocess.Popen(["cat", EXAMPLE / "run.json"], stdout=subprocess.PIPE) as writer:
+    with subprocess.Popen(["cat", REAL_H100 / "run.json"], stdout=subprocess.PIPE) as writer:
         assert load_run(ROOT / f"/dev/fd/{writer.stdout.fileno()}").cards
 
 

@@ -13,7 +13,7 @@ from pytest_gpuaccept.core.record_file import load_run
 from pytest_gpuaccept.evaluation.causes import ALTERED
 from pytest_gpuaccept.evaluation.verdict import evaluate, with_problem
 from pytest_gpuaccept.profiles.loading import as_toml, load_profile
-from records import EXAMPLE, accepted_run, profile_like, released_run, save, set_value
+from records import REAL_H100, accepted_run, profile_like, released_run, save, set_value
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def deselecting(run, group):
 def test_a_floor_that_the_example_never_measured_is_incomplete(metric, in_a_file, tmp_path):
     profile = profile_like(accepted_run(), tmp_path, f'limits."{metric}" = 1' * in_a_file)
     options = [profile, *[f"--hw-set=limits.{metric}=1"] * (not in_a_file), f"--hw-report-dir={tmp_path}"]
-    assert main(["judge", str(EXAMPLE), "--hw-strict", *options]) == 1
+    assert main(["judge", str(REAL_H100), "--hw-strict", *options]) == 1
     run = load_run(tmp_path / "latest")
     assert (run.verdict, [cause.code for cause in run.causes]) == ("INCOMPLETE", ["not_measured"])
     assert f"{metric} has a limit, but nothing measured it" in run.causes[0].text

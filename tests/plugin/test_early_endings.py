@@ -4,7 +4,7 @@ import pytest
 
 from pytest_gpuaccept.cli.main import main
 from pytest_gpuaccept.reports.checksums import changed_files
-from records import EXAMPLE, accepted_run, save
+from records import REAL_H100, accepted_run, save
 from running import GREEN_JUNIT, Acceptance
 
 COPIES = ("--junitxml=results.xml", "--html", "page.html")
@@ -56,7 +56,7 @@ def test_with_no_option_of_ours_only_an_acceptances_files_are_voided(dock, prelo
     assert Acceptance(dock, "-m", "compute", "--bogus", *COPIES, env=preloaded).wait().exit_code == 4
     assert (dock / "results.xml").read_text() == GREEN_JUNIT
 
-    (dock / "results.xml").write_text((EXAMPLE / "junit.xml").read_text())
+    (dock / "results.xml").write_text((REAL_H100 / "junit.xml").read_text())
     assert Acceptance(dock, "-m", "compute", "--bogus", *COPIES, env=preloaded).wait().exit_code == 4
     assert is_void(dock)
 
@@ -68,7 +68,7 @@ def exit_code_of(*arguments):
         return end.code
 
 
-@pytest.mark.parametrize("bad", [(EXAMPLE, "--hw-profile=h1000"), (EXAMPLE, "--hw-lang=xx"), ("absent",), ()])
+@pytest.mark.parametrize("bad", [(REAL_H100, "--hw-profile=h1000"), (REAL_H100, "--hw-lang=xx"), ("absent",), ()])
 def test_gpuaccept_judge_voids_them_too(dock, monkeypatch, earlier_build, bad):
     monkeypatch.chdir(dock)
     assert (exit_code_of("judge", *bad, *COPIES), is_void(dock)) == (4, True)

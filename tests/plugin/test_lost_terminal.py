@@ -10,7 +10,7 @@ import termios
 import pytest
 
 from pytest_gpuaccept.reports.checksums import changed_files
-from records import EXAMPLE
+from records import REAL_H100
 from running import user_environment, wait_until
 
 WAITS = """
@@ -73,7 +73,7 @@ def test_a_closed_terminal(bare_server, start, site, dock, detached, ending):
     assert ended(run) == ending
 
 
-@pytest.mark.parametrize("arguments", [("profiles",), ("judge", EXAMPLE)], ids=lambda arguments: arguments[0])
+@pytest.mark.parametrize("arguments", [("profiles",), ("judge", REAL_H100)], ids=lambda arguments: arguments[0])
 def test_gpuaccept_into_a_closed_pipe(dock, arguments):
     reader, writer = os.pipe()
     os.close(reader)
