@@ -168,3 +168,8 @@ class Group:
 def declared_check(case: Case) -> Check:
     """A site's check has the defaults, even under the name of a shipped one."""
     return Check() if case.site else registry().checks.get(case.check) or Check()
+
+
+def long_load_parts(run: Run) -> dict[str, str]:
+    """By case id, the check of which it is one part. These repeat metrics that a shorter load has recorded too."""
+    return {case.id: case.check for case in run.cases if declared_check(case).in_parts}

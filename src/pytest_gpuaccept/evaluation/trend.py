@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from pytest_gpuaccept.core import LEVELS, Level, grouped, registry
 from pytest_gpuaccept.core.device import Card
+from pytest_gpuaccept.core.group import long_load_parts
 from pytest_gpuaccept.core.metric import Metric, Noise
 from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.evaluation.comparison import noise_of
@@ -107,7 +108,8 @@ def sightings_in(run: Run) -> Iterator[Sighting]:
         m for m in run.measurements if m.value is not None and (m.check not in spoilt or run.metric_of(m).lifelong)
     ]
     inlet = next((m.value for m in run.measurements if run.metric_of(m).is_inlet), None)
-    by_card = grouped((m.subject, m) for m in usable)
+    parts = long_load_parts(run)
+    by_card = grouped((m.subject, m) for m in usable if m.check not in parts)
     for card in run.tested_cards:
         own, points = {m.metric: m for m in by_card.get(card.subject, [])}, {}
         for name, measured in own.items():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from pytest_gpuaccept.core import BadInput, Cause, Message, Problem, Verdict, msg, registry
+from pytest_gpuaccept.core.group import long_load_parts
 from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import NO_RUN, Run
@@ -174,12 +175,13 @@ def _values(run: Run) -> Iterator[Value]:
     all_cards = f"{len(run.tested_cards)} x {', '.join(sorted({card.kind for card in run.tested_cards}))}"
     processors, compared = run.fact("cpu_model") or msg("host"), compared_metrics()
     # One object for each, which is then pickled once.
-    peer_group = cache(PeerGroup)
+    peer_group, parts = cache(PeerGroup), long_load_parts(run)
     for m in run.measurements:
         if m.metric in compared and m.value is not None:
             model = processors if run.metric_of(m).group == "host" else models.get(m.subject, all_cards)
             within_limits = m.outcome not in ("failed", "waived")
-            yield Value(peer_group(m.metric, model, m.method, loads), m.subject, m.value, within_limits)
+            peers = peer_group(m.metric, model, parts.get(m.check, m.method), loads)
+            yield Value(peers, m.subject, m.value, within_limits)
 
 
 def _fingerprints(run: Run) -> Iterator[Value]:

@@ -3,6 +3,7 @@
 from statistics import fmean
 
 from pytest_gpuaccept.core import N_, format_number, format_quantity, format_span, grouped, msg
+from pytest_gpuaccept.core.group import long_load_parts
 from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.reports.sheets import Sheet
 from pytest_gpuaccept.reports.tables import SHORT_OF_A_LIMIT, times
@@ -30,7 +31,10 @@ _OF_STREAM = {
 
 
 def _of_cards(run: Run) -> dict[str, list[Measurement]]:
-    return grouped((m.metric, m) for m in run.measurements if m.value is not None and m.subject.is_card)
+    """A long load has a sheet of its own."""
+    parts = long_load_parts(run)
+    wanted = (m for m in run.measurements if m.value is not None and m.subject.is_card and m.check not in parts)
+    return grouped((m.metric, m) for m in wanted)
 
 
 def _values(measurements: list[Measurement]) -> list[float]:
