@@ -50,8 +50,8 @@ class Judge:
         peers = [theirs for peer in load.peers if (theirs := figure(peer)) is not None]
         fields = {"method": load.result.method, "detail": load.result.detail, "measured_once": measured_once}
         others = (min(peers), max(peers)) if peers else None
-        value, sensor = figure(load), registry().metrics[metric].sensor
-        fell_silent = value is None and load.fell_silent(sensor)
+        value, shipped = figure(load), registry().metrics.get(metric)
+        fell_silent = value is None and shipped is not None and load.fell_silent(shipped.sensor)
         self._recorder.measure(
             metric, value, load.device.name, others=others, windows=windows, derived=derived, fell_silent=fell_silent,
             **fields,
