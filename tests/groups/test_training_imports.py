@@ -7,6 +7,7 @@ import pytest
 
 from pytest_gpuaccept.core.record import Case
 from pytest_gpuaccept.groups.training.plugin import pytest_gpuaccept_start
+from pytest_gpuaccept.system.processors import Allowance
 from running import needs_torch
 
 SITE_CHECK = """
@@ -23,9 +24,13 @@ def test_ahead(gpu, judge):
 """
 
 
-@pytest.mark.parametrize(("cpus", "check", "count"), [(16, "test_training", 2), (15, "test_training", 0), (16, "", 0)])
-def test_only_for_training_and_with_processors_to_spare(monkeypatch, cpus, check, count):
+@pytest.mark.parametrize(
+    ("cpus", "quota", "check", "count"),
+    [(16, None, "test_training", 2), (15, None, "test_training", 0), (64, 15, "test_training", 0), (16, None, "", 0)],
+)
+def test_only_for_training_and_with_processors_to_spare(monkeypatch, cpus, quota, check, count):
     asked = []
+    monkeypatch.setattr(Allowance, "cpus", lambda _: quota)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cpus)))
     node = SimpleNamespace(devices=dict.fromkeys("ab", SimpleNamespace(start_worker=asked.append)))
     pytest_gpuaccept_start(node, [Case(id="one", check=check)])

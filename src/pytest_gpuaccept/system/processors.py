@@ -101,6 +101,10 @@ class Allowance:
                 quotas.append(max(1, int(quota[1]) // int(quota[2])))
         return min(quotas, default=None)
 
+    def of_cpus(self, count: int) -> int:
+        """How many of so many can be kept busy."""
+        return min(count, self.cpus() or count)
+
     def _groups(self, controller: str) -> Iterator[Path]:
         """Its own and all above it, in either version's layout."""
         for line in (read_text(self.root / "proc/self/cgroup") or "").splitlines():

@@ -100,7 +100,7 @@ class MemoryWorker:
         if not (usable := self._call(Call(workload.usable_cpus, self._processors.cores(cpus)))):
             raise Unavailable(msg("this process may run on none of those CPUs"))
         # Spread over the nodes and their caches, where a quota allows only some.
-        count = min(len(usable), Allowance().cpus() or len(usable))
+        count = Allowance().of_cpus(len(usable))
         return [usable[number * len(usable) // count] for number in range(count)]
 
     def _size(self, cpus: Set[int], threads: int, node_bytes: int | None) -> int:
