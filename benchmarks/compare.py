@@ -3,6 +3,7 @@
 import argparse
 import math
 import multiprocessing
+import operator
 import os
 import re
 import statistics
@@ -80,17 +81,31 @@ def compute(given: argparse.Namespace) -> Iterator[Row]:
         yield ratio(f"bf16 burst against its best single product ({best['max'][1]})", ours, best["max"][0], None)
 
 
-def bandwidth(given: argparse.Namespace) -> Iterator[Row]:
+def _copies(given: argparse.Namespace, where: str, copies: list[str]) -> Iterator[Row]:
     if not given.nvbandwidth:
         return
-    only = ("-m", "bandwidth", "-k", "not pageable and not device_read and not device_write and not device_triad")
+    only = ("-m", "bandwidth", "-k", " or ".join(f"{copy}]" for copy in copies))
+    # With no floor, since a copy that fell short would be measured again.
+    lifted = "".join(f'limits."bandwidth{of}.{copy}" = false\n' for copy in copies for of in ("", "_of_link"))
     # In many turns, since a shared host's memory bandwidth drifts by more than the targets' margins.
-    pairs = [(run_product(given.uuid, *only), peers.nvbandwidth(given.nvbandwidth)) for _ in range(9)]
-    for copy, target in _COPY_TARGETS.items():
-        ours = statistics.median(run.values[f"bandwidth.{copy}"] for run, _ in pairs)
-        yield ratio(
-            f"{copy} against nvbandwidth, GB/s", ours, statistics.median(peer[copy] for _, peer in pairs), target
-        )
+    pairs = [
+        (run_product(given.uuid, *only, profile=_for_one_card(given) + lifted), peers.nvbandwidth(given.nvbandwidth))
+        for _ in range(given.turns)
+    ]
+    for copy in copies:
+        ours, theirs = [run.values[f"bandwidth.{copy}"] for run, _ in pairs], [peer[copy] for _, peer in pairs]
+        error = statistics.stdev(map(operator.truediv, ours, theirs)) / math.sqrt(len(pairs))
+        what = f"{copy} against nvbandwidth{where} (standard error {error:.3f}), GB/s"
+        yield ratio(what, statistics.median(ours), statistics.median(theirs), _COPY_TARGETS[copy])
+
+
+def bandwidth(given: argparse.Namespace) -> Iterator[Row]:
+    return _copies(given, "", list(_COPY_TARGETS))
+
+
+def busy_bandwidth(given: argparse.Namespace) -> Iterator[Row]:
+    with saturated_memory():
+        yield from _copies(given, " on a busy host", ["h2d", "d2h", "bidirectional"])
 
 
 def memory(given: argparse.Namespace) -> Iterator[Row]:
@@ -215,12 +230,25 @@ def sampler(given: argparse.Namespace) -> Iterator[Row]:
 def main() -> None:
     parts = {
         part.__name__: part
-        for part in (quick, standard, busy, compute, checks, bandwidth, memory, together, stress, sampler)
+        for part in (
+            quick,
+            standard,
+            busy,
+            compute,
+            checks,
+            bandwidth,
+            busy_bandwidth,
+            memory,
+            together,
+            stress,
+            sampler,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--gpu", type=int, default=0, help="the card's index in nvidia-smi")
     parser.add_argument("--runs", type=int, default=3, help="how many of quick, and of busy")
+    parser.add_argument("--turns", type=int, default=9, help="how many beside nvbandwidth; at least 2")
     parser.add_argument("--keep", type=Path, help="a folder for the runs of quick, standard and busy")
     parser.add_argument("--earlier", metavar="PYTHON", type=os.path.abspath, help="one that has an earlier release")
     for peer in ("mamf-finder", "nvbandwidth", "cuda-memtest", "gpu-burn"):

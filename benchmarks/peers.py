@@ -24,7 +24,7 @@ def mamf_finder(script: Path) -> dict[str, tuple[float, str]]:
 
     The grid holds the best H100 shape that its author publishes, and the shapes that the product tries there.
     """
-    grid = ["--m", 1536, 2048, 2816, 4224, "--n", 2048, 2816, 3072, 8192, "--k", 13312, 16384]
+    grid = ["--m", 1536, 2048, 2816, 4224, "--n", 2048, 2816, 3072, 8192, "--k", 13312, 16384, 65536]
     text = _output(sys.executable, script, *grid, "--output_file", "mamf.txt")
     return {
         name: (float(rate), shape) for name, rate, shape in re.findall(r"(median|max): +([\d.]+) TFLOPS @ (\S+)", text)

@@ -72,6 +72,21 @@ def test_the_real_h200_is_accepted_under_todays_profile(judged):
     assert results(judged(extends="h200", record="0.5.0-real-h200")) == results(json.loads(released("0.5.0-real-h200")))
 
 
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("workload.gemm.warmup.burn-in = 9", []),
+        ("workload.gemm.warmup.quick = 1", []),
+        ("workload.gemm.warmup.quick = 0.5", ["warmup was 1, not 0.5"]),
+        ("workload.training.steps.quick = 20", ["steps was 10, not 20"]),
+    ],
+)
+def test_a_longer_default_of_the_past_stands_for_todays_and_for_no_other_value(judged, text, says):
+    record = judged(text, extends="h200", record="0.5.0-real-h200")
+    assert record["verdict"] == ("INCOMPLETE" if says else "ACCEPTED")
+    assert all(one in cause["text"] for one, cause in zip(says, record["causes"], strict=True))
+
+
 def test_todays_profile_asks_no_later_check_or_default_of_an_earlier_run(judged):
     record = judged()
     assert results(record) == results(json.loads(released("0.2.0-real-h100")))

@@ -45,3 +45,14 @@ def test_a_sweeper_that_misses_a_flip_is_not_trusted(cpu):
 
     assert memory.passes_self_test(Sweeper(1, cpu.where))
     assert not memory.passes_self_test(Blind(1, cpu.where))
+
+
+@pytest.mark.parametrize(("kept", "free", "releases"), [(96, 99, 0), (50, 49, 1)])
+def test_the_blocks_of_the_last_pattern_count_as_free_and_any_others_are_given_back(monkeypatch, kept, free, releases):
+    card, released = object.__new__(device.CudaDevice), []
+    card.where = None
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (99 - kept, 100))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: kept + 1)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 1)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: released.append(kept))
+    assert (card.memory_to_fill(), len(released)) == ((free, 100), releases)

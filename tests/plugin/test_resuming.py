@@ -202,6 +202,15 @@ def test_what_is_foreign_is_refused_before_latest_moves(run, resume, server, doc
     assert "No such file" in run("--hw-resume=nowhere").output
 
 
+def test_a_run_with_the_longer_defaults_of_the_past_is_resumed_with_them(run, resume):
+    memory = ("-k", "own_address")
+    run(*memory, "--hw-set=workload.training.steps.quick=10")
+    for _ in range(2):
+        again = resume(*memory, "--hw-set=workload.training.steps.quick=7")
+        assert (again.verdict, loaded(again)) == ("PARTIAL", set())
+        assert again.record["profile"]["workload"]["training"]["steps"]["quick"] == 10
+
+
 def test_a_tool_may_be_named_and_changed_limits_show_beside_the_verdict(run, resume, dock):
     run(*BF16)
     again = resume(*BF16, "--hw-set=site.tools.dcgmi.path=/opt", "--hw-set=workload.deadline=200")

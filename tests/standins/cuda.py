@@ -296,6 +296,7 @@ def install(server):
         "current_stream": partial(Stream, cuda),
         "synchronize": lambda *_: cuda.count_bytes_sent(),
         "memory_allocated": lambda *_: 0,
+        "memory_reserved": lambda *_: 0,
         "max_memory_allocated": lambda *_: MEMORY_BYTES // 2,
         "reset_peak_memory_stats": lambda *_: None,
         "is_available": lambda: bool(cuda.cards) and not server.get("cuda_error"),

@@ -1,6 +1,7 @@
 """The types from which the tables of a profile are built."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from packaging.version import Version
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
@@ -9,6 +10,7 @@ from pytest_gpuaccept.core.units import parse_quantity
 from pytest_gpuaccept.names import LEVELS, Level
 
 T = TypeVar("T")
+AnyTable = TypeVar("AnyTable", bound="Table")
 
 
 def in_unit(unit: str) -> BeforeValidator:
@@ -26,10 +28,24 @@ Side = Annotated[StrictInt, Field(ge=32, le=2**17, multiple_of=16)]
 class Table(BaseModel):
     # Deferred, since a profile's schema is complete only once every group has been imported.
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    # For each key whose default has been shortened, its earlier value at each level.
+    former_defaults: ClassVar[Mapping[str, tuple[float, float, float]]] = {}
 
     def as_before(self: T, version: Version) -> T:
         """What an earlier version would have run for these settings, where the defaults have changed since."""
         return self
+
+    def with_former_defaults(self: AnyTable, ran: "Table") -> AnyTable:
+        """Today's default gives way to the longer one before it, wherever `ran` has that."""
+        update = {}
+        for key, former in self.former_defaults.items():
+            wanted, today = getattr(self, key), type(self).model_fields[key].default
+            values = wanted.model_dump(by_alias=True)
+            for level, was in zip(LEVELS, former, strict=True):
+                if (getattr(ran, key).at(level), values[level]) == (was, today[level]):
+                    values[level] = was
+            update[key] = wanted.model_validate(values)
+        return self.model_copy(update=update)
 
 
 class ByLevel(Table, Generic[T]):

@@ -9,7 +9,7 @@ from pytest_gpuaccept.core import HOST, BadInput, Message, msg, registry
 from pytest_gpuaccept.core.profile import REQUIRE, Profile
 from pytest_gpuaccept.core.record import Rejudged, Run
 from pytest_gpuaccept.core.settings import Table
-from pytest_gpuaccept.evaluation.settings import changed_settings
+from pytest_gpuaccept.evaluation.settings import changed_settings, with_former_defaults
 from pytest_gpuaccept.evaluation.verdict import evaluate
 
 
@@ -17,11 +17,13 @@ def reevaluate(saved: Run, original: str, host: Profile, cards: Mapping[str, Pro
     if host.device != saved.profile.device:
         ran = "on the CPU" if saved.profile.device == "cpu" else "on GPUs"
         raise BadInput(f"{original} ran {ran}, which is no evidence for the profile '{host.name}'")
+
+    def adapted(profile: Profile, card: str) -> Profile:
+        return _with_site_metrics(_as_of_the_run(with_former_defaults(profile, saved, card), saved), saved)
+
     run = saved.replace(
-        profile=_with_site_metrics(_as_of_the_run(host, saved), saved),
-        card_profiles={
-            name: _with_site_metrics(_as_of_the_run(profile, saved), saved) for name, profile in cards.items()
-        },
+        profile=adapted(host, HOST),
+        card_profiles={name: adapted(profile, name) for name, profile in cards.items()},
         overrides=overrides,
         rejudged=_origin(saved, original),
     )

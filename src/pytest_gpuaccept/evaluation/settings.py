@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from pytest_gpuaccept.core import HOST, LEVELS, Level, Message, msg, registry
+from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case, Run
 from pytest_gpuaccept.core.settings import Table
 
@@ -38,6 +39,17 @@ def changed_settings(run: Run, card: str) -> dict[str, tuple[str, str]]:
             of_site = differences("site", ran, profile.site, run.level)
             changed |= {key: values for key, values in of_site if values[1] and values[1] is not _UNSET}
     return changed
+
+
+def with_former_defaults(profile: Profile, saved: Run, card: str = HOST) -> Profile:
+    """A default that has been shortened since does not make `saved` a run with other settings."""
+    ran = dict(saved.workload_of(card))
+    tables = {
+        key: table.with_former_defaults(ran[key])
+        for key, table in profile.workload
+        if isinstance(table, Table) and table.former_defaults
+    }
+    return profile.model_copy(update={"workload": profile.workload.model_copy(update=tables)})
 
 
 def differences(key: str, one: Any, other: Any, level: Level) -> Iterator[tuple[str, tuple[str, str]]]:

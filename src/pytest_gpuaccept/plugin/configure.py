@@ -9,6 +9,7 @@ import pytest
 from pytest_gpuaccept.core import BadInput, Problem, msg
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import NO_RUN, Run
+from pytest_gpuaccept.evaluation.settings import with_former_defaults
 from pytest_gpuaccept.evaluation.verdict import evaluate, with_problem
 from pytest_gpuaccept.plugin import fixtures, hookspecs, printable_terminal
 from pytest_gpuaccept.plugin.all_cards import AllCards
@@ -66,7 +67,8 @@ def _configure(config: pytest.Config) -> None:
     run = _begin_record(config, named, sysroot)
     if earlier:
         # Before `latest` moves. Under `auto` the settings are known only with the cards.
-        earlier.refuse_if_foreign(run if named else run.replace(profile=earlier.saved.profile))
+        profile = with_former_defaults(named, earlier.saved) if named else earlier.saved.profile
+        earlier.refuse_if_foreign(run.replace(profile=profile))
     if any(getattr(option, name, False) for name in _ONLY_LISTING):
         machine, profiles = _find_machine(config, named, run.profile, sysroot, None)
         collection.use_machine(config, machine, profiles.host, run.level)
@@ -84,6 +86,7 @@ def _configure(config: pytest.Config) -> None:
     config.add_cleanup(folder.free_reserve)
 
     machine, profiles = _find_machine(config, named, run.profile, sysroot, folder)
+    profiles = earlier.with_its_defaults(profiles) if earlier else profiles
     collection.use_machine(config, machine, profiles.host, run.level)
     run = with_machine(run, machine, profiles)
     if earlier:

@@ -12,6 +12,8 @@ from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import Case, Run
 from pytest_gpuaccept.core.record_file import record_path
 from pytest_gpuaccept.evaluation.retest import Retest, refuse_if_foreign
+from pytest_gpuaccept.evaluation.settings import with_former_defaults
+from pytest_gpuaccept.profiles.matching import Profiles
 from pytest_gpuaccept.reports.folder import RunFolder
 from pytest_gpuaccept.reports.saved_run import open_run
 
@@ -36,6 +38,11 @@ class Resumption:
             raise BadInput("--hw-set needs --hw-profile, since a saved profile is resolved already")
         option.hw_set = saved.overrides
         return saved.profile if all(one == saved.profile for one in saved.card_profiles.values()) else None
+
+    def with_its_defaults(self, profiles: Profiles) -> Profiles:
+        """What runs now is measured for as long as what is kept."""
+        cards = {name: with_former_defaults(profile, self.saved, name) for name, profile in profiles.cards.items()}
+        return Profiles(with_former_defaults(profiles.host, self.saved), cards)
 
     def refuse_if_foreign(self, run: Run) -> None:
         with self._as_its_error():

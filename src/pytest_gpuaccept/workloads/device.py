@@ -13,6 +13,7 @@ import torch
 from pytest_gpuaccept.workers import clock
 
 _MOST_CLOCK_DRIFT = 0.5
+_NEARLY_ALL = 0.93
 
 
 class Mark:
@@ -71,6 +72,10 @@ class WorkerDevice:
 
     def free_and_total_memory(self) -> tuple[int, int]:
         return self._budget, self._budget
+
+    def memory_to_fill(self) -> tuple[int, int]:
+        """Free and total, for a load that takes nearly all of it."""
+        return self.free_and_total_memory()
 
     def host_words(self, count: int, *, pinned: bool) -> torch.Tensor:
         return torch.empty(count, dtype=torch.int64)
@@ -132,6 +137,12 @@ class CudaDevice(WorkerDevice):
     def free_and_total_memory(self) -> tuple[int, int]:
         self.release_memory()
         return torch.cuda.mem_get_info(self.where)
+
+    def memory_to_fill(self) -> tuple[int, int]:
+        # torch still has the blocks of the last such load. To give them back and take them again costs 0.35 s.
+        free, total = torch.cuda.mem_get_info(self.where)
+        kept = torch.cuda.memory_reserved(self.where) - torch.cuda.memory_allocated(self.where)
+        return (free + kept, total) if kept > _NEARLY_ALL * total else self.free_and_total_memory()
 
     def release_memory(self) -> None:
         # A load that raised can leave its buffers in a reference cycle, and DDP always does.

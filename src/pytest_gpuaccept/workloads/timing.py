@@ -65,24 +65,27 @@ def burst(queue: Queue, rest: float, window: float, windows: int) -> float:
     return statistics.median(map(seconds_of, queued[1:])) / repeats
 
 
-def sustain(queue: Queue, warmup: float, duration: float, extend: Callable[[], bool] = lambda: False) -> Sustained:
+def sustain(queue: Queue, warmup: float, duration: float, extend: Callable[[], bool] | None = None) -> Sustained:
     """Keep the queue full through `warmup`, time `duration`, then go on untimed while `extend` says so."""
-    repeats = max(1, round(min(_WINDOW, duration / 4) / time_calls(queue)))
+    trial = time_calls(queue)
+    repeats = math.ceil(min(_WINDOW, duration / 4) / trial)
 
-    def finish_window() -> float:
-        queued.append(queue(repeats))
+    def finish_window(*, is_last: bool = False) -> float:
+        if not is_last or not queued:
+            queued.append(queue(repeats))
         heartbeat()
         return seconds_of(queued.pop(0))
 
     queued = [queue(repeats)]
-    warmed = 0.0
+    # The trial has warmed it too, and for a slow call that is enough.
+    warmed = (1 + _TRIAL_CALLS) * trial
     while warmed < warmup:
         warmed += finish_window()
     began, windows = clock.now(), [finish_window()]
     while sum(windows) < duration:
-        windows.append(finish_window())
+        windows.append(finish_window(is_last=not extend and sum(windows) + windows[-1] >= duration))
     ended = clock.now()
-    while extend():
+    while extend and extend():
         finish_window()
     current().synchronize()
     return Sustained([window / repeats for window in windows], (began, ended))
@@ -91,6 +94,7 @@ def sustain(queue: Queue, warmup: float, duration: float, extend: Callable[[], b
 def sustain_lanes(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_until: float = 0.0) -> list[Sustained]:
     """Each in a thread of its own. All keep going until each has been timed, so none is timed on an emptier link."""
     timed, ready = [threading.Event() for _ in lanes], threading.Barrier(len(lanes))
+    is_shared = len(lanes) > 1 or loaded_until > 0
 
     def drive(lane: tuple[Lane, Call], done: threading.Event) -> Sustained:
         def extend() -> bool:
@@ -100,7 +104,7 @@ def sustain_lanes(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_un
         ready.wait()
         try:
             with lane[0]():
-                return sustain(repeating(lane[1]), duration / 4, duration, extend)
+                return sustain(repeating(lane[1]), duration / 4, duration, extend if is_shared else None)
         finally:
             done.set()
 

@@ -27,9 +27,12 @@ DEVICE_COPIES = {
 
 
 class Bandwidth(Table):
+    former_defaults = {"duration": (0.4, 1, 3)}
+
     host_size: Mebibytes = 512
     device_size: Mebibytes = 2048
-    duration: Durations = by_level(0.4, 1, 3)
+    # The link is read at each heartbeat, so a copy must outlast one.
+    duration: Durations = by_level(0.25, 1, 3)
     device_duration: Durations | None = None
 
 

@@ -28,8 +28,11 @@ _FLOORS_SINCE = Version("0.5")
 
 
 class Gemm(Table):
-    warmup: Durations = by_level(1, 2, 5)
-    duration: Durations = by_level(1, 4, 20)
+    former_defaults = {"warmup": (1, 2, 5), "duration": (1, 4, 20)}
+
+    # The power limit holds the rate down within 0.2 s. The rate then dips once a second, so whole seconds are timed.
+    warmup: Durations = by_level(0.3, 1, 5)
+    duration: Durations = by_level(1, 2, 20)
     shape: dict[Dtype, Shape] = {}
     # Tried too for a shape that is given, but for those of ONE_LAYOUT. The fastest counts.
     other_layouts: list[Layout] = []
@@ -45,19 +48,23 @@ class Gemm(Table):
 
 
 class Batched(Table):
+    former_defaults = {"duration": (0.4, 2, 10)}
+
     size: Side = 2048
     batch: Count = 10
-    duration: Durations = by_level(0.4, 2, 10)
+    duration: Durations = by_level(0.4, 1, 10)
 
 
 class Elementwise(Table):
+    former_defaults = {"duration": (0.2, 2, 10)}
+
     elements: Count = 2**26
-    duration: Durations = by_level(0.2, 2, 10)
+    duration: Durations = by_level(0.2, 1, 10)
 
 
 @dataclass(frozen=True, kw_only=True)
 class GemmRate(Rate):
-    burst: float
+    burst: float | None
     multiprocessors: int | None
     products: int
     checked_by: str

@@ -16,7 +16,7 @@ from pytest_gpuaccept.workloads.products import RepeatedProduct, Ring
 from pytest_gpuaccept.workloads.timing import Queue, Spans, burst, sustain
 
 # A shape whose one product would take longer than this is not worth trying.
-_LONGEST_TRIAL = 0.03
+_LONGEST_TRIAL = 0.01
 _MARGIN = 1.05
 _REST = 0.2
 # So short a product loses 2 to 5% to the start and end of its kernel. The usual depth is still tried, and checked
@@ -31,10 +31,16 @@ class _Plan(NamedTuple):
     seconds_per_operation: float
 
 
-def measure(gemm: Gemm, level: Level, dtype: Dtype) -> GemmRate:
+def shapes_to_try(dtype: Dtype) -> list[Dimensions]:
+    """Likeliest first."""
     sizes = candidate_shapes(current().multiprocessors)
     if dtype in _DEEPER and current().multiprocessors:
         sizes.insert(0, sizes[0]._replace(k=_DEEPER[dtype] * sizes[0].k))
+    return sizes
+
+
+def measure(gemm: Gemm, level: Level, dtype: Dtype) -> GemmRate:
+    sizes = shapes_to_try(dtype)
     if shape := gemm.shape.get(dtype):
         layouts = dict.fromkeys([shape.layout, *(gemm.other_layouts if dtype not in ONE_LAYOUT else ())])
         sizes = [Dimensions.of(shape)._replace(layout=layout) for layout in layouts]
@@ -56,14 +62,15 @@ def _measure(form: Format, sizes: list[Dimensions], warmup: float, duration: flo
     size, method, multiply, _ = bench.fastest(sizes)
     bench.count(check_exact_answer(form, size, multiply))
     with bench.checked(Operands(form, size), multiply) as queue:
-        burst_seconds = burst(queue, rest=min(_REST, warmup), window=0.005, windows=5)
+        # A batch has no metric for its burst.
+        burst_seconds = None if size.batch else burst(queue, rest=min(_REST, warmup), window=0.005, windows=5)
         sustained = sustain(queue, warmup, duration)
     return GemmRate(
         method=method,
         emulated=method == EMULATED_MM,
         detail=size.detail,
         rate=size.operations / sustained.seconds_per_call / 1e12,
-        burst=size.operations / burst_seconds / 1e12,
+        burst=burst_seconds and size.operations / burst_seconds / 1e12,
         multiprocessors=current().multiprocessors,
         products=bench.products,
         checked_by=bench.checked_by,

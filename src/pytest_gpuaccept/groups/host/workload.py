@@ -77,12 +77,15 @@ def stream(cpus: Sequence[int], array_bytes: int, rounds: int) -> Stream:
 def latency(cpu: int, size: int) -> float:
     """Nanoseconds: a hop along a random cycle of cache lines, less the interpreter's time on a cached one."""
 
-    def measure() -> float:
-        os.sched_setaffinity(0, {cpu})
-        return (_seconds_per_hop(size) - _seconds_per_hop(2**14)) * 1e9
+    with ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, {cpu})) as pinned:
 
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(measure).result()
+        def seconds_per_hop(size: int) -> float:
+            # Taking the pages and shuffling the lines each take about half a second.
+            words = pinned.submit(lambda: _array(size // 8, torch.int64).zero_())
+            order = torch.randperm(size // 8 // _WORDS_PER_LINE, generator=torch.Generator().manual_seed(14))
+            return pinned.submit(_seconds_per_hop, words.result(), order.mul_(_WORDS_PER_LINE)).result()
+
+        return (seconds_per_hop(size) - seconds_per_hop(2**14)) * 1e9
 
 
 def _time(kernel: Callable[[], object], seconds: list[float], threads: int) -> None:
@@ -122,9 +125,7 @@ def _count_wrong(array: torch.Tensor, value: float) -> int:
     return 0 if low <= lowest and highest <= high else int((~((array >= low) & (array <= high))).sum())
 
 
-def _seconds_per_hop(size: int) -> float:
-    words = _array(size // 8, torch.int64)
-    order = torch.randperm(len(words) // _WORDS_PER_LINE, generator=torch.Generator().manual_seed(14)) * _WORDS_PER_LINE
+def _seconds_per_hop(words: torch.Tensor, order: torch.Tensor) -> float:
     words[order] = order.roll(-1)
     chain = memoryview((ctypes.c_int64 * len(words)).from_address(words.data_ptr())).cast("B").cast("q")
     # From the line that was written first, and so has long left the cache.

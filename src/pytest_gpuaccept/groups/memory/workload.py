@@ -23,7 +23,7 @@ _LOW_BIT_OF_EACH_BYTE = 0x0101010101010101
 def measure(settings: Memory, level: Level, name: str) -> MemoryTest:
     device = current()
     fast = _fast_sweeper(device) if settings.path == "auto" else None
-    free, total = device.free_and_total_memory()
+    free, total = device.memory_to_fill()
     sweeper = fast() if fast else Sweeper(max(1, int(free * _SHARE_FOR_SCRATCH) // ROW_BYTES), device.where)
     blocks = take_nearly_all(free, _allocate)
     placed = list(zip(blocks, accumulate(map(len, blocks), initial=0), strict=False))

@@ -24,6 +24,8 @@ _SLOW_CARD_CAUSES = (
 
 
 class Training(Table):
+    former_defaults = {"steps": (10, 50, 500)}
+
     dtype: Literal["bf16", "fp16", "fp32"] = "bf16"
     layers: Count = 28
     width: Annotated[StrictInt, Field(ge=32, multiple_of=32)] = 2048
@@ -31,7 +33,7 @@ class Training(Table):
     sequence: Annotated[StrictInt, Field(ge=8)] = 2048
     batch: Count = 8
     warmup: Counts = by_level(3, 5, 10)
-    steps: Counts = by_level(10, 50, 500)
+    steps: Counts = by_level(7, 30, 500)
 
     @model_validator(mode="after")
     def _long_enough(self) -> "Training":
