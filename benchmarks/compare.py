@@ -228,22 +228,8 @@ def sampler(given: argparse.Namespace) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part
-        for part in (
-            quick,
-            standard,
-            busy,
-            compute,
-            checks,
-            bandwidth,
-            busy_bandwidth,
-            memory,
-            together,
-            stress,
-            sampler,
-        )
-    }
+    every = (quick, standard, busy, compute, checks, bandwidth, busy_bandwidth, memory, together, stress, sampler)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--gpu", type=int, default=0, help="the card's index in nvidia-smi")
