@@ -49,7 +49,7 @@ def measure(name: str, mebibytes: float, duration: float, all_cards: bool = Fals
     short_copies, memory_share = [], None
     if all_cards:
         # No copy may be timed on a link that another card has already left.
-        runs = sustain_lanes(lanes, duration, loaded_until=rendezvous() + 1.5 * duration)
+        runs = sustain_lanes(lanes, duration, loaded_until=rendezvous() + 2 * duration)
     else:
         with alone():
             runs = sustain_lanes(lanes, duration)

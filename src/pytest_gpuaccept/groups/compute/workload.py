@@ -16,7 +16,7 @@ from pytest_gpuaccept.workloads.products import RepeatedProduct, Ring
 from pytest_gpuaccept.workloads.timing import Queue, Spans, burst, sustain
 
 # A shape whose one product would take longer than this is not worth trying.
-_LONGEST_TRIAL = 0.01
+_LONGEST_TRIAL = 0.03
 _MARGIN = 1.05
 _REST = 0.1
 # So short a product loses 2 to 5% to the start and end of its kernel. The usual depth is still tried, and checked

@@ -76,7 +76,6 @@ def stream(cpus: Sequence[int], array_bytes: int, rounds: int) -> Stream:
 
 def latency(cpu: int, size: int) -> float:
     """Nanoseconds: a hop along a random cycle of cache lines, less the interpreter's time on a cached one."""
-
     with ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, {cpu})) as pinned:
 
         def seconds_per_hop(size: int) -> float:
