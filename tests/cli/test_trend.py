@@ -13,6 +13,7 @@ from pytest_gpuaccept.core.record import Measurement
 from pytest_gpuaccept.core.record_file import encode_run
 from pytest_gpuaccept.evaluation.trend import follow, sightings_in
 from pytest_gpuaccept.evaluation.verdict import evaluate
+from pytest_gpuaccept.groups.compute.spec import Gemm
 from records import accepted_run, save, set_value
 from running import english_left
 
@@ -60,6 +61,15 @@ def trend(tmp_path, capsys, monkeypatch):
 )  # fmt: skip
 def test_a_speed_is_held_against_the_first_run(trend, metric, factor, expected):
     assert trend(week(0), week(1, {metric: factor * value(metric)})) == expected
+
+
+@pytest.mark.parametrize(("gemm", "expected"), [(Gemm(), (1, {BF16: "declined"})), (Gemm(duration=9), (0, {}))])
+def test_todays_defaults_compare_with_the_longer_ones_of_an_earlier_acceptance(trend, gemm, expected):
+    later = week(1, {BF16: 0.95 * value(BF16)})
+    assert later.profile.workload.gemm.warmup.quick == 1
+    for profile in (later.profile, *later.card_profiles.values()):
+        vars(profile.workload)["gemm"] = gemm
+    assert trend(week(0), later) == expected
 
 
 def test_a_card_is_followed_to_another_host_and_its_replacement_starts_afresh(trend):

@@ -19,6 +19,7 @@ from pytest_gpuaccept.evaluation.verdict import evaluate
 from pytest_gpuaccept.fleet.distributions import distributions
 from pytest_gpuaccept.fleet.manifest import HostState, Manifest
 from pytest_gpuaccept.fleet.summary import PeerGroup, Value, compared_metrics
+from pytest_gpuaccept.groups.compute.spec import Gemm
 from pytest_gpuaccept.profiles.loading import load_profile
 from records import accepted_run, profile_like, set_value, validate_junit
 from running import TESTS, english_left
@@ -159,6 +160,14 @@ def test_a_record_that_cannot_be_read_is_an_incomplete_host(report, tmp_path):
 
 def test_a_path_with_no_run_is_bad_input(report, tmp_path):
     assert [report(path)[0] for path in (tmp_path, tmp_path / "absent")] == [4, 4]
+
+
+def test_a_host_with_todays_defaults_is_compared_with_those_that_ran_the_longer_ones(report, tmp_path):
+    odd = set_value(host_run("odd"), "gemm.bf16", 610)
+    for profile in (odd.profile, *odd.card_profiles.values()):
+        assert profile.workload.gemm != Gemm()
+        vars(profile.workload)["gemm"] = Gemm()
+    assert "far from their peers" in report(keep(tmp_path / "runs", odd, *map(host_run, "abcd")))[1]
 
 
 def test_unlike_cards_are_not_compared(report, tmp_path):

@@ -35,14 +35,14 @@ class Table(BaseModel):
         """What an earlier version would have run for these settings, where the defaults have changed since."""
         return self
 
-    def with_former_defaults(self: AnyTable, ran: "Table") -> AnyTable:
-        """Today's default gives way to the longer one before it, wherever `ran` has that."""
+    def with_former_defaults(self: AnyTable, ran: "Table | None") -> AnyTable:
+        """Today's default gives way to the longer one before it: wherever `ran` has that, or with None everywhere."""
         update = {}
         for key, former in self.former_defaults.items():
             wanted, today = getattr(self, key), type(self).model_fields[key].default
             values = wanted.model_dump(by_alias=True)
             for level, was in zip(LEVELS, former, strict=True):
-                if (getattr(ran, key).at(level), values[level]) == (was, today[level]):
+                if values[level] == today[level] and (ran is None or getattr(ran, key).at(level) == was):
                     values[level] = was
             update[key] = wanted.model_validate(values)
         return self.model_copy(update=update)

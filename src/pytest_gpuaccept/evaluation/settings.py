@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from pytest_gpuaccept.core import HOST, LEVELS, Level, Message, msg, registry
-from pytest_gpuaccept.core.profile import Profile
+from pytest_gpuaccept.core.profile import Profile, Workload
 from pytest_gpuaccept.core.record import Case, Run
 from pytest_gpuaccept.core.settings import Table
 
@@ -43,13 +43,21 @@ def changed_settings(run: Run, card: str) -> dict[str, tuple[str, str]]:
 
 def with_former_defaults(profile: Profile, saved: Run, card: str = HOST) -> Profile:
     """A default that has been shortened since does not make `saved` a run with other settings."""
-    ran = dict(saved.workload_of(card))
+    return profile.model_copy(update={"workload": _with_former_defaults(profile.workload, saved.workload_of(card))})
+
+
+def comparable_workload(run: Run, card: str | None) -> Workload:
+    """The same whether it ran with today's defaults or the longer ones before them, whose figures agree."""
+    return _with_former_defaults(run.workload_of(card), None)
+
+
+def _with_former_defaults(workload: Workload, ran: Workload | None) -> Workload:
     tables = {
-        key: table.with_former_defaults(ran[key])
-        for key, table in profile.workload
+        key: table.with_former_defaults(ran and getattr(ran, key))
+        for key, table in workload
         if isinstance(table, Table) and table.former_defaults
     }
-    return profile.model_copy(update={"workload": profile.workload.model_copy(update=tables)})
+    return workload.model_copy(update=tables)
 
 
 def differences(key: str, one: Any, other: Any, level: Level) -> Iterator[tuple[str, tuple[str, str]]]:

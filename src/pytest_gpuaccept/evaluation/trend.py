@@ -12,6 +12,7 @@ from pytest_gpuaccept.core.group import long_load_parts
 from pytest_gpuaccept.core.metric import Metric, Noise
 from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.evaluation.comparison import noise_of
+from pytest_gpuaccept.evaluation.settings import comparable_workload
 
 # The median step between two runs is 0.95 standard deviations, so this is four of a difference's.
 _STEPS = 6
@@ -146,7 +147,7 @@ def _terms(run: Run, measured: Measurement) -> str:
     metric = run.metric_of(measured)
     if metric.lifelong:
         return ""
-    workload = run.workload_of(measured.card)
+    workload = comparable_workload(run, measured.card)
     tables = (workload.of(table).model_dump_json() for table in registry().groups[metric.group].settings.values())
     # Our own kernels took the place of Triton's, at the same speed.
     return " ".join([measured.method.replace("triton", "nvrtc"), *tables])

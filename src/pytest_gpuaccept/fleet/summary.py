@@ -15,6 +15,7 @@ from pytest_gpuaccept.core.metric import EVERY_LOAD
 from pytest_gpuaccept.core.profile import Profile
 from pytest_gpuaccept.core.record import NO_RUN, Run
 from pytest_gpuaccept.evaluation.causes import alteration
+from pytest_gpuaccept.evaluation.settings import comparable_workload
 from pytest_gpuaccept.evaluation.terms import changed_terms, limits_of
 from pytest_gpuaccept.evaluation.verdict import evaluate, exit_code, with_problem
 from pytest_gpuaccept.fleet.locate import FoundRun, host_of
@@ -170,7 +171,7 @@ def _versions(run: Run) -> list[tuple[str, str]]:
 
 
 def _values(run: Run) -> Iterator[Value]:
-    loads = f"{run.level} {crc32(run.workload_of(None).model_dump_json().encode())}"
+    loads = f"{run.level} {crc32(comparable_workload(run, None).model_dump_json().encode())}"
     models = {card.name: card.kind for card in run.tested_cards} | {port.name: port.board or "" for port in run.ports}
     all_cards = f"{len(run.tested_cards)} x {', '.join(sorted({card.kind for card in run.tested_cards}))}"
     processors, compared = run.fact("cpu_model") or msg("host"), compared_metrics()
