@@ -19,6 +19,7 @@ import peers
 from busy_host import saturated_memory
 from product import ProductRun, planned_seconds, run_product
 from pytest_gpuaccept.core.profile import Workload
+from pytest_gpuaccept.groups.bandwidth.spec import PINNED_COPIES
 from pytest_gpuaccept.groups.compute.spec import Gemm
 from pytest_gpuaccept.profiles.matching import profile_name
 from pytest_gpuaccept.runtime.sensors import Sensors
@@ -28,7 +29,6 @@ from rows import Row, band, ceiling, floor, print_table, ratio, time_against
 
 _SUSTAINED_TARGETS = {"bf16": 1.07, "fp16": 1.07, "tf32": 1.02, "fp8": 1.15, "int8": 1.60}
 _COPY_TARGETS = {"h2d": 0.99, "d2h": 0.99, "bidirectional": 0.95, "device": 1.01}
-_HOST_COPIES = ["h2d", "d2h", "bidirectional"]
 _BURN_SECONDS = 20
 
 
@@ -87,7 +87,7 @@ def _copies(given: argparse.Namespace, where: str, copies: list[str]) -> Iterato
         return
     only = ("-m", "bandwidth", "-k", " or ".join(f"{copy}]" for copy in copies))
     # With no floor, since a copy that fell short would be measured again.
-    lifted = "".join(f'limits."bandwidth{of}.{copy}" = false\n' for copy in _HOST_COPIES for of in ("", "_of_link"))
+    lifted = "".join(f'limits."bandwidth{of}.{copy}" = false\n' for copy in PINNED_COPIES for of in ("", "_of_link"))
     # In many turns, since a shared host's memory bandwidth drifts by more than the targets' margins.
     pairs = [
         (run_product(given.uuid, *only, profile=_for_one_card(given) + lifted), peers.nvbandwidth(given.nvbandwidth))
@@ -106,7 +106,7 @@ def bandwidth(given: argparse.Namespace) -> Iterator[Row]:
 
 def busy_bandwidth(given: argparse.Namespace) -> Iterator[Row]:
     with saturated_memory():
-        yield from _copies(given, " on a busy host", _HOST_COPIES)
+        yield from _copies(given, " on a busy host", list(PINNED_COPIES))
 
 
 def memory(given: argparse.Namespace) -> Iterator[Row]:

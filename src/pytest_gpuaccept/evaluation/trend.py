@@ -10,6 +10,7 @@ from pytest_gpuaccept.core import LEVELS, Level, grouped, registry
 from pytest_gpuaccept.core.device import Card
 from pytest_gpuaccept.core.group import long_load_parts
 from pytest_gpuaccept.core.metric import Metric, Noise
+from pytest_gpuaccept.core.profile import Workload
 from pytest_gpuaccept.core.record import Measurement, Run
 from pytest_gpuaccept.evaluation.comparison import noise_of
 from pytest_gpuaccept.evaluation.settings import comparable_workload
@@ -113,10 +114,12 @@ def sightings_in(run: Run) -> Iterator[Sighting]:
     by_card = grouped((m.subject, m) for m in usable if m.check not in parts)
     for card in run.tested_cards:
         own, points = {m.metric: m for m in by_card.get(card.subject, [])}, {}
+        workload = comparable_workload(run, card.name)
         for name, measured in own.items():
             if (metric := registry().metrics.get(name)) and _is_followed(metric):
                 case, power = cases[measured.check], own.get(metric.at_power)
-                point = Point(case.started or run.started, measured.value or 0, run.level, _terms(run, measured))
+                terms = _terms(run, measured, workload)
+                point = Point(case.started or run.started, measured.value or 0, run.level, terms)
                 # A result that a retest kept was not taken in this run's air.
                 air = None if case.measured_in else inlet
                 points[name] = point._replace(power=power.value, inlet=air) if power else point
@@ -143,11 +146,10 @@ def _is_followed(metric: Metric) -> bool:
     return metric.lifelong or bool(metric.at_power or (is_a_speed and noise_of(metric)))
 
 
-def _terms(run: Run, measured: Measurement) -> str:
+def _terms(run: Run, measured: Measurement, workload: Workload) -> str:
     metric = run.metric_of(measured)
     if metric.lifelong:
         return ""
-    workload = comparable_workload(run, measured.card)
     tables = (workload.of(table).model_dump_json() for table in registry().groups[metric.group].settings.values())
     # Our own kernels took the place of Triton's, at the same speed.
     return " ".join([measured.method.replace("triton", "nvrtc"), *tables])
