@@ -298,6 +298,15 @@ def test_two_workers_take_turns_at_host_copies(as_twins):
     assert all(measured["value"] > 32 for measured in run.measured("bandwidth.h2d"))
 
 
+def test_two_workers_that_copy_together_are_both_timed_on_the_full_link(as_twins):
+    run = as_twins("-k", "test_host_copy_together")
+    assert run.verdict == "PARTIAL"
+    for way in ("h2d", "d2h"):
+        first, second = (measured["value"] for measured in run.measured(f"bandwidth_together.{way}"))
+        # Had either been timed after the other left, the two would come to more than the card's one link carries.
+        assert 32 < first + second < 63
+
+
 def test_the_z100s_loads_fit_its_memory(begin, dock):
     (dock / "ours.toml").write_text('extends = "z100"\nexpect.gpu_count = false\nlimits."stress.temp_junction" = false')
     groups = "bandwidth or compute or scaling or training or stress"
