@@ -10,7 +10,7 @@ def host_copy(gpu: Gpu, node: Node) -> Forecast:
     ways = [node.topology.to_the_host(device.card) for device in node.devices.values()]
     own = node.topology.to_the_host(gpu.card)
     in_turn = sum(not (own and way and own.isdisjoint(way)) for way in ways)
-    return Forecast(0.5, each=_seconds_of_a_copy(gpu, node) * in_turn / len(ways))
+    return Forecast(0.3, each=_seconds_of_a_copy(gpu, node) * in_turn / len(ways))
 
 
 def host_copy_together(gpu: Gpu, gpus: list[Gpu], node: Node) -> Forecast:

@@ -23,7 +23,7 @@ def gemm(gpu: Gpu, dtype: Dtype, node: Node) -> Forecast:
         floors or not gpu.card.is_gpu or any(one.min and one.severity == "fail" for limits in speeds for one in limits)
     )
     return Forecast(
-        settings.warmup.at(node.level) + settings.duration.at(node.level) + 0.85,
+        settings.warmup.at(node.level) + settings.duration.at(node.level) + 0.65,
         derives=floors,
         not_covered=NO_MESSAGE if is_covered or "compute" not in node.profile.require else no_floor([gpu.name]),
     )
@@ -35,7 +35,7 @@ def gemm_spread(gpus: list[Gpu], dtype: Dtype, node: Node) -> Forecast:
 
 
 def gemm_batched(gpu: Gpu, node: Node) -> Forecast:
-    return Forecast(1.5 * gpu.device.profile.workload.of(Batched).duration.at(node.level) + 0.5)
+    return Forecast(1.5 * gpu.device.profile.workload.of(Batched).duration.at(node.level) + 0.2)
 
 
 def elementwise(gpu: Gpu, node: Node) -> Forecast:

@@ -12,7 +12,7 @@ def stream(node: Node) -> Forecast:
 def numa_nodes(node: Node) -> Forecast:
     """A lone node's STREAM is the host's."""
     count, size = len(node.processors.numa_nodes()), node.profile.workload.of(HostMemory).array_size
-    latency = 2.3 * min(1, (size or 512) / 512)
+    latency = 1.2 * min(1, (size or 512) / 512)
     return Forecast(count * (latency + _stream_seconds(node) * (count > 1)))
 
 

@@ -17,5 +17,5 @@ def memory(gpu: Gpu, pattern: str, node: Node) -> Forecast:
         / (card.memory_peak or gpu.device.profile.peak.get("bandwidth.device", 1000))
     )
     if pattern == "retention":
-        return Forecast(0.4 + 2 * (seconds + settings.retention_pause.at(node.level)))
-    return Forecast(0.4 + seconds * _PATTERNS_A_ROUND[pattern] * settings.rounds.at(node.level))
+        return Forecast(0.1 + 2 * (seconds + settings.retention_pause.at(node.level)))
+    return Forecast(0.1 + seconds * _PATTERNS_A_ROUND[pattern] * settings.rounds.at(node.level))

@@ -15,4 +15,4 @@ def training(gpus: list[Gpu], node: Node) -> Forecast:
     operations = 6 * model.batch * model.sequence * (weights + model.layers * model.width * model.sequence)
     peak = min(gpu.device.profile.peak.get(f"gemm.{model.dtype}", _USUAL_PEAK) for gpu in gpus)
     steps = model.warmup.at(node.level) + model.steps.at(node.level)
-    return Forecast(1 + steps * operations / (_SHARE_OF_PEAK * peak * 1e12))
+    return Forecast(1.4 + steps * operations / (_SHARE_OF_PEAK * peak * 1e12))
