@@ -298,8 +298,9 @@ def test_two_workers_take_turns_at_host_copies(as_twins):
     assert all(measured["value"] > 32 for measured in run.measured("bandwidth.h2d"))
 
 
-def test_two_workers_that_copy_together_are_both_timed_on_the_full_link(as_twins):
-    run = as_twins("-k", "test_host_copy_together")
+@pytest.mark.parametrize("plant", [None, "late_to_copy"])
+def test_two_workers_that_copy_together_are_both_timed_on_the_full_link(as_twins, plant):
+    run = as_twins("-k", "test_host_copy_together", plant=plant)
     assert run.verdict == "PARTIAL"
     for way in ("h2d", "d2h"):
         first, second = (measured["value"] for measured in run.measured(f"bandwidth_together.{way}"))

@@ -118,3 +118,22 @@ def test_only_cards_known_to_share_nothing_have_their_turn_together(server, chan
         assert (not wait(turns, 60 if together else 0.3).not_done) == together
         for turn in as_completed(turns):
             pool.submit(barrier.end_turn, turns[turn])
+
+
+def test_the_cards_meet_again_and_again_and_wait_for_none_that_has_ended():
+    barrier, openings = Barrier(["gpu0", "gpu1"]), []
+    with ThreadPoolExecutor() as pool:
+        for come in (barrier.wait, barrier.wait, barrier.leave):
+            first = pool.submit(barrier.wait, "gpu0")
+            assert wait([first], 0.1).not_done
+            assert come("gpu1") in (first.result(60), None)
+            openings.append(first.result())
+    assert openings == sorted(set(openings))
+
+
+def test_no_card_is_timed_with_the_others_before_a_late_one_has_begun(server, accept):
+    server.card(3)["plant"] = "late_to_copy"
+    run = accept(server, *TWO_CARDS, TOGETHER)
+    lines = (run.latest / "evidence/workloads.jsonl").read_text().splitlines()
+    first, second = (json.loads(line)["result"]["steady"][0] for line in lines)
+    assert (run.verdict, abs(first - second) < 1.5) == ("PARTIAL", True)

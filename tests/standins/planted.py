@@ -108,6 +108,19 @@ def flip_in_a_host_copy():
     torch.Tensor.copy_ = copy_
 
 
+def late_to_copy():
+    """Its first timed copy holds it up for longer than another card needs for all of them."""
+    copy, threads = torch.Tensor.copy_, set()
+
+    def copy_(tensor, source, **options):
+        if options.get("non_blocking") and threading.current_thread() not in threads:
+            threads.add(threading.current_thread())
+            time.sleep(2)
+        return copy(tensor, source, **options)
+
+    torch.Tensor.copy_ = copy_
+
+
 def flip_in_a_copy_of_the_burn():
     copy, calls = torch.Tensor.copy_, itertools.count(1)
 

@@ -16,26 +16,35 @@ from pytest_gpuaccept.workers.worker import Listeners
 
 
 class Barrier:
-    """Does not wait for a card that has failed."""
+    """Opens each time that all have come to it. Does not wait for a card that has ended or failed."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._awaited = set(names)
+        self._at_work = set(names)
+        self._waiting: set[str] = set()
         self._changed = threading.Condition()
-        self._opened = 0.0
+        self._openings: list[float] = []
         self._unfinished: set[str] = set()
         self._in_use: dict[str, frozenset[str] | None] = {}
 
     def leave(self, name: str) -> None:
         with self._changed:
-            self._awaited.discard(name)
-            if not self._awaited and not self._opened:
-                self._opened = clock.now()
-                self._changed.notify_all()
+            self._at_work.discard(name)
+            self._open_if_all_wait()
 
     def wait(self, name: str) -> float:
-        self.leave(name)
+        """Gives the time at which it opened."""
         with self._changed:
-            return self._changed.wait_for(lambda: self._opened)
+            earlier = len(self._openings)
+            self._waiting.add(name)
+            self._open_if_all_wait()
+            self._changed.wait_for(lambda: len(self._openings) > earlier)
+            return self._openings[earlier]
+
+    def _open_if_all_wait(self) -> None:
+        if self._waiting >= self._at_work:
+            self._waiting.clear()
+            self._openings.append(clock.now())
+            self._changed.notify_all()
 
     def take_turn(self, name: str, parts: frozenset[str] | None) -> None:
         """Once all are ready, each card has those parts of the machine to itself. None is all of it."""

@@ -48,8 +48,7 @@ def measure(name: str, mebibytes: float, duration: float, all_cards: bool = Fals
     lanes = [(current().own_stream, transfer.copy) for transfer in transfers]
     short_copies, memory_share = [], None
     if all_cards:
-        # No copy may be timed on a link that another card has already left.
-        runs = sustain_lanes(lanes, duration, loaded_until=rendezvous() + 2 * duration)
+        runs = sustain_lanes(lanes, duration, meet_other_cards=rendezvous)
     else:
         with alone():
             runs = sustain_lanes(lanes, duration)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from pytest_gpuaccept.workers import clock
 from pytest_gpuaccept.workers.child import heartbeat
@@ -34,6 +36,13 @@ class Sustained:
         return statistics.fmean(self.timings)
 
 
+class Company(NamedTuple):
+    """Each says that this load has come so far, and tells whether all that share its link have. Neither blocks."""
+
+    all_loaded: Callable[[], bool]
+    all_timed: Callable[[], bool]
+
+
 def repeating(call: Call) -> Queue:
     def queue(count: int) -> Spans:
         start = current().mark()
@@ -51,9 +60,10 @@ def seconds_of(spans: Spans) -> float:
 def time_calls(queue: Queue) -> float:
     """Seconds for one call. The untimed call ahead loads the kernel, and hides the launch of the rest."""
     queue(1)
-    seconds = seconds_of(queue(_TRIAL_CALLS))
+    # The faster, since a host that stalls one would pass for a slow card, and cut its warm-up short.
+    seconds = min(map(seconds_of, [queue(1) for _ in range(_TRIAL_CALLS)]))
     heartbeat()
-    return max(seconds / _TRIAL_CALLS, 1e-7)
+    return max(seconds, 1e-7)
 
 
 def burst(queue: Queue, rest: float, window: float, windows: int) -> float:
@@ -65,8 +75,8 @@ def burst(queue: Queue, rest: float, window: float, windows: int) -> float:
     return statistics.median(map(seconds_of, queued[1:])) / repeats
 
 
-def sustain(queue: Queue, warmup: float, duration: float, extend: Callable[[], bool] | None = None) -> Sustained:
-    """Keep the queue full through `warmup`, time `duration`, then go on untimed while `extend` says so."""
+def sustain(queue: Queue, warmup: float, duration: float, company: Company | None = None) -> Sustained:
+    """Keep the queue full through `warmup`, then time `duration`: in company, only while all the others are at work."""
     trial = time_calls(queue)
     repeats = math.ceil(min(_WINDOW, duration / 4) / trial)
 
@@ -79,37 +89,48 @@ def sustain(queue: Queue, warmup: float, duration: float, extend: Callable[[], b
     queued = [queue(repeats)]
     # The trial has warmed it too, and for a slow call that is enough.
     warmed = (1 + _TRIAL_CALLS) * trial
-    while warmed < warmup:
+    while (company and not company.all_loaded()) or warmed < warmup:
         warmed += finish_window()
     began, windows = clock.now(), [finish_window()]
     while sum(windows) < duration:
-        windows.append(finish_window(is_last=not extend and sum(windows) + windows[-1] >= duration))
+        windows.append(finish_window(is_last=not company and sum(windows) + windows[-1] >= duration))
     ended = clock.now()
-    while extend and extend():
+    while company and not company.all_timed():
         finish_window()
     current().synchronize()
     return Sustained([window / repeats for window in windows], (began, ended))
 
 
-def sustain_lanes(lanes: Sequence[tuple[Lane, Call]], duration: float, loaded_until: float = 0.0) -> list[Sustained]:
-    """Each in a thread of its own. All keep going until each has been timed, so none is timed on an emptier link."""
-    timed, ready = [threading.Event() for _ in lanes], threading.Barrier(len(lanes))
-    is_shared = len(lanes) > 1 or loaded_until > 0
+def sustain_lanes(
+    lanes: Sequence[tuple[Lane, Call]], duration: float, meet_other_cards: Call | None = None
+) -> list[Sustained]:
+    """Each in a thread of its own. None is timed on an emptier link, before another has begun or after it has ended."""
+    # The other cards count as one more lane, which this thread speaks for.
+    count = len(lanes) + bool(meet_other_cards)
+    stages = [[threading.Event() for _ in range(count)] for _ in Company._fields]
 
-    def drive(lane: tuple[Lane, Call], done: threading.Event) -> Sustained:
-        def extend() -> bool:
-            done.set()
-            return clock.now() < loaded_until or not all(event.is_set() for event in timed)
+    def reach(stage: list[threading.Event], number: int) -> bool:
+        stage[number].set()
+        return all(event.is_set() for event in stage)
 
-        ready.wait()
+    def drive(number: int) -> Sustained:
+        (lane, call), company = lanes[number], Company(*(partial(reach, stage, number) for stage in stages))
         try:
-            with lane[0]():
-                return sustain(repeating(lane[1]), duration / 4, duration, extend if is_shared else None)
+            with lane():
+                return sustain(repeating(call), duration / 4, duration, company if count > 1 else None)
         finally:
-            done.set()
+            for stage in stages:
+                reach(stage, number)
 
     with ThreadPoolExecutor(len(lanes)) as pool:
-        return list(pool.map(drive, lanes, timed))
+        runs = pool.map(drive, range(len(lanes)))
+        if meet_other_cards:
+            for *own, others in stages:
+                for event in own:
+                    event.wait()
+                meet_other_cards()
+                others.set()
+        return list(runs)
 
 
 def pause(seconds: float) -> None:
