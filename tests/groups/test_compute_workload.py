@@ -38,7 +38,8 @@ def test_the_first_shape_stays_unless_it_loses_twice(seconds, chosen, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("dtype", "seconds", "depth"), [("bf16", [4, 1], 128), ("bf16", [4.4, 1, 4.4], 32), ("fp32", [], 32)]
+    ("dtype", "seconds", "depth"),
+    [("bf16", [4, 1], 128), ("bf16", [4.4, 1, 4.4], 32), ("int8", [4, 1], 128), ("fp32", [], 32)],
 )
 def test_a_narrow_format_is_timed_deeper_unless_that_is_slower(cpu, dtype, seconds, depth, monkeypatch):
     trials, cpu.multiprocessors = iter([*seconds, 1]), 1

@@ -43,6 +43,10 @@ def measure(name: str, mebibytes: float, duration: float, all_cards: bool = Fals
     rows = int(mebibytes * MIB) // ROW_BYTES
     ways = ("h2d", "d2h") if direction == "bidirectional" else (direction,)
     transfers = [_Transfer(way, rows, pinned=not pageable) for way in ways]
+    if name == "h2d":
+        # What the processor has just written is still in its cache, from which a card reads up to 5% slower. As much
+        # again pushes it out, as the second buffer does for both ways at once.
+        current().host_words(rows * ROW_WORDS, pinned=True).add_(1)
     current().synchronize()
 
     lanes = [(current().own_stream, transfer.copy) for transfer in transfers]

@@ -21,7 +21,7 @@ _MARGIN = 1.05
 _REST = 0.1
 # So short a product loses 2 to 5% to the start and end of its kernel. The usual depth is still tried, and checked
 # against the tighter bound on rounding that it allows.
-_DEEPER = {"fp16": 4, "bf16": 4, "fp8": 4}
+_DEEPER = {"fp16": 4, "bf16": 4, "fp8": 4, "int8": 4}
 
 
 class _Plan(NamedTuple):
